@@ -1,0 +1,61 @@
+// Package engine is the vocabulary that the rest of otelsearch shares: what a
+// search engine is, how a call to one can end, and how to tell from its error.
+//
+// It depends on the standard library alone, so adapters can import it freely.
+package engine
+
+import (
+	"context"
+	"strconv"
+)
+
+// An Engine answers queries of type Q with results of type R.
+//
+// Search must be safe for concurrent use, and should return soon after ctx
+// ends: that is how deadlines and backpressure stop it.
+type Engine[Q, R any] interface {
+	Search(ctx context.Context, query Q) (R, error)
+}
+
+// Func makes an Engine of a function or of a method with another name, as in
+// engine.Func(index.SearchInContext).
+func Func[Q, R any](f func(context.Context, Q) (R, error)) Engine[Q, R] {
+	return searchFunc[Q, R](f)
+}
+
+type searchFunc[Q, R any] func(context.Context, Q) (R, error)
+
+func (f searchFunc[Q, R]) Search(ctx context.Context, query Q) (R, error) { return f(ctx, query) }
+
+// A Status is how a call ended.
+type Status uint8
+
+// The statuses. Their numbers are part of the stored format.
+const (
+	StatusOK          Status = iota // the engine answered, perhaps with nothing
+	StatusRateLimited               // the engine asked for fewer calls
+	StatusBlocked                   // the engine denied access, or demanded a CAPTCHA
+	StatusError                     // any other failure
+	StatusTimeout                   // a deadline passed
+	StatusCanceled                  // the caller gave up
+	StatusShed                      // our own backpressure ended the call
+)
+
+var statusNames = [...]string{"ok", "rate_limited", "blocked", "error", "timeout", "canceled", "shed"}
+
+// String returns the name that telemetry uses, such as "rate_limited".
+func (s Status) String() string {
+	if int(s) < len(statusNames) {
+		return statusNames[s]
+	}
+	return "Status(" + strconv.Itoa(int(s)) + ")"
+}
+
+// An Outcome is what one call produced.
+type Outcome struct {
+	Status   Status
+	Results  int     // how many results came back
+	AvgScore float64 // their mean score, on the engine's own scale
+	Partial  bool    // some shards or sources failed
+	OffTopic bool    // results came back, but none relates to the query
+}

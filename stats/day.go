@@ -1,0 +1,66 @@
+package stats
+
+import (
+	"time"
+
+	"github.com/otelsearch/otelsearch/engine"
+)
+
+// A Day is one engine's stats for one day.
+type Day struct {
+	Engine string
+	Start  time.Time // the day's first instant, in the stats' time zone
+	Totals
+	Detail *Detail // nil when unknown, as for a hash that only another tracker wrote
+}
+
+// Totals are the six fields of the daily hash.
+type Totals struct {
+	Queries         int64
+	ResultsReturned int64
+	Errors          int64 // errors and timeouts
+	RateLimited     int64
+	TotalLatencyMS  int64 // each call truncated to whole milliseconds
+	TotalScore      int64 // each call's mean score in thousandths, truncated
+}
+
+// Detail is what the six fields cannot tell. It covers only the calls that
+// otelsearch recorded, which are fewer than Queries when another tracker
+// shares the hash.
+type Detail struct {
+	Counts
+	Latency []Bucket // the buckets that hold calls, fastest first; empty when unknown
+	Hours   []Hour   // the hours that have calls, earliest first
+}
+
+// Counts describe a set of calls.
+type Counts struct {
+	ByStatus      [engine.StatusShed + 1]int64 // indexed by engine.Status
+	Results       int64
+	Empty         int64 // successful calls without a result
+	Partial       int64
+	OffTopic      int64
+	LatencyMicros int64
+	Score         int64 // as in Totals.TotalScore
+}
+
+// Calls returns the number of calls of any status.
+func (c Counts) Calls() (n int64) {
+	for _, calls := range c.ByStatus {
+		n += calls
+	}
+	return n
+}
+
+// An Hour holds the calls collected in the hour from Start.
+type Hour struct {
+	Start time.Time
+	Counts
+}
+
+// A Bucket counts the calls that took more than Above and at most UpTo. The
+// slowest bucket has no upper bound, and an UpTo of zero.
+type Bucket struct {
+	Above, UpTo time.Duration
+	Calls       int64
+}
