@@ -1,0 +1,129 @@
+// Package schema defines, once, the instruments that a call feeds and the
+// columns that their points are stored in. It knows no OTel or Valkey type, so
+// the recorder, the exporter, the Collector and the reader can all share it.
+//
+// docs/instruments.md and docs/storage.md describe it for other programs.
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/otelsearch/otelsearch/engine"
+)
+
+// Scope is the instrumentation scope of every instrument below.
+const Scope = "github.com/otelsearch/otelsearch"
+
+// Attribute keys.
+const (
+	WriterKey   = "search.writer.id" // on the scope: tells one source of running totals from another
+	EngineKey   = "search.engine.name"
+	StatusKey   = "search.status"
+	OverflowKey = "otel.metric.overflow" // the SDK's mark on series past its cardinality limit
+)
+
+// The instruments that are not in Counters.
+const (
+	Duration = "search.engine.duration"
+	State    = "search.engine.state"
+)
+
+// A Counter is a cumulative instrument that fills consecutive columns, one for
+// each value of its attribute.
+type Counter struct {
+	Name, Unit, Description string
+
+	Key    string   // the attribute that tells its series apart, if it has several
+	Values []string // that attribute's values, in column order
+	First  Column
+}
+
+// Counters fill the first NumCounts columns.
+var Counters = [...]Counter{
+	{
+		Name: "search.engine.calls", Unit: "{call}", Description: "Calls dispatched to the engine.",
+		Key: StatusKey, Values: statusNames, First: 0,
+	},
+	{
+		Name: "search.engine.results", Unit: "{result}", Description: "Results returned.",
+		First: Results,
+	},
+	{
+		Name: "search.engine.flagged", Unit: "{call}", Description: "Answers that were empty, partial or off topic.",
+		Key: "search.flag", Values: []string{"empty", "partial", "off_topic"}, First: Empty,
+	},
+	{
+		Name: "search.engine.time", Unit: "us", Description: "Time spent in calls.",
+		First: Micros,
+	},
+	{
+		Name: "search.engine.truncated_time", Unit: "ms", Description: "Time spent in calls, each truncated to whole milliseconds.",
+		First: Millis,
+	},
+	{
+		Name: "search.engine.score", Unit: "{thousandth}", Description: "Magnitude of the calls' mean scores, each truncated to thousandths.",
+		Key: "search.score.sign", Values: []string{"positive", "negative"}, First: ScorePositive,
+	},
+}
+
+var statusNames = func() (names []string) {
+	for s := range engine.Status(NumStatuses) {
+		names = append(names, s.String())
+	}
+	return names
+}()
+
+// FindCounter returns the counter with that name, or nil.
+func FindCounter(name string) *Counter {
+	for i := range Counters {
+		if Counters[i].Name == name {
+			return &Counters[i]
+		}
+	}
+	return nil
+}
+
+// Width returns how many series the counter has for each engine.
+func (c *Counter) Width() Column { return Column(max(len(c.Values), 1)) }
+
+// Column returns the column of the series whose Key attribute has that value.
+func (c *Counter) Column(value string) (Column, bool) {
+	if c.Key == "" {
+		return c.First, true
+	}
+	i := slices.Index(c.Values, value)
+	return c.First + Column(i), i >= 0
+}
+
+// ParseStatus is the inverse of engine.Status.String.
+func ParseStatus(name string) (engine.Status, bool) {
+	i := slices.Index(statusNames, name)
+	return engine.Status(i), i >= 0
+}
+
+// MaxEngines is how many names one meter provider can have.
+const MaxEngines = 10_000
+
+// CheckName reports why name cannot be part of a key. Braces would move the
+// key's cluster slot away from its siblings'.
+func CheckName(name string) error {
+	const maxBytes = 128
+	switch {
+	case name == "":
+		return errors.New("is empty")
+	case len(name) > maxBytes:
+		return fmt.Errorf("has %d bytes; the limit is %d", len(name), maxBytes)
+	case !utf8.ValidString(name):
+		return fmt.Errorf("%q is not valid UTF-8", name)
+	case strings.ContainsAny(name, "{}"):
+		return fmt.Errorf("%q contains a brace", name)
+	case strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }):
+		return fmt.Errorf("%q contains an unprintable character", name)
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package otelsearch
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/record"
+	"github.com/otelsearch/otelsearch/internal/shed"
+)
+
+// Wrap returns an engine that times, classifies and counts each call to next,
+// and returns exactly what next returned. If next panics, the call is counted
+// as an error and the panic goes on. A call that ends in [engine.ErrRefused]
+// never reached an engine, and is not counted.
+//
+// describe summarises an answer; [engine.Describe] does so for the ready-made
+// types. It sees only calls without an error, and may report a failure that
+// came inside the answer. It must not change the answer.
+//
+// A name is 1 to 128 bytes of printable UTF-8 without braces, and a meter
+// provider can have 10,000 of them. Engines wrapped under one name share their
+// totals, so it is fine to call Wrap for every request.
+func Wrap[Q, R any](name string, next engine.Engine[Q, R],
+	describe func(Q, R) engine.Outcome, opts ...Option,
+) (engine.Engine[Q, R], error) {
+	if isNil(next) {
+		return nil, errors.New("otelsearch: the engine is nil")
+	}
+	if describe == nil {
+		return nil, errors.New("otelsearch: the describe function is nil")
+	}
+	recorder, c, err := newRecorder(name, opts)
+	if err != nil {
+		return nil, err
+	}
+	return &middleware[Q, R]{
+		next: next, describe: describe, classify: c.classify,
+		recorder: recorder, tracer: newTracer(c.tracers, name),
+	}, nil
+}
+
+type middleware[Q, R any] struct {
+	next     engine.Engine[Q, R]
+	describe func(Q, R) engine.Outcome
+	classify func(error) engine.Status
+	recorder Recorder
+	tracer   tracer
+}
+
+// time.Since reads the monotonic clock alone, where time.Now reads two.
+var epoch = time.Now()
+
+// errPanicked stands for the error of a call that never returned.
+var errPanicked = errors.New("engine panicked")
+
+func (m *middleware[Q, R]) Search(ctx context.Context, query Q) (result R, err error) {
+	var span span
+	if m.tracer.enabled() {
+		ctx, span = m.startSpan(ctx)
+	}
+	start := time.Since(epoch)
+
+	// Deferring without recovering leaves a panic its value and its stack.
+	err = errPanicked
+	defer func() {
+		latency := time.Since(epoch) - start
+		defer m.recorder.survive("recording a call")
+
+		var call record.Call
+		if err == nil {
+			call = m.answered(query, result, latency)
+		} else if status, dispatched := m.failed(ctx, err); dispatched {
+			call = m.recorder.check(engine.Outcome{Status: status}, latency)
+		} else {
+			span.refuse()
+			return
+		}
+		m.recorder.record.Add(ctx, call)
+		span.end(call)
+	}()
+	return m.next.Search(ctx, query)
+}
+
+func (m *middleware[Q, R]) startSpan(ctx context.Context) (spanCtx context.Context, s span) {
+	spanCtx = ctx
+	defer m.recorder.survive("starting a span")
+	return m.tracer.start(ctx)
+}
+
+// answered describes a call that returned no error. If describe panics, the
+// call stays a success of which nothing more is known.
+func (m *middleware[Q, R]) answered(query Q, result R, latency time.Duration) (call record.Call) {
+	call.Latency = latency
+	defer m.recorder.survive("describe")
+	return m.recorder.check(m.describe(query, result), latency)
+}
+
+// failed classifies a call that returned err.
+func (m *middleware[Q, R]) failed(ctx context.Context, err error) (status engine.Status, dispatched bool) {
+	status, dispatched = engine.StatusError, true
+	defer m.recorder.survive("the classifier")
+
+	// net/http returns a context's cause, which may be a sibling engine's 429.
+	// So when the context ended the call, it alone says why.
+	ended := ctx.Err()
+	switch {
+	case err == errPanicked: //nolint:errorlint // never wrapped
+		return engine.StatusError, true
+	case ended != nil && (errors.Is(err, ended) || errors.Is(err, context.Cause(ctx))):
+		if shed.Ended(ctx) {
+			return engine.StatusShed, true
+		}
+		return engine.Classify(ended), true
+	case errors.Is(err, engine.ErrRefused):
+		return status, false
+	case errors.Is(err, engine.ErrShed):
+		return engine.StatusShed, true
+	default:
+		return m.classify(err), true
+	}
+}
