@@ -1,0 +1,51 @@
+package quality
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/otelsearch/otelsearch/stats"
+)
+
+// A Point is a signal's value in one day or hour, beside what was usual then.
+type Point struct {
+	Start time.Time
+	Calls int64 // the calls behind Value
+	Value float64
+
+	// Judged is false while there is too little history. The fields below it
+	// are then zero.
+	Judged    bool
+	Usual     float64
+	Low, High float64 // the usual range, which is wider for fewer calls
+	Degraded  bool    // the point is part of a fault
+}
+
+// Charts gives the series behind [Check], for drawing. It is safe for
+// concurrent use, and keeps the days it was made from, which must not change.
+type Charts struct{ fleet *fleet }
+
+// NewCharts prepares series from all of days up to now. Each series is worked
+// out when it is asked for.
+func NewCharts(days []stats.Day, now time.Time) *Charts {
+	const all = 100 * 365
+	return &Charts{newFleet(days, now, all, all)}
+}
+
+// Daily returns one engine's signal by day, earliest first. Days on which the
+// signal is unknown are left out.
+func (c *Charts) Daily(engine string, s Signal) []Point { return c.series(engine, s, false) }
+
+// Hourly is Daily by hour. It is empty for an engine that has no detail.
+func (c *Charts) Hourly(engine string, s Signal) []Point { return c.series(engine, s, true) }
+
+func (c *Charts) series(engine string, s Signal, hourly bool) []Point {
+	i, ok := slices.BinarySearchFunc(c.fleet.engines, engine, func(h *history, name string) int {
+		return strings.Compare(h.engine, name)
+	})
+	if !ok {
+		return nil
+	}
+	return c.fleet.points(c.fleet.engines[i], s, hourly)
+}
