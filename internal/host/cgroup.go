@@ -1,0 +1,138 @@
+package host
+
+import (
+	"io/fs"
+	"math"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A cgroup reads the limits that Linux control groups put on this process. A
+// file that is missing or malformed sets no limit, as on every other system.
+type cgroup struct {
+	root fs.FS
+	// The process's own group and its ancestors, any of which may set a limit.
+	cpuDirs, memoryDirs []string
+}
+
+func findCgroup(root fs.FS) cgroup {
+	groups, mounts := readFile(root, "proc/self/cgroup"), readFile(root, "proc/self/mountinfo")
+	return cgroup{root, cgroupDirs("cpu", groups, mounts), cgroupDirs("memory", groups, mounts)}
+}
+
+// cores returns the tightest CPU quota, or infinity.
+func (c cgroup) cores() float64 {
+	cores := math.Inf(1)
+	for _, dir := range c.cpuDirs {
+		quota, period, v2 := strings.Cut(readFile(c.root, dir, "cpu.max"), " ")
+		if !v2 {
+			quota, period = readFile(c.root, dir, "cpu.cfs_quota_us"), readFile(c.root, dir, "cpu.cfs_period_us")
+		}
+		if q, p := amount(quota), amount(period); q > 0 && p > 0 {
+			cores = min(cores, float64(q)/float64(p))
+		}
+	}
+	return cores
+}
+
+// memoryFiles names a group's limit, its usage, and the prefix of the totals in
+// its memory.stat: for cgroup v2, then for v1.
+var memoryFiles = []struct{ limit, usage, prefix string }{
+	{"memory.max", "memory.current", ""},
+	{"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"},
+}
+
+// memory returns the usage and limit of the group with the least room left, or
+// zeros. The page cache is left out: the kernel drops it before it kills.
+func (c cgroup) memory() (used, limit int64) {
+	for _, dir := range c.memoryDirs {
+		for _, files := range memoryFiles {
+			l := amount(readFile(c.root, dir, files.limit))
+			if l == 0 {
+				continue
+			}
+			stat := readFile(c.root, dir, "memory.stat")
+			cache := field(stat, files.prefix+"active_file") + field(stat, files.prefix+"inactive_file")
+			u := max(amount(readFile(c.root, dir, files.usage))-cache, 0)
+			if limit == 0 || l-u < limit-used {
+				used, limit = u, l
+			}
+		}
+	}
+	return used, limit
+}
+
+// mountEscapes undoes the kernel's escaping of paths in mountinfo.
+var mountEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+
+// cgroupDirs returns the directories that control one resource, from the
+// process's own up to the mount point, given /proc/self/cgroup and mountinfo.
+func cgroupDirs(controller, groups, mounts string) []string {
+	group, fsType := ownGroup(controller, groups)
+	for line := range strings.Lines(mounts) {
+		// ID PARENT DEVICE ROOT MOUNTPOINT ... - TYPE SOURCE OPTIONS
+		before, after, _ := strings.Cut(line, " - ")
+		mount, kind := strings.Fields(before), strings.Fields(after)
+		if len(mount) < 5 || len(kind) < 3 || kind[0] != fsType || fsType == "cgroup" && !listed(controller, kind[2]) {
+			continue
+		}
+		// A container often has only its own part of the tree mounted.
+		below, ok := strings.CutPrefix(group+"/", strings.TrimSuffix(mountEscapes.Replace(mount[3]), "/")+"/")
+		if below = path.Clean(below); !ok || !fs.ValidPath(below) {
+			continue
+		}
+		top := strings.TrimPrefix(mountEscapes.Replace(mount[4]), "/")
+		var dirs []string
+		for ; below != "."; below = path.Dir(below) {
+			dirs = append(dirs, path.Join(top, below))
+		}
+		return append(dirs, top)
+	}
+	return nil
+}
+
+// ownGroup finds the process's group for a controller, and the type of file
+// system that holds it. Where both versions are mounted, v1 has the controller.
+func ownGroup(controller, groups string) (group, fsType string) {
+	for line := range strings.Lines(groups) {
+		// ID:CONTROLLERS:PATH
+		switch parts := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3); {
+		case len(parts) < 3:
+		case listed(controller, parts[1]):
+			return parts[2], "cgroup"
+		case parts[1] == "":
+			group, fsType = parts[2], "cgroup2"
+		}
+	}
+	return group, fsType
+}
+
+func listed(name, list string) bool { return slices.Contains(strings.Split(list, ","), name) }
+
+// readFile returns a file's text, or nothing if it cannot be read.
+func readFile(root fs.FS, elem ...string) string {
+	text, _ := fs.ReadFile(root, path.Join(elem...))
+	return string(text)
+}
+
+// field returns the amount on the line of text that starts with name.
+func field(text, name string) int64 {
+	for line := range strings.Lines(text) {
+		if rest, ok := strings.CutPrefix(line, name+" "); ok {
+			return amount(strings.TrimSuffix(rest, " kB\n"))
+		}
+	}
+	return 0
+}
+
+// amount reads a positive number. It gives zero for the kernel's ways to say
+// "no limit": "max", -1, and a number near the largest.
+func amount(text string) int64 {
+	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+	if err != nil || n < 0 || n > 1<<52 {
+		return 0
+	}
+	return n
+}

@@ -1,0 +1,54 @@
+package host
+
+import (
+	"runtime"
+	"runtime/pprof"
+	"strconv"
+	"strings"
+)
+
+// Running counts the goroutines that are on a CPU or were preempted from one, by
+// the value of a pprof label. Those without the label count under "".
+//
+// It takes a goroutine profile, whose cost grows with the number of goroutines.
+func Running(label string) map[string]int {
+	var profile strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Builder does not fail
+	return countRunning(profile.String(), label, isRunning)
+}
+
+// countRunning reads a profile in text form. Blank lines part its groups of like
+// goroutines, each of which starts "COUNT @ PC PC..." and may list its labels.
+func countRunning(profile, label string, running func(pc uintptr) bool) map[string]int {
+	counts := make(map[string]int)
+	key := strconv.Quote(label) + `:"`
+	_, profile, _ = strings.Cut(profile, "\n")
+	for group := range strings.SplitSeq(profile, "\n\n") {
+		count, stack, _ := strings.Cut(group, " @ ")
+		stack, details, _ := strings.Cut(stack, "\n")
+		innermost, _, _ := strings.Cut(stack, " ")
+		n, _ := strconv.Atoi(count)
+		if pc, err := strconv.ParseUint(innermost, 0, 64); err == nil && n > 0 && running(uintptr(pc)) {
+			_, value, _ := strings.Cut(details, key)
+			value, _, _ = strings.Cut(value, `"`)
+			counts[value] += n
+		}
+	}
+	return counts
+}
+
+// isRunning tells from a goroutine's innermost frame whether it is using CPU.
+func isRunning(pc uintptr) bool {
+	name := runtime.FuncForPC(pc - 1).Name()
+	for _, prefix := range waitingIn {
+		if strings.HasPrefix(name, prefix) {
+			return false
+		}
+	}
+	return true
+}
+
+var waitingIn = []string{
+	"runtime.gopark", "runtime.notetsleepg", "runtime.sigNoteSleep", "syscall.",
+	"runtime.goroutineProfileWithLabels", // the caller of Running
+}

@@ -1,0 +1,168 @@
+package overload
+
+import (
+	"bufio"
+	"io"
+	"net"
+	"net/http"
+)
+
+// A HandlerOption configures one [Guard.Handler].
+type HandlerOption func(*handler)
+
+// ForIndexing marks a bulk indexing route. It is admitted under
+// [Settings.Indexing], and never cancelled, which could leave a write half done.
+func ForIndexing() HandlerOption {
+	return func(h *handler) { h.route = indexingRoute }
+}
+
+// Handler returns a handler that admits, tracks and may cancel requests to next.
+//
+// A refused request gets status 429, or 413 if its body could never fit. A
+// cancelled one gets 429 in place of whatever next goes on to write; see
+// [WriteError]. If its answer had begun, the connection is aborted when next
+// returns, so that the client cannot take a part for the whole. Flushing and
+// hijacking work as usual, and a hijacked request is never cancelled.
+//
+// Where two of g's handlers nest, the outer one admits.
+func (g *Guard) Handler(next http.Handler, opts ...HandlerOption) http.Handler {
+	h := &handler{guard: g, next: next}
+	for _, opt := range opts {
+		opt(h)
+	}
+	return h
+}
+
+type handler struct {
+	guard *Guard
+	next  http.Handler
+	route route
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	g, ctx := h.guard, r.Context()
+	s := g.settings.Load()
+	if outer := g.enclosing(ctx); outer != nil || s.Mode == Disabled {
+		if outer != nil && h.route == indexingRoute {
+			outer.exempt.Store(true)
+		}
+		h.next.ServeHTTP(w, r)
+		return
+	}
+
+	body, refused := g.admitRequest(s, h.route, r)
+	if body != nil {
+		defer body.release()
+	}
+	if g.refuses(s, h.route, refused) {
+		WriteError(w, refused)
+		return
+	}
+
+	x := &exchange{ResponseWriter: w, body: body, encoding: w.Header()["Content-Encoding"]}
+	x.task.exempt.Store(h.route == indexingRoute)
+	g.begin(ctx, &x.task)
+	defer g.end(ctx, &x.task)
+
+	inner := r.WithContext(&x.task)
+	if body != nil {
+		inner.Body = body
+	}
+	// The server cleans up only after the request that it made.
+	defer func() {
+		if inner.MultipartForm != nil && inner.MultipartForm != r.MultipartForm {
+			_ = inner.MultipartForm.RemoveAll()
+		}
+	}()
+	h.next.ServeHTTP(x, inner)
+	// Middleware outside, such as otelhttp, names the route from what a ServeMux matched.
+	if inner.Pattern != r.Pattern {
+		r.Pattern = inner.Pattern
+	}
+	x.finish(r)
+}
+
+// An exchange is a request's task and the writer of its answer. It holds back
+// nothing: the first write decides whether the handler's answer or ours is sent.
+type exchange struct {
+	http.ResponseWriter
+	task     task
+	body     *body
+	encoding []string // as set by middleware outside, which will encode our answer too
+
+	begun    bool
+	replaced error // why the handler's answer is dropped
+}
+
+// failure returns the error with which the Guard ended the request, if it did.
+func (x *exchange) failure() error {
+	if c := x.task.verdict.Load(); c != nil && c.enforced {
+		return c
+	}
+	if x.body != nil {
+		return x.body.failure()
+	}
+	return nil
+}
+
+// begin commits to an answer. It returns an error if that is not the handler's.
+func (x *exchange) begin() error {
+	if !x.begun {
+		x.begun = true
+		if x.replaced = x.failure(); x.replaced != nil {
+			x.Header()["Content-Encoding"] = x.encoding
+			WriteError(x.ResponseWriter, x.replaced)
+		}
+	}
+	return x.replaced
+}
+
+func (x *exchange) finish(r *http.Request) {
+	cutShort := x.begun && x.replaced == nil && x.failure() != nil && !x.task.exempt.Load()
+	// Only a server knows to recover from this panic.
+	if cutShort && r.Context().Value(http.ServerContextKey) != nil {
+		x.Flush()
+		panic(http.ErrAbortHandler)
+	}
+	_ = x.begin()
+}
+
+func (x *exchange) WriteHeader(code int) {
+	interim := code < http.StatusOK && code != http.StatusSwitchingProtocols
+	if interim && !x.begun || x.begin() == nil {
+		x.ResponseWriter.WriteHeader(code)
+	}
+}
+
+func (x *exchange) Write(p []byte) (int, error) {
+	if x.begin() != nil {
+		return len(p), nil // an error would make some handlers abort, and lose our answer
+	}
+	return x.ResponseWriter.Write(p)
+}
+
+func (x *exchange) WriteString(s string) (int, error) {
+	if x.begin() != nil {
+		return len(s), nil
+	}
+	return io.WriteString(x.ResponseWriter, s)
+}
+
+func (x *exchange) Flush() { _ = x.FlushError() }
+
+func (x *exchange) FlushError() error {
+	_ = x.begin()
+	return http.NewResponseController(x.ResponseWriter).Flush()
+}
+
+func (x *exchange) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, rw, err := http.NewResponseController(x.ResponseWriter).Hijack()
+	if err == nil {
+		x.begun = true
+		x.task.exempt.Store(true)
+	}
+	return conn, rw, err
+}
+
+// Unwrap serves [http.ResponseController].
+func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
