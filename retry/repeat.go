@@ -1,0 +1,79 @@
+package retry
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"reflect"
+)
+
+var errOneShot = errors.New("the query holds an io.Reader, which can be sent only once")
+
+// repeat returns a query that says the same as one already sent. An empty body
+// in its place would, to OpenSearch, ask for every document.
+func repeat[Q any](query Q) (Q, error) {
+	if req, ok := any(query).(*http.Request); ok && req != nil && req.GetBody != nil {
+		body, err := req.GetBody()
+		if err != nil {
+			return query, err
+		}
+		req = req.Clone(req.Context())
+		req.Body = body
+		return any(req).(Q), nil
+	}
+	if holdsReader(reflect.ValueOf(&query).Elem(), make(map[reference]bool)) {
+		return query, errOneShot
+	}
+	return query, nil
+}
+
+// A reference identifies what a pointer, map or slice leads to.
+type reference struct {
+	typ     reflect.Type
+	address uintptr
+}
+
+// holdsReader looks for an io.Reader in v. It checks unexported fields, but does
+// not follow their references, which may lead into a client or a cache in use.
+func holdsReader(v reflect.Value, seen map[reference]bool) bool {
+	switch v.Kind() {
+	case reflect.Invalid:
+		return false
+	case reflect.Interface:
+		return holdsReader(v.Elem(), seen)
+	case reflect.Pointer, reflect.Map, reflect.Slice, reflect.Func, reflect.Chan:
+		if v.IsNil() {
+			return false
+		}
+	}
+	if v.Type().Implements(reflect.TypeFor[io.Reader]()) {
+		return v.Type() != reflect.TypeOf(http.NoBody)
+	}
+	if kind := v.Kind(); kind == reflect.Pointer || kind == reflect.Map || kind == reflect.Slice {
+		ref := reference{v.Type(), v.Pointer()}
+		if !v.CanInterface() || seen[ref] {
+			return false
+		}
+		seen[ref] = true
+	}
+	switch v.Kind() {
+	case reflect.Pointer:
+		return holdsReader(v.Elem(), seen)
+	case reflect.Struct:
+		for _, field := range v.Fields() {
+			if holdsReader(field, seen) {
+				return true
+			}
+		}
+	case reflect.Slice, reflect.Array, reflect.Map:
+		if v.Type().Elem().Kind() <= reflect.Complex128 { // bytes or a vector, however long
+			return false
+		}
+		for _, element := range v.Seq2() {
+			if holdsReader(element, seen) {
+				return true
+			}
+		}
+	}
+	return false
+}
