@@ -55,6 +55,14 @@ func (r *Row) Raise(other *Row) {
 	}
 }
 
+// Above returns how far each column is above that of other, or zero.
+func (r *Row) Above(other *Row) (diff Row) {
+	for c, v := range r {
+		diff[c] = max(v-other[c], 0)
+	}
+	return diff
+}
+
 // Add returns total + n for two values that are not negative. It stops at the
 // largest int64, so that a total never wraps and shrinks.
 func Add(total, n int64) int64 { return total + min(n, math.MaxInt64-total) }

@@ -1,0 +1,183 @@
+// Package exporter keeps exact daily stats of each engine in Valkey, and can
+// forward all metrics to another exporter, such as OTLP.
+//
+// Create an [Exporter] with [New], register [NewReader] with the meter provider,
+// and shut the provider down before the process exits.
+//
+// The exporter sends running totals and Valkey works out the difference, so
+// outages, lost replies and failovers neither lose a call nor count it twice.
+// A process that is killed loses what it had not yet written: one interval's
+// calls, while Valkey is reachable.
+package exporter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+
+	"github.com/otelsearch/otelsearch/internal/delivery"
+	"github.com/otelsearch/otelsearch/internal/store"
+)
+
+// An UnwrittenError is what ForceFlush and Shutdown return when Valkey has not
+// acknowledged every call. Its Calls field says how many are missing. After
+// ForceFlush they are still in memory, and will be sent again.
+type UnwrittenError = delivery.UnwrittenError
+
+// An Exporter is an [sdkmetric.Exporter] that writes to Valkey in the
+// background. It serves one reader, and is safe for concurrent use.
+type Exporter struct {
+	layout  store.Layout
+	writer  *delivery.Writer // nil without Valkey
+	forward *forwarder       // nil without WithForward
+	closed  atomic.Bool
+
+	mu      sync.Mutex
+	mapper  mapper
+	mapping once
+}
+
+var _ sdkmetric.Exporter = (*Exporter)(nil)
+
+// New returns an Exporter. It never waits for Valkey, and fails only on a bad
+// option.
+func New(opts ...Option) (*Exporter, error) {
+	c, err := newConfig(opts)
+	var conn *store.Conn
+	if err == nil {
+		conn, err = c.conn()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("otelsearch: %w", err)
+	}
+
+	e := &Exporter{layout: c.layout}
+	if conn != nil {
+		e.writer = delivery.NewWriter(store.Store{Conn: conn, Layout: c.layout}, c.log)
+		e.mapper = newMapper(func(writerID string) { publishHealth(writerID, e.writer) })
+	} else {
+		c.log.Info("otelsearch: daily stats are not stored; set VALKEY_URL to store them")
+	}
+	if c.next != nil {
+		e.forward = newForwarder(c.next)
+	}
+	return e, nil
+}
+
+// Temporality implements [sdkmetric.Exporter].
+func (e *Exporter) Temporality(kind sdkmetric.InstrumentKind) metricdata.Temporality {
+	if e.forward == nil {
+		return metricdata.CumulativeTemporality
+	}
+	return e.forward.temporality(kind)
+}
+
+// Aggregation implements [sdkmetric.Exporter].
+func (e *Exporter) Aggregation(kind sdkmetric.InstrumentKind) sdkmetric.Aggregation {
+	switch {
+	case e.forward != nil:
+		return e.forward.next.Aggregation(kind)
+	case ours(kind):
+		return sdkmetric.DefaultAggregationSelector(kind)
+	default: // nobody would read it, so other libraries need not pay for it
+		return sdkmetric.AggregationDrop{}
+	}
+}
+
+// Export takes a collection, or a part of one, from a stock reader. It waits
+// neither for Valkey nor for the next exporter.
+func (e *Exporter) Export(_ context.Context, rm *metricdata.ResourceMetrics) error {
+	if e.closed.Load() {
+		return sdkmetric.ErrExporterShutdown
+	}
+	e.store(rm, time.Now(), false)
+	if e.forward != nil {
+		e.forward.add(rm, true)
+		e.forward.sendSoon()
+	}
+	return nil
+}
+
+// store hands the totals in rm to the writer. Unless rm is whole, more of the
+// same collection may follow.
+func (e *Exporter) store(rm *metricdata.ResourceMetrics, at time.Time, whole bool) {
+	if e.writer == nil {
+		return
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.writer.Observe(at, e.mapper.add(rm))
+	if whole {
+		e.mapper.finish()
+	}
+	e.mapping.report(e.mapper.problem)
+}
+
+// ForceFlush waits until Valkey and the next exporter have what has been
+// collected, or have failed. See [UnwrittenError].
+func (e *Exporter) ForceFlush(ctx context.Context) error {
+	if e.closed.Load() {
+		return nil
+	}
+	return e.both(ctx, (*delivery.Writer).Flush, (*forwarder).flush)
+}
+
+// Shutdown flushes for the last time, and stops the exporter's goroutines. If
+// ctx has already ended, it still tries for a second. See [UnwrittenError].
+func (e *Exporter) Shutdown(ctx context.Context) error {
+	if e.closed.Swap(true) {
+		return sdkmetric.ErrExporterShutdown
+	}
+	ctx, cancel := lastChance(ctx)
+	defer cancel()
+	return e.both(ctx, (*delivery.Writer).Close, (*forwarder).shutdown)
+}
+
+// both runs the two sides at once, so that a hung one cannot use up the other's time.
+func (e *Exporter) both(ctx context.Context,
+	write func(*delivery.Writer, context.Context) error, forward func(*forwarder, context.Context) error,
+) error {
+	var errMapping, errWrite, errForward error
+	var wg sync.WaitGroup
+	if e.forward != nil {
+		wg.Go(func() { errForward = forward(e.forward, ctx) })
+	}
+	if e.writer != nil {
+		e.mu.Lock()
+		e.mapper.finish()
+		errMapping = e.mapper.problem
+		e.mu.Unlock()
+		errWrite = write(e.writer, ctx)
+	}
+	wg.Wait()
+	return errors.Join(errWrite, errMapping, errForward)
+}
+
+// lastChance replaces a context that has ended, as one from signal.NotifyContext
+// has by the time a server shuts down.
+func lastChance(ctx context.Context) (context.Context, context.CancelFunc) {
+	if ctx.Err() == nil {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+}
+
+// A once reports a lasting problem through otel.Handle when it begins or
+// changes, and not on every collection.
+type once struct{ last string }
+
+func (o *once) report(err error) {
+	if err == nil {
+		o.last = ""
+	} else if err.Error() != o.last {
+		o.last = err.Error()
+		otel.Handle(err)
+	}
+}

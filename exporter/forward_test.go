@@ -1,0 +1,241 @@
+package exporter_test
+
+import (
+	"context"
+	"io"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
+	"go.opentelemetry.io/otel/metric"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata/metricdatatest"
+
+	"github.com/otelsearch/otelsearch/exporter"
+	"github.com/otelsearch/otelsearch/internal/valkeytest"
+)
+
+// A sink is a next exporter that keeps what it gets.
+type sink struct {
+	temporality sdkmetric.TemporalitySelector
+	exponential bool
+	gate        chan struct{} // if set, Export waits until it is closed
+
+	mu      sync.Mutex
+	exports []metricdata.ResourceMetrics
+	times   []time.Time
+	closed  bool
+}
+
+func (s *sink) Temporality(kind sdkmetric.InstrumentKind) metricdata.Temporality {
+	if s.temporality == nil {
+		return metricdata.CumulativeTemporality
+	}
+	return s.temporality(kind)
+}
+
+func (s *sink) Aggregation(kind sdkmetric.InstrumentKind) sdkmetric.Aggregation {
+	if s.exponential && kind == sdkmetric.InstrumentKindHistogram {
+		return sdkmetric.AggregationBase2ExponentialHistogram{MaxSize: 160, MaxScale: 20}
+	}
+	return sdkmetric.DefaultAggregationSelector(kind)
+}
+
+func (s *sink) Export(_ context.Context, rm *metricdata.ResourceMetrics) error {
+	if s.gate != nil {
+		<-s.gate
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.exports = append(s.exports, metricdata.ResourceMetrics{Resource: rm.Resource, ScopeMetrics: slices.Clone(rm.ScopeMetrics)})
+	s.times = append(s.times, time.Now())
+	return nil
+}
+
+func (s *sink) ForceFlush(context.Context) error { return nil }
+
+func (s *sink) Shutdown(context.Context) error {
+	s.closed = true
+	return nil
+}
+
+func (s *sink) last() metricdata.ResourceMetrics {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.exports[len(s.exports)-1]
+}
+
+// However often we collect in between, next must get what a reader of its own would have.
+func TestForwardedDataEqualsADirectReaders(t *testing.T) {
+	for name, next := range map[string]*sink{
+		"cumulative":        {},
+		"delta":             {temporality: sdkmetric.DeltaTemporalitySelector},
+		"low memory":        {temporality: sdkmetric.LowMemoryTemporalitySelector},
+		"delta exponential": {temporality: sdkmetric.DeltaTemporalitySelector, exponential: true},
+		"all delta":         {temporality: func(sdkmetric.InstrumentKind) metricdata.Temporality { return metricdata.DeltaTemporality }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				direct := sdkmetric.NewManualReader(sdkmetric.WithTemporalitySelector(next.Temporality), sdkmetric.WithAggregationSelector(next.Aggregation))
+				a := appConfig{
+					interval: 7 * time.Second, options: []exporter.Option{exporter.WithForward(next), exporter.WithLocation(time.UTC)},
+					provider: []sdkmetric.Option{sdkmetric.WithReader(direct)},
+				}.start(t, "")
+				work := otherLibrary(a.Meter("other"), rand.New(rand.NewPCG(1, 2)))
+				for range 4 {
+					for range 60 {
+						time.Sleep(time.Second / 2)
+						work()
+						time.Sleep(time.Second / 2)
+					}
+					synctest.Wait()
+					metricdatatest.AssertEqual(t, collect(t, direct), next.last(), metricdatatest.IgnoreTimestamp())
+				}
+			})
+		})
+	}
+}
+
+// otherLibrary returns a function that uses every kind of instrument, with
+// values whose sums are exact in any order.
+func otherLibrary(m metric.Meter, rng *rand.Rand) func() {
+	var mu sync.Mutex
+	var observed int64
+	read := func() int64 {
+		mu.Lock()
+		defer mu.Unlock()
+		return observed
+	}
+	ints := metric.WithInt64Callback(func(_ context.Context, o metric.Int64Observer) error { o.Observe(read()); return nil })
+	_, _ = m.Int64ObservableCounter("observed", ints)
+	_, _ = m.Int64ObservableUpDownCounter("level", ints)
+	_, _ = m.Int64ObservableGauge("reading", ints)
+	_, _ = m.Float64ObservableCounter("observed.float",
+		metric.WithFloat64Callback(func(_ context.Context, o metric.Float64Observer) error { o.Observe(float64(read())); return nil }))
+	counter, _ := m.Int64Counter("counter")
+	upDown, _ := m.Float64UpDownCounter("updown")
+	gauge, _ := m.Float64Gauge("gauge")
+	sizes, _ := m.Int64Histogram("sizes")
+	spread, _ := m.Float64Histogram("spread")
+	return func() {
+		ctx, with := context.Background(), metric.WithAttributes(attribute.Int("k", rng.IntN(4)))
+		counter.Add(ctx, rng.Int64N(9), with)
+		upDown.Add(ctx, float64(rng.IntN(9)-4), with)
+		gauge.Record(ctx, rng.Float64(), with)
+		sizes.Record(ctx, rng.Int64N(20000), with)
+		spread.Record(ctx, math.Ldexp(float64(rng.IntN(15)-4), rng.IntN(20)-10), with)
+		mu.Lock()
+		defer mu.Unlock()
+		observed += rng.Int64N(5)
+	}
+}
+
+func TestForwardingKeepsItsOwnCadence(t *testing.T) {
+	for interval, want := range map[string][]string{
+		"":       {"23:58:10", "23:59:10", "23:59:59.95", "00:00:10", "00:00:30"},
+		"100000": {"23:58:50", "23:59:59.95", "00:00:10", "00:00:30"},
+	} {
+		t.Setenv("OTEL_METRIC_EXPORT_INTERVAL", interval)
+		synctest.Test(t, func(t *testing.T) {
+			time.Sleep(24*time.Hour - 170*time.Second)
+			next := &sink{}
+			a := appConfig{interval: 5 * time.Second, options: []exporter.Option{exporter.WithForward(next), exporter.WithLocation(time.UTC)}}.start(t, "")
+			a.search("e", 1)
+			time.Sleep(180 * time.Second)
+			a.flush()
+			time.Sleep(20 * time.Second)
+			if err := a.Shutdown(t.Context()); err != nil || !next.closed {
+				t.Fatalf("Shutdown: %v; next closed: %v", err, next.closed)
+			}
+			var got []string
+			for _, at := range next.times {
+				got = append(got, at.UTC().Format("15:04:05.99"))
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("interval %q: exports at %v, want %v", interval, got, want)
+			}
+		})
+	}
+}
+
+func TestStuckExporterLosesNoDeltasAndDelaysNoStats(t *testing.T) {
+	for _, stock := range []bool{false, true} {
+		t.Setenv("OTEL_METRIC_EXPORT_INTERVAL", "5")
+		addr := miniredis.RunT(t).Addr()
+		next := &sink{temporality: sdkmetric.DeltaTemporalitySelector, gate: make(chan struct{})}
+		a := appConfig{stock: stock, interval: 5 * time.Millisecond, options: []exporter.Option{exporter.WithForward(next)}}.start(t, addr)
+		db := openDB(t, addr)
+		for i := range int64(5) {
+			a.search("e", 2)
+			valkeytest.Eventually(t, "Valkey has the calls", func() bool { return db.hash(today("e").Hash)["queries"] == 2*(i+1) })
+		}
+		close(next.gate)
+		if err := a.Shutdown(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		var calls, timed int64
+		for _, rm := range next.exports {
+			calls += total(rm, "search.engine.calls")
+			durations, _ := find(rm, "search.engine.duration").(metricdata.Histogram[float64])
+			for _, p := range durations.DataPoints {
+				timed += int64(p.Count)
+			}
+		}
+		if calls != 10 || timed != 10 {
+			t.Errorf("stock=%v: forwarded %d calls and %d durations, want 10", stock, calls, timed)
+		}
+		db.wantCalls(today("e"), 10)
+	}
+}
+
+func otlpTo(t *testing.T, handler http.HandlerFunc) exporter.Option {
+	receiver := httptest.NewServer(handler)
+	t.Cleanup(receiver.Close)
+	otlp, err := otlpmetrichttp.New(t.Context(), otlpmetrichttp.WithEndpointURL(receiver.URL+"/v1/metrics"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return exporter.WithForward(otlp)
+}
+
+func TestHungOTLPReceiverCostsValkeyNothing(t *testing.T) {
+	server := valkeytest.Start(t)
+	a := startApp(t, server.Addr, otlpTo(t, func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		<-r.Context().Done()
+	}))
+	a.search("e", 4)
+	if err := a.Shutdown(within(t, 2*time.Second)); err == nil {
+		t.Error("Shutdown hid the hung receiver")
+	}
+	openDB(t, server.Addr).wantCalls(today("e"), 4)
+}
+
+func TestValkeyDownCostsOTLPNothing(t *testing.T) {
+	bodies := make(chan string, 1)
+	a := startApp(t, valkeytest.FreeAddr(t), otlpTo(t, func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		bodies <- string(body)
+	}))
+	a.search("my engine", 4)
+	wantUnwritten(t, a.Shutdown(within(t, 2*time.Second)), 4)
+	select {
+	case body := <-bodies:
+		if !strings.Contains(body, "search.engine.calls") || !strings.Contains(body, "my engine") || !strings.Contains(body, "service.name") {
+			t.Errorf("receiver got %q", body)
+		}
+	default:
+		t.Error("nothing was forwarded")
+	}
+}

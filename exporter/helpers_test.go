@@ -1,0 +1,205 @@
+package exporter_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+	"go.opentelemetry.io/otel"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+
+	"github.com/otelsearch/otelsearch"
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/exporter"
+	"github.com/otelsearch/otelsearch/internal/schema"
+	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/valkeytest"
+)
+
+// noon is a zone in which no test can straddle midnight by chance.
+var noon = time.FixedZone("noon", 12*3600-int(time.Now().Unix()%86400))
+
+var layout = store.Layout{Prefix: "engine_stats", Location: noon}
+
+// An app is one process: a provider, an exporter and its log.
+type app struct {
+	*sdkmetric.MeterProvider
+	t   *testing.T
+	log *lines
+}
+
+type appConfig struct {
+	options  []exporter.Option
+	provider []sdkmetric.Option
+	interval time.Duration // the default leaves collecting to the test
+	stock    bool
+}
+
+func startApp(t *testing.T, url string, options ...exporter.Option) *app {
+	t.Helper()
+	return appConfig{options: options}.start(t, url)
+}
+
+func (c appConfig) start(t *testing.T, url string) *app {
+	t.Helper()
+	a := &app{t: t, log: &lines{}}
+	e, err := exporter.New(append([]exporter.Option{
+		exporter.WithURL(url), exporter.WithLocation(noon), exporter.WithLogger(slog.New(slog.NewTextHandler(a.log, nil))),
+	}, c.options...)...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if c.interval == 0 {
+		c.interval = time.Hour
+	}
+	var reader sdkmetric.Reader
+	if c.stock {
+		reader = sdkmetric.NewPeriodicReader(e, sdkmetric.WithInterval(c.interval))
+	} else {
+		reader = exporter.NewReader(e, exporter.WithInterval(c.interval))
+	}
+	a.MeterProvider = sdkmetric.NewMeterProvider(append(c.provider, sdkmetric.WithReader(reader))...)
+	t.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 50*time.Millisecond)
+		defer cancel()
+		_ = a.Shutdown(ctx)
+	})
+	return a
+}
+
+// search records n calls that each add the same to every field of the hash; see hashOf.
+func (a *app) search(name string, n int) {
+	r, err := otelsearch.NewRecorder(name, otelsearch.WithMeterProvider(a.MeterProvider))
+	if err != nil {
+		a.t.Error(err)
+		return
+	}
+	for range n {
+		r.Record(context.Background(), engine.Outcome{Results: 3, AvgScore: 0.5}, 7*time.Millisecond)
+	}
+}
+
+func hashOf(calls int64) map[string]int64 {
+	return map[string]int64{
+		"queries": calls, "results_returned": 3 * calls, "errors": 0, "rate_limited": 0,
+		"total_latency_ms": 7 * calls, "total_score": 500 * calls,
+	}
+}
+
+func (a *app) flush() {
+	a.t.Helper()
+	if err := a.ForceFlush(a.t.Context()); err != nil {
+		a.t.Fatal(err)
+	}
+}
+
+func (a *app) flushEventually() {
+	a.t.Helper()
+	valkeytest.Eventually(a.t, "a flush succeeds", func() bool { return a.ForceFlush(a.t.Context()) == nil })
+}
+
+func wantUnwritten(t *testing.T, err error, calls int64) {
+	t.Helper()
+	if unwritten, ok := errors.AsType[*exporter.UnwrittenError](err); !ok || unwritten.Calls != calls {
+		t.Fatalf("got error %v, want %d unwritten calls", err, calls)
+	}
+}
+
+func within(t *testing.T, d time.Duration) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), d)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// A db looks at what Valkey holds.
+type db struct {
+	t *testing.T
+	valkey.Client
+}
+
+func openDB(t *testing.T, url string) db { return db{t, valkeytest.Client(t, url)} }
+
+func today(name string) store.Keys { return layout.Keys(name, time.Now()) }
+
+func (d db) do(command, key string, args ...string) valkey.ValkeyResult {
+	d.t.Helper()
+	result := d.Do(d.t.Context(), d.B().Arbitrary(command).Keys(key).Args(args...).Build())
+	if err := result.Error(); err != nil && !valkey.IsValkeyNil(err) {
+		d.t.Fatalf("%s %s: %v", command, key, err)
+	}
+	return result
+}
+
+func (d db) hash(key string) map[string]int64 {
+	d.t.Helper()
+	hash, err := d.do("HGETALL", key).AsIntMap()
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	return hash
+}
+
+func (d db) row(key, field string) (row schema.Row) {
+	d.t.Helper()
+	packed, _ := d.do("HGET", key, field).ToString()
+	if err := schema.Unpack(row[:], packed); err != nil {
+		d.t.Fatal(err)
+	}
+	return row
+}
+
+func (d db) wantHash(key string, want map[string]int64) {
+	d.t.Helper()
+	if got := d.hash(key); !maps.Equal(got, want) {
+		d.t.Fatalf("%s is %v, want %v", key, got, want)
+	}
+}
+
+// wantCalls checks the hash, the detail, and that every key will expire.
+func (d db) wantCalls(keys store.Keys, calls int64) {
+	d.t.Helper()
+	d.wantHash(keys.Hash, hashOf(calls))
+	if day := d.row(keys.Detail, store.DayField); day.Calls() != calls {
+		d.t.Fatalf("%s has %d calls, want %d", keys.Detail, day.Calls(), calls)
+	}
+	for _, key := range []string{keys.Hash, keys.Detail, keys.Ledger} {
+		if ttl, _ := d.do("TTL", key).AsInt64(); ttl <= 0 {
+			d.t.Fatalf("%s has TTL %d", key, ttl)
+		}
+	}
+}
+
+// lines collects a log, or what otel.Handle is told.
+type lines struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *lines) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *lines) Handle(err error) { _, _ = l.Write([]byte(err.Error() + "\n")) }
+
+func (l *lines) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+func (l *lines) count(s string) int { return strings.Count(l.String(), s) }
+
+// handled is for tests that do not run in parallel.
+func handled() *lines {
+	l := &lines{}
+	otel.SetErrorHandler(l)
+	return l
+}

@@ -1,0 +1,114 @@
+// Package store is the format of the stats in Valkey: the keys, their fields,
+// and the script that writes them. docs/storage.md describes it.
+package store
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/otelsearch/otelsearch/internal/schema"
+)
+
+// HashFields are the daily hash's fields, in the order that the script uses.
+var HashFields = [...]string{"queries", "results_returned", "errors", "rate_limited", "total_latency_ms", "total_score"}
+
+// The detail key's fields, and the version that this release writes.
+const (
+	VersionField = "v"
+	Version      = "1"
+	DayField     = "day"
+	hourPrefix   = "h"
+)
+
+// MaxHours is the number of hours in the longest day, when clocks go back.
+const MaxHours = 26
+
+// HourField returns the detail key's field for the n'th hour since the day's start.
+func HourField(n int) string { return hourPrefix + strconv.Itoa(n) }
+
+// LedgerTTL is how long a ledger outlives its last change.
+const LedgerTTL = 96 * time.Hour
+
+// A Layout says where stats are kept, for how long, and when a day ends.
+type Layout struct {
+	Prefix   string
+	TTL      time.Duration
+	Location *time.Location
+}
+
+// DefaultLayout is SlopSearX's.
+func DefaultLayout() Layout {
+	return Layout{Prefix: "engine_stats", TTL: 90 * 24 * time.Hour, Location: time.UTC}
+}
+
+// Check reports what is wrong with the layout.
+func (l Layout) Check() error {
+	if err := schema.CheckName(l.prefix()); err != nil {
+		return fmt.Errorf("key prefix %w", err)
+	}
+	if l.TTL < time.Second {
+		return fmt.Errorf("TTL %v is less than a second", l.TTL)
+	}
+	if l.Location == nil {
+		return errors.New("time zone is nil")
+	}
+	return nil
+}
+
+// prefix allows for the colon that people often type after one.
+func (l Layout) prefix() string { return strings.TrimSuffix(l.Prefix, ":") }
+
+// KeyPrefix returns what the key of every daily hash starts with.
+func (l Layout) KeyPrefix() string { return l.prefix() + ":" }
+
+// Keys are the keys of one engine and day. They share a cluster slot.
+type Keys struct{ Hash, Detail, Ledger string }
+
+// Keys returns an engine's keys for the day that holds t.
+func (l Layout) Keys(engine string, t time.Time) Keys {
+	hash := l.KeyPrefix() + engine + ":" + t.In(l.Location).Format(time.DateOnly)
+	return Keys{Hash: hash, Detail: l.prefix() + "_detail:{" + hash + "}", Ledger: l.prefix() + "_ledger:{" + hash + "}"}
+}
+
+// ParseKey returns the engine and the day's start that a daily hash's key names.
+func (l Layout) ParseKey(key string) (engine string, day time.Time, err error) {
+	rest, ok := strings.CutPrefix(key, l.KeyPrefix())
+	i := strings.LastIndexByte(rest, ':')
+	if !ok || i < 1 {
+		return "", day, fmt.Errorf("key is not %sENGINE:YYYY-MM-DD", l.KeyPrefix())
+	}
+	day, err = l.ParseDay(rest[i+1:])
+	return rest[:i], day, err
+}
+
+// ParseDay returns the start of a date written as YYYY-MM-DD.
+func (l Layout) ParseDay(date string) (time.Time, error) {
+	t, err := time.Parse(time.DateOnly, date)
+	if err != nil {
+		return t, fmt.Errorf("%.32q is not a date of the form YYYY-MM-DD", date)
+	}
+	return l.Day(time.Date(t.Year(), t.Month(), t.Day(), 12, 0, 0, 0, l.Location)), nil
+}
+
+// Day returns the first instant of the day that holds t.
+func (l Layout) Day(t time.Time) time.Time {
+	y, m, d := t.In(l.Location).Date()
+	start := time.Date(y, m, d, 0, 0, 0, 0, l.Location)
+	if start.Day() != d { // the clocks skipped midnight
+		_, start = start.ZoneBounds()
+	} else if before := start.Add(-1); before.Day() == d { // they passed it twice
+		_, first := before.Zone()
+		_, second := start.Zone()
+		start = start.Add(time.Duration(second-first) * time.Second)
+	}
+	return start
+}
+
+// NextDay returns the start of the day after the one that holds t.
+func (l Layout) NextDay(t time.Time) time.Time { return l.Day(l.Day(t).Add(MaxHours * time.Hour)) }
+
+// PreviousDay returns the start of the day before the one that holds t.
+func (l Layout) PreviousDay(t time.Time) time.Time { return l.Day(l.Day(t).Add(-1)) }
