@@ -1,0 +1,117 @@
+package stats
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/otelsearch/otelsearch/engine"
+)
+
+// AvgLatencyMS returns the mean milliseconds per query. Like every mean and
+// share here, it is zero without queries.
+func (t Totals) AvgLatencyMS() float64 { return ratio(t.TotalLatencyMS, t.Queries) }
+
+// AvgScore returns the mean score per query, on the engine's own scale.
+func (t Totals) AvgScore() float64 { return ratio(t.TotalScore, t.Queries) / 1000 }
+
+// ErrorRate returns the share of queries that ended in an error or a timeout.
+func (t Totals) ErrorRate() float64 { return ratio(t.Errors, t.Queries) }
+
+// RateLimitRate returns the share of queries that were rate limited.
+func (t Totals) RateLimitRate() float64 { return ratio(t.RateLimited, t.Queries) }
+
+// Share returns the share of the calls that ended with s.
+func (c Counts) Share(s engine.Status) float64 {
+	if int(s) >= len(c.ByStatus) {
+		return 0
+	}
+	return ratio(c.ByStatus[s], c.Calls())
+}
+
+// EmptyShare returns the share of the calls that succeeded without a result.
+func (c Counts) EmptyShare() float64 { return ratio(c.Empty, c.Calls()) }
+
+// PartialShare returns the share of the calls whose answer was partial.
+func (c Counts) PartialShare() float64 { return ratio(c.Partial, c.Calls()) }
+
+// OffTopicShare returns the share of the calls whose answer was off topic.
+func (c Counts) OffTopicShare() float64 { return ratio(c.OffTopic, c.Calls()) }
+
+func ratio(sum, calls int64) float64 {
+	if calls == 0 {
+		return 0
+	}
+	return float64(sum) / float64(calls)
+}
+
+// Percentile estimates the latency within which p percent of the calls ended,
+// by interpolating in its bucket. In the slowest bucket it gives the lower
+// bound. It reports false if d is nil or has no buckets, or if p is not from 0
+// to 100.
+func (d *Detail) Percentile(p float64) (time.Duration, bool) {
+	if d == nil || len(d.Latency) == 0 || !(p >= 0 && p <= 100) {
+		return 0, false
+	}
+	var rank float64 // the buckets' own total, which can differ a little from Calls
+	for _, b := range d.Latency {
+		rank += float64(b.Calls)
+	}
+	rank = rank * p / 100
+	rest := d.Latency
+	for len(rest) > 1 && rank > float64(rest[0].Calls) {
+		rank -= float64(rest[0].Calls)
+		rest = rest[1:]
+	}
+	b := rest[0]
+	width := max(0, b.UpTo-b.Above)
+	return b.Above + time.Duration(math.Round(float64(width)*min(1, rank/float64(max(1, b.Calls))))), true
+}
+
+// Sum adds up days. The detail covers only those that have one, is nil if none
+// does, and has no hours.
+func Sum(days []Day) (t Totals, d *Detail) {
+	for _, day := range days {
+		add(&t.Queries, day.Queries)
+		add(&t.ResultsReturned, day.ResultsReturned)
+		add(&t.Errors, day.Errors)
+		add(&t.RateLimited, day.RateLimited)
+		add(&t.TotalLatencyMS, day.TotalLatencyMS)
+		add(&t.TotalScore, day.TotalScore)
+		if day.Detail != nil {
+			d = cmp.Or(d, new(Detail))
+			d.merge(day.Detail)
+		}
+	}
+	return t, d
+}
+
+func (d *Detail) merge(other *Detail) {
+	for s, calls := range other.ByStatus {
+		add(&d.ByStatus[s], calls)
+	}
+	add(&d.Results, other.Results)
+	add(&d.Empty, other.Empty)
+	add(&d.Partial, other.Partial)
+	add(&d.OffTopic, other.OffTopic)
+	add(&d.LatencyMicros, other.LatencyMicros)
+	add(&d.Score, other.Score)
+	for _, b := range other.Latency {
+		i, found := slices.BinarySearchFunc(d.Latency, b, func(a, b Bucket) int { return cmp.Compare(a.Above, b.Above) })
+		if found {
+			add(&d.Latency[i].Calls, b.Calls)
+		} else {
+			d.Latency = slices.Insert(d.Latency, i, b)
+		}
+	}
+}
+
+// add stops at the limits of int64, which a stored field may already be near.
+func add(total *int64, n int64) {
+	if n > 0 {
+		*total = min(*total, math.MaxInt64-n) + n
+	} else {
+		*total = max(*total, math.MinInt64-n) + n
+	}
+}
