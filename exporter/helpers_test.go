@@ -129,7 +129,7 @@ func today(name string) store.Keys { return layout.Keys(name, time.Now()) }
 
 func (d db) do(command, key string, args ...string) valkey.ValkeyResult {
 	d.t.Helper()
-	result := d.Do(d.t.Context(), d.B().Arbitrary(command).Keys(key).Args(args...).Build())
+	result := d.Do(context.Background(), d.B().Arbitrary(command).Keys(key).Args(args...).Build())
 	if err := result.Error(); err != nil && !valkey.IsValkeyNil(err) {
 		d.t.Fatalf("%s %s: %v", command, key, err)
 	}

@@ -87,8 +87,7 @@ type reader struct {
 	done   chan struct{}
 	closed atomic.Bool
 
-	collecting chan struct{} // a mutex for the fields below
-	data       metricdata.ResourceMetrics
+	collecting chan struct{} // held for the length of a collection
 	callbacks  once
 }
 
@@ -140,16 +139,16 @@ func (r *reader) collect(ctx context.Context, at time.Time, forwarding bool) err
 	if at.IsZero() {
 		at = time.Now()
 	}
-	// The SDK fills this in whenever it collected, even if a callback failed.
-	r.data.Resource = nil
-	err := r.Collect(ctx, &r.data)
-	if r.data.Resource == nil {
+	// Not reused: the SDK reserves kilobytes for each point's exemplars.
+	var data metricdata.ResourceMetrics
+	err := r.Collect(ctx, &data)
+	if data.Resource == nil { // set whenever it collected, even if a callback failed
 		return err
 	}
 	r.callbacks.report(err)
-	r.exporter.store(&r.data, at, true)
+	r.exporter.store(&data, at, true)
 	if r.exporter.forward != nil {
-		r.exporter.forward.add(&r.data, forwarding)
+		r.exporter.forward.add(&data, forwarding)
 	}
 	return nil
 }

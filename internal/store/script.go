@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/valkey-io/valkey-go"
+	"golang.org/x/sync/errgroup"
 )
 
 // ErrBadKey marks a write that the stored data forbids, such as a key of the
@@ -93,5 +94,18 @@ func doEach(ctx context.Context, client valkey.Client, n int, build func(int) va
 	for i := range commands {
 		commands[i] = build(i)
 	}
-	return client.DoMulti(ctx, commands...)
+	results := client.DoMulti(ctx, commands...)
+	if !errors.Is(results[0].Error(), valkey.ErrNoSlot) {
+		return results
+	}
+	var g errgroup.Group
+	g.SetLimit(128) // the client pipelines what is sent at once
+	for i := range results {
+		g.Go(func() error {
+			results[i] = client.Do(ctx, build(i))
+			return nil
+		})
+	}
+	_ = g.Wait()
+	return results
 }

@@ -45,12 +45,12 @@ func parseURL(raw string) (opt valkey.ClientOption, problem error) {
 	u, err := url.Parse(raw)
 	switch {
 	// An unescaped character ended the password early, and the rest of it became the host.
-	case err != nil, strings.Contains(raw, "#"), u.Host != "" && strings.Contains(u.Path+u.RawQuery, "@"):
+	case err != nil, strings.Contains(raw, "#"), u.Scheme != "unix" && strings.Contains(u.Path+u.RawQuery, "@"), u.Query().Has("password"):
 		return opt, errors.New("want valkey://[USER:PASSWORD@]HOST[:PORT][/DB]" + encodeHint)
 	case !slices.Contains(schemes, u.Scheme):
 		return opt, errors.New("the scheme must be one of " + strings.Join(schemes, ", "))
-	case u.Scheme == "unix" && (u.Path == "" || u.Host != ""):
-		return opt, errors.New("want unix:///PATH, with three slashes")
+	case u.Scheme == "unix" && (u.Path == "" || u.Host != ""), strings.HasPrefix(raw, "valkey:///") && len(u.Path) > len("/15"):
+		return opt, errors.New("for a socket, want unix:///PATH, with three slashes")
 	}
 	if opt, err = valkey.ParseURL(raw); err != nil || opt.SelectDB < 0 {
 		return opt, errors.New("the database must be a number, a timeout must be like 2s, and skip_verify must be true or false" + encodeHint)

@@ -25,7 +25,7 @@ const (
 type Proxy struct {
 	Addr string
 
-	target string
+	target atomic.Pointer[string]
 	fault  atomic.Int32
 
 	mu    sync.Mutex
@@ -40,7 +40,8 @@ func StartProxy(t testing.TB, target string) *Proxy {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &Proxy{Addr: l.Addr().String(), target: target}
+	p := &Proxy{Addr: l.Addr().String()}
+	p.Retarget(target)
 	go func() {
 		for {
 			client, err := l.Accept()
@@ -56,6 +57,9 @@ func StartProxy(t testing.TB, target string) *Proxy {
 	})
 	return p
 }
+
+// Retarget sends new connections elsewhere, as a change of DNS does.
+func (p *Proxy) Retarget(target string) { p.target.Store(&target) }
 
 // Set arms a fault. Ending a Hang breaks the connections that lost bytes to it.
 func (p *Proxy) Set(f Fault) {
@@ -81,7 +85,7 @@ func (p *Proxy) DeliverLate() {
 
 // deliver sends bytes over a connection of their own, and discards the replies.
 func (p *Proxy) deliver(request []byte) {
-	server, err := net.Dial("tcp", p.target)
+	server, err := net.Dial("tcp", *p.target.Load())
 	if err != nil {
 		return
 	}
@@ -102,7 +106,7 @@ func (p *Proxy) disconnect() {
 
 func (p *Proxy) serve(client net.Conn) {
 	defer client.Close()
-	server, err := net.Dial("tcp", p.target)
+	server, err := net.Dial("tcp", *p.target.Load())
 	if err != nil {
 		return
 	}

@@ -1,0 +1,165 @@
+package exporter_test
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+	_ "time/tzdata"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/valkey-io/valkey-go"
+
+	"github.com/otelsearch/otelsearch/exporter"
+	"github.com/otelsearch/otelsearch/internal/store"
+)
+
+// A bubbled is a miniredis whose client reads only while it awaits a reply, so
+// that a synctest clock can run for days.
+type bubbled struct {
+	*miniredis.Miniredis
+	db
+	down atomic.Bool
+}
+
+func startBubbled(t *testing.T, test func(*testing.T, *bubbled)) {
+	b := &bubbled{Miniredis: miniredis.RunT(t)}
+	synctest.Test(t, func(t *testing.T) {
+		client, err := valkey.NewClient(valkey.ClientOption{
+			InitAddress: []string{b.Addr()}, ForceSingleClient: true, DisableCache: true, DisableRetry: true,
+			Dialer: net.Dialer{KeepAlive: -1}, DisableAutoPipelining: true,
+			RingScaleEachConn: 4, ReadBufferEachConn: 1 << 12, WriteBufferEachConn: 1 << 12,
+			DialCtxFn: func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) { return b.dial() },
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(client.Close)
+		b.db = db{t, client}
+		test(t, b)
+	})
+}
+
+var errDown = errors.New("down")
+
+type breakable struct {
+	net.Conn
+	down *atomic.Bool
+}
+
+func (p breakable) Write(data []byte) (int, error) {
+	if p.down.Load() {
+		return 0, errDown
+	}
+	return p.Conn.Write(data)
+}
+
+func (b *bubbled) dial() (net.Conn, error) {
+	if b.down.Load() {
+		return nil, errDown
+	}
+	conn, err := net.Dial("tcp", b.Addr())
+	return breakable{conn, &b.down}, err
+}
+
+func (b *bubbled) app(t *testing.T, loc *time.Location, interval time.Duration) (*app, store.Layout) {
+	options := []exporter.Option{exporter.WithClient(b.Client), exporter.WithLocation(loc)}
+	return appConfig{interval: interval, options: options}.start(t, ""), store.Layout{Prefix: layout.Prefix, Location: loc}
+}
+
+func TestCallsJustBeforeMidnightLandOnThatDay(t *testing.T) {
+	for zone, midnights := range map[string][]string{
+		"UTC":               {"2000-01-02T00:00:00Z"},
+		"Europe/Berlin":     {"2000-03-26T00:00:00+01:00", "2000-03-27T00:00:00+02:00"}, // a 23-hour day
+		"America/New_York":  {"2000-10-29T00:00:00-04:00", "2000-10-30T00:00:00-05:00"}, // a 25-hour day
+		"America/Sao_Paulo": {"2000-10-08T01:00:00-02:00"},                              // 00:00 was skipped
+	} {
+		t.Run(zone, func(t *testing.T) {
+			loc, err := time.LoadLocation(zone)
+			if err != nil {
+				t.Fatal(err)
+			}
+			startBubbled(t, func(t *testing.T, b *bubbled) {
+				var a *app
+				var l store.Layout
+				for i, text := range midnights {
+					midnight, _ := time.Parse(time.RFC3339, text)
+					if a == nil {
+						time.Sleep(time.Until(midnight) - 1234*time.Second)
+						a, l = b.app(t, loc, 7*time.Minute)
+					}
+					name := fmt.Sprint("e", i)
+					time.Sleep(time.Until(midnight) - 100*time.Millisecond)
+					a.search(name, 3)
+					time.Sleep(100 * time.Millisecond)
+					a.search(name, 4)
+					time.Sleep(7 * time.Minute)
+					b.wantCalls(l.Keys(name, midnight.Add(-1)), 3)
+					b.wantCalls(l.Keys(name, midnight), 4)
+				}
+			})
+		})
+	}
+}
+
+func TestIdleEngineIsRestoredWithinAMinute(t *testing.T) {
+	startBubbled(t, func(t *testing.T, b *bubbled) {
+		a, l := b.app(t, time.UTC, 5*time.Second)
+		a.search("e", 3)
+		time.Sleep(6 * time.Second)
+		keys, written := l.Keys("e", time.Now()), b.CommandCount()
+		time.Sleep(50 * time.Second)
+		if n := b.CommandCount() - written; n != 0 {
+			t.Errorf("an idle engine cost %d commands", n)
+		}
+		b.FlushAll()
+		time.Sleep(5 * time.Second)
+		b.wantCalls(keys, 3)
+	})
+}
+
+func TestDayLongOutageStaysSmallAndKeepsItsHours(t *testing.T) {
+	heap := func() int64 {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return int64(m.HeapAlloc)
+	}
+	startBubbled(t, func(t *testing.T, b *bubbled) {
+		time.Sleep(12*time.Hour + time.Second)
+		b.down.Store(true)
+		before, start := heap(), time.Now()
+		a, l := b.app(t, time.UTC, 5*time.Minute)
+		for range 24 * 6 {
+			for i := range 50 {
+				a.search(fmt.Sprint("e", i), 10)
+			}
+			time.Sleep(10 * time.Minute)
+		}
+		synctest.Wait()
+		held := heap() - before
+		if t.Logf("50 engines hold %d kB after 24 hours", held/1000); held > 5e6 {
+			t.Error("that is more than 5 MB")
+		}
+		b.down.Store(false)
+		time.Sleep(2 * time.Minute)
+
+		for _, keys := range []store.Keys{l.Keys("e7", start), l.Keys("e7", time.Now())} {
+			b.wantCalls(keys, 12*60)
+		}
+		for hour := 12; hour < 24; hour++ {
+			if row := b.row(l.Keys("e7", start).Detail, store.HourField(hour)); row.Calls() != 60 {
+				t.Errorf("hour %d has %d calls", hour, row.Calls())
+			}
+		}
+		if a.log.count("\n") != 2 {
+			t.Errorf("log: %s", a.log)
+		}
+	})
+}
