@@ -1,66 +1,119 @@
 package delivery
 
 import (
+	"errors"
 	"strconv"
 	"strings"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
 )
 
-// unknown marks a column of a base that no point has shown yet.
-const unknown = -1
+// A seriesSet has a bit for each counter column, then one for each status's
+// histogram, counted from histogramBit. The bits are stored.
+type seriesSet uint64
 
-// A base is a stream's lifetime totals at the start of a day.
+const (
+	allCounters  seriesSet = 1<<schema.NumCounts - 1
+	histogramBit           = 32
+	numSeries              = schema.NumCounts + schema.NumStatuses
+)
+
+// A base is what Followers agree on about one day of a stream, and keep in that
+// day's ledger.
 type base struct {
-	// A series that began at or after this Unix time has been followed from its
-	// start, so it counts from zero. An older one counts from its first point.
+	// A series that began at or after this Unix time counts from zero. An older
+	// one counts from its first point.
 	from   int64
-	totals schema.Row
+	seen   seriesSet  // on this day or an earlier one
+	totals schema.Row // lifetime totals at the day's start
+
+	// Nothing is counted until every counter has been seen, so that a view or a
+	// cardinality limit never yields half a hash. The rest may be in another
+	// request, so lifetime totals wait here, where a restart cannot lose them.
+	held schema.Row
 }
 
-func newBase(from int64) *base {
-	b := &base{from: from}
-	for c := range b.totals {
-		b.totals[c] = unknown
+// parseBase reads what String wrote.
+func parseBase(stored string) (b base, ok bool) {
+	parts := strings.Split(stored, "|")
+	if len(parts) < 4 {
+		return b, false
 	}
-	return b
-}
-
-// parseBase reads what String wrote, and reports whether it could.
-func parseBase(stored string) (*base, bool) {
-	head, packed, _ := strings.Cut(stored, " ")
-	from, err := strconv.ParseInt(head, 10, 64)
-	b := newBase(from)
-	return b, err == nil && schema.Unpack(b.totals[:], packed) == nil
+	from, errFrom := strconv.ParseInt(parts[0], 10, 64)
+	seen, errSeen := strconv.ParseUint(parts[1], 16, 64)
+	b.from, b.seen = from, seriesSet(seen)
+	return b, errors.Join(errFrom, errSeen, schema.Unpack(b.totals[:], parts[2]), schema.Unpack(b.held[:], parts[3])) == nil
 }
 
 func (b *base) String() string {
-	packed := strconv.AppendInt(make([]byte, 0, 512), b.from, 10)
-	for c, v := range b.totals {
-		if v != unknown {
-			packed = schema.AppendCell(packed, schema.Column(c), v)
-		}
-	}
-	return string(packed)
+	return strconv.FormatInt(b.from, 10) + "|" + strconv.FormatUint(uint64(b.seen), 16) + "|" +
+		schema.Pack(b.totals[:]) + "|" + schema.Pack(b.held[:])
 }
 
-// advance moves the base past a day on which the stream made these calls.
-func (b *base) advance(day *schema.Row) {
-	for c, v := range day {
-		if v > 0 {
-			b.totals[c] = schema.Add(max(b.totals[c], 0), v)
+// after returns, as stored, the base that follows days with these marks.
+func (b base) after(marks []string) string {
+	for _, mark := range marks {
+		for c, n := range unpack(mark) {
+			b.totals[c] = schema.Add(b.totals[c], n)
 		}
 	}
+	return b.String()
 }
 
-// subtract returns the day's totals that the cells show. It reports whether it
-// had to take some cell as the base of its column.
-func (b *base) subtract(cells []cell) (day schema.Row, extended bool) {
-	for _, c := range cells {
-		if b.totals[c.column] == unknown && c.began < b.from {
-			b.totals[c.column], extended = c.value, true
+// take returns the day's totals that a sample shows, and whether it changed b.
+func (b *base) take(s *sample) (day schema.Row, changed bool) {
+	seen, lifetime := b.seen, b.held
+	for _, p := range s.points {
+		if series := seriesOf(p.first); b.seen&series == 0 {
+			if b.missedStart(p) {
+				if s.at.Before(s.Day) {
+					continue // a direct Writer may have counted later calls on the earlier day
+				}
+				copy(b.totals[p.first:], p.values)
+			}
+			b.seen |= series
 		}
-		day[c.column] = max(day[c.column], c.value-max(b.totals[c.column], 0))
+		for i, v := range p.values {
+			c := p.first + schema.Column(i)
+			lifetime[c] = max(lifetime[c], v)
+		}
 	}
-	return day, extended
+	if b.seen&allCounters != allCounters {
+		changed, b.held = b.seen != seen || b.held != lifetime, lifetime
+		return day, changed
+	}
+	b.held = schema.Row{}
+	return lifetime.Above(&b.totals), b.seen != seen
+}
+
+// missedStart reports whether a series' first point holds calls that are too old
+// to count. A histogram first appears with its status's first call, but may bear
+// the start time of its instrument.
+func (b *base) missedStart(p point) bool {
+	if status, ok := statusOf(p.first); ok && b.seen&seriesOf(status) != 0 && b.totals[status] == 0 {
+		return false
+	}
+	return p.began < b.from
+}
+
+func seriesOf(first schema.Column) seriesSet {
+	if status, ok := statusOf(first); ok {
+		return 1 << (histogramBit + status)
+	}
+	return 1 << first
+}
+
+// statusOf returns the column that counts the calls in a bucket's histogram.
+func statusOf(c schema.Column) (status schema.Column, isBucket bool) {
+	return (c - schema.FirstBucket(0)) / schema.Column(schema.NumBuckets), c >= schema.FirstBucket(0)
+}
+
+// missing names the counters of which some series has not been seen.
+func (b *base) missing() (names []string) {
+	for _, c := range schema.Counters {
+		if series := seriesSet(1<<c.Width()-1) << c.First; b.seen&series != series {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }

@@ -3,6 +3,7 @@ package delivery
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -23,7 +24,7 @@ var (
 	ErrValue = errors.New("bad value")
 )
 
-// A Batch gathers cumulative points in any order, for [Follower.Write].
+// A Batch gathers cumulative points in any order, for one [Follower.Write].
 type Batch struct {
 	layout  store.Layout
 	now     time.Time
@@ -42,32 +43,29 @@ type streamDay struct {
 // A sample is what a batch holds of one stream and day.
 type sample struct {
 	store.StreamDay
-	at    time.Time // of the latest point
-	began int64     // the earliest start of a series, in Unix seconds
-	cells []cell
+	at     time.Time // of the latest point
+	began  int64     // the earliest start of a series
+	points []point
 }
 
-type cell struct {
-	column       schema.Column
-	value, began int64
+// A point is the lifetime totals of one series.
+type point struct {
+	began  int64 // in Unix seconds
+	first  schema.Column
+	values []int64
 }
 
-func (s *sample) key(day time.Time) streamDay { return streamDay{s.Stream, day.Unix()} }
-
-// Add takes one point: the lifetime totals, as of at, of the consecutive columns
-// from first, in a series that began at start. The batch keeps the stream's
-// strings, but not values.
+// Add takes one point: the lifetime totals, as of at, of a series that began at
+// start. That is one value for a counter's column, or a status's buckets from
+// [schema.FirstBucket]. The batch keeps values.
 func (b *Batch) Add(id store.Stream, start, at time.Time, first schema.Column, values ...int64) error {
 	switch age := b.now.Sub(at); {
 	case age > maxAge || age < -maxSkew:
 		return fmt.Errorf("%w: %s is more than %v ago or %v ahead", ErrTime, at.UTC().Format(time.RFC3339), maxAge, maxSkew)
 	case start.Unix() <= 0 || start.Sub(at) > maxSkew:
 		return fmt.Errorf("%w: the start time is missing, or after the point's time", ErrTime)
-	}
-	for _, v := range values {
-		if v < 0 {
-			return fmt.Errorf("%w: %d is negative", ErrValue, v)
-		}
+	case slices.Min(values) < 0:
+		return fmt.Errorf("%w: %d is negative", ErrValue, slices.Min(values))
 	}
 	if at.Before(b.day) || !at.Before(b.nextDay) {
 		b.day, b.nextDay = b.layout.Day(at), b.layout.NextDay(at)
@@ -82,15 +80,16 @@ func (b *Batch) Add(id store.Stream, start, at time.Time, first schema.Column, v
 		if err := schema.CheckName(id.Writer); err != nil {
 			return fmt.Errorf("%w: %s %w", ErrName, schema.WriterKey, err)
 		}
-		s = &sample{StreamDay: store.StreamDay{Stream: id, Day: b.day}, began: start.Unix(), cells: make([]cell, 0, 64)}
+		s = &sample{StreamDay: store.StreamDay{Stream: id, Day: b.day}, began: start.Unix(), points: make([]point, 0, numSeries)}
 		b.index[key], b.samples = s, append(b.samples, s)
 	}
 	if at.After(s.at) {
 		s.at = at
 	}
 	s.began = min(s.began, start.Unix())
-	for i, v := range values {
-		s.cells = append(s.cells, cell{first + schema.Column(i), v, start.Unix()})
-	}
+	s.points = append(s.points, point{start.Unix(), first, values})
 	return nil
 }
+
+// Empty reports whether the batch has taken no point.
+func (b *Batch) Empty() bool { return len(b.samples) == 0 }

@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -19,206 +17,171 @@ import (
 // restart, and several may share a stream. It is safe for concurrent use.
 //
 // On a stream's first point of a day, it seals the stream's previous day, and
-// counts the new day from the sealed mark. Late points for a sealed day are
-// ignored, since their calls arrive again in the new day's totals.
+// counts the new day from the sealed mark. What a late point adds to a sealed
+// day counts towards the next.
 type Follower struct {
 	store store.Store
-	now   func() time.Time
-
-	mu    sync.Mutex
-	memos map[streamDay]memo
-	swept time.Time
+	memos memos
 }
-
-// A memo is what the last write left in Valkey. It saves round trips, and
-// restores the day if Valkey loses it.
-type memo struct {
-	base, totals string
-	receipt      store.Receipt
-	sealed       bool
-	written      time.Time
-}
-
-// Memos cost about 700 bytes each, and are dropped as instances go away.
-const (
-	memoLife = 15 * time.Minute
-	maxMemos = 200_000
-)
 
 // NewFollower returns a Follower that writes to s.
-func NewFollower(s store.Store) *Follower {
-	return &Follower{store: s, now: time.Now, memos: map[streamDay]memo{}}
+func NewFollower(s store.Store) *Follower { return &Follower{store: s} }
+
+// NewBatch returns an empty batch for points that arrived at now.
+func (f *Follower) NewBatch(now time.Time) *Batch {
+	return &Batch{layout: f.store.Layout, now: now, index: map[streamDay]*sample{}}
 }
 
-// NewBatch returns an empty batch.
-func (f *Follower) NewBatch() *Batch {
-	return &Batch{layout: f.store.Layout, now: f.now(), index: map[streamDay]*sample{}}
+// A Gap is a stream whose totals are held back until it has shown every counter.
+type Gap struct {
+	store.Stream
+	Missing []string // the counters' names
 }
 
-// Write delivers as much of a batch as it can. An error that wraps
-// [store.ErrBadKey] means that all else was delivered. After any other, the
-// same points may safely be written again.
-func (f *Follower) Write(ctx context.Context, b *Batch) (err error) {
+// Write delivers a batch. An error that wraps [store.ErrBadKey] means that all
+// else was delivered. After any other, the same points may safely be written
+// again, in a new batch.
+func (f *Follower) Write(ctx context.Context, b *Batch) ([]Gap, error) {
+	r := run{Follower: f, now: b.now}
 	// Earlier days go first, since a later one seals them.
-	slices.SortStableFunc(b.samples, func(x, y *sample) int { return x.Day.Compare(y.Day) })
-	for rest := b.samples; len(rest) > 0; {
+	rest := slices.SortedStableFunc(slices.Values(b.samples), func(x, y *sample) int { return x.Day.Compare(y.Day) })
+	for len(rest) > 0 && (r.err == nil || errors.Is(r.err, store.ErrBadKey)) {
 		n := 1
 		for n < len(rest) && rest[n].Day.Equal(rest[0].Day) {
 			n++
 		}
-		err, rest = worse(err, f.writeDay(ctx, b.now, rest[:n])), rest[n:]
+		rest = append(r.writeDay(ctx, rest[:n]), rest[n:]...)
 	}
-	return err
+	return r.gaps, r.err
 }
+
+// A run is one call of Write.
+type run struct {
+	*Follower
+	now  time.Time
+	gaps []Gap
+	err  error // the worst so far
+}
+
+func (r *run) fail(err error) { r.err = worse(r.err, err) }
 
 // A job is a sample on its way to Valkey.
 type job struct {
 	*sample
 	memo
+	missing []string
+	marks   []string // of the earlier days sealed in search of a base
 }
 
-func (f *Follower) writeDay(ctx context.Context, now time.Time, samples []*sample) error {
+// writeDay writes samples of one day. It returns those that found the day
+// sealed, moved to the next.
+func (r *run) writeDay(ctx context.Context, samples []*sample) (late []*sample) {
 	var jobs, baseless []*job
 	for _, s := range samples {
-		j := &job{s, f.recall(s.key(s.Day))}
-		if j.sealed {
-			continue
-		}
-		jobs = append(jobs, j)
-		if j.base == "" {
+		if j := (&job{sample: s, memo: r.memos.get(s.Stream, s.Day)}); j.base != "" {
+			jobs = append(jobs, j)
+		} else {
 			baseless = append(baseless, j)
 		}
 	}
-	err := f.findBases(ctx, now, baseless)
-	jobs = slices.DeleteFunc(jobs, func(j *job) bool { return j.base == "" })
+	jobs = append(jobs, r.findBases(ctx, samples[0].Day, baseless)...)
 
-	// A round is repeated only when a peer changed the base meanwhile.
-	for range 8 {
-		if len(jobs) == 0 {
-			return err
-		}
-		var failed error
-		jobs, failed = f.send(ctx, now, jobs)
-		err = worse(err, failed)
-	}
-	return worse(err, errors.New("other Collectors keep changing a stream's base"))
-}
-
-// send makes one write for each job with news, and returns the jobs to repeat.
-func (f *Follower) send(ctx context.Context, now time.Time, jobs []*job) (again []*job, err error) {
-	var writes []store.Write
-	var sent []*job
-	for _, j := range jobs {
-		b, ok := parseBase(j.base)
-		if !ok {
-			err = worse(err, fmt.Errorf("%w: key %s holds a damaged base", store.ErrBadKey, f.store.Keys(j.Engine, j.Day).Ledger))
-			continue
-		}
-		totals, extended := b.subtract(j.cells)
-		before := unpack(j.totals)
-		totals.Raise(&before)
-		if totals == before && !extended && now.Sub(j.written) < resendEvery {
-			continue
-		}
-		w := store.Write{
-			Stream: j.Stream, Day: j.Day, Acked: j.totals, Receipt: j.receipt, Base: j.base,
-			Steps: []store.Step{{Hour: int(j.at.Sub(j.Day) / time.Hour), Totals: schema.Pack(totals[:])}},
-		}
-		if extended {
-			w.OldBase, w.Base = j.base, b.String()
-		}
-		writes, sent = append(writes, w), append(sent, j)
-	}
-
-	for i, r := range f.store.Write(ctx, writes) {
-		j, w := sent[i], writes[i]
-		switch {
-		case r.Err != nil:
-			err = worse(err, r.Err)
-		case r.Verdict == store.Rebased:
-			j.memo = memo{base: r.Stored}
-			again = append(again, j)
-		default:
-			m := memo{base: w.Base, totals: w.Steps[0].Totals, receipt: r.Receipt, written: now}
-			if r.Verdict == store.Sealed {
-				m = memo{base: j.base, totals: r.Stored, sealed: true, written: now}
+	// A job goes round again only when a peer has changed its base meanwhile.
+	for len(jobs) > 0 {
+		var writes []store.Write
+		var sent []*job
+		for _, j := range jobs {
+			if w, due := r.prepare(j); due {
+				writes, sent = append(writes, w), append(sent, j)
 			}
-			f.remember(j.key(j.Day), m)
+		}
+		jobs = nil
+		for i, result := range r.store.Write(ctx, writes) {
+			switch j, w := sent[i], writes[i]; {
+			case result.Err != nil:
+				r.fail(result.Err)
+			case result.Verdict == store.Rebased:
+				j.memo = memo{base: result.Stored}
+				jobs = append(jobs, j)
+			case result.Verdict == store.Sealed:
+				j.Day = r.store.NextDay(j.Day)
+				late = append(late, j.sample)
+			default:
+				r.memos.put(j.Stream, j.Day, memo{base: w.Base, totals: w.Steps[0].Totals, receipt: result.Receipt, written: r.now})
+				if j.missing != nil {
+					r.gaps = append(r.gaps, Gap{j.Stream, j.missing})
+				}
+			}
 		}
 	}
-	return again, err
+	return late
 }
 
-// findBases gives each job of one day its base, by sealing earlier days until
-// one has a base to build on.
-func (f *Follower) findBases(ctx context.Context, now time.Time, jobs []*job) (err error) {
-	if len(jobs) == 0 {
-		return nil
+// prepare returns a job's write, unless Valkey has lately taken the same.
+func (r *run) prepare(j *job) (w store.Write, due bool) {
+	b, ok := parseBase(j.base)
+	if !ok {
+		r.fail(fmt.Errorf("%w: key %s holds a damaged base", store.ErrBadKey, r.store.Keys(j.Engine, j.Day).Ledger))
+		return w, false
 	}
-	today := jobs[0].Day
-	yesterday := f.store.PreviousDay(today)
-	marks := make(map[*job][]string, len(jobs)) // of the days sealed so far
-	settle := func(j *job, b *base) {
-		for _, mark := range marks[j] {
-			day := unpack(mark)
-			b.advance(&day)
-		}
-		j.base = b.String()
+	totals, changed := b.take(j.sample)
+	acked := unpack(j.totals)
+	totals.Raise(&acked)
+	if totals == acked && !changed && r.now.Sub(j.written) < resendEvery {
+		return w, false
 	}
+	j.missing = b.missing()
+	w = store.Write{
+		Stream: j.Stream, Day: j.Day, Acked: j.totals, Receipt: j.receipt, Base: j.base,
+		Steps: []store.Step{{Hour: int(max(j.at.Sub(j.Day), 0) / time.Hour), Totals: schema.Pack(totals[:])}},
+	}
+	if changed {
+		w.OldBase, w.Base = j.base, b.String()
+	}
+	return w, true
+}
 
-	for day := yesterday; len(jobs) > 0; day = f.store.PreviousDay(day) {
+// findBases gives jobs their bases for today, by sealing earlier days until one
+// has a base to build on. It returns the jobs for which that succeeded.
+func (r *run) findBases(ctx context.Context, today time.Time, jobs []*job) (found []*job) {
+	yesterday := r.store.PreviousDay(today)
+	for day := yesterday; len(jobs) > 0; day = r.store.PreviousDay(day) {
 		days := make([]store.StreamDay, len(jobs))
 		for i, j := range jobs {
 			days[i] = store.StreamDay{Stream: j.Stream, Day: day}
 		}
 		// An empty ledger proves nothing once it could have expired.
-		last := now.Sub(f.store.PreviousDay(day)) > store.LedgerTTL-maxSkew
+		last := r.now.Sub(r.store.PreviousDay(day)) > store.LedgerTTL-maxSkew
+
 		var older []*job
-		for i, seal := range f.store.Seal(ctx, days) {
-			j := jobs[i]
+		for i, seal := range r.store.Seal(ctx, days) {
 			if seal.Err != nil {
-				err = worse(err, seal.Err)
+				r.fail(seal.Err)
 				continue
 			}
-			known := f.recall(j.key(day))
-			mark, written := unpack(seal.Mark), unpack(known.totals)
+			j := jobs[i]
+			known := r.memos.get(j.Stream, day)
 			if seal.Base == "" || seal.Lost {
-				mark.Raise(&written)
+				mark, acked := unpack(seal.Mark), unpack(known.totals)
+				mark.Raise(&acked)
+				seal.Mark = schema.Pack(mark[:])
 			}
-			marks[j] = append(marks[j], schema.Pack(mark[:]))
+			j.marks = append(j.marks, seal.Mark)
 
 			switch b, ok := parseBase(cmp.Or(seal.Base, known.base)); {
 			case ok:
-				settle(j, b)
-			case seal.Lost:
-				j.base = newBase(today.Unix()).String()
-			case j.began >= yesterday.Unix():
-				settle(j, newBase(yesterday.Unix()))
+				j.base = b.after(j.marks)
+			case seal.Lost: // some calls were counted, but nothing says how many
+				j.base = base{from: today.Unix()}.after(j.marks)
 			case j.began >= day.Unix() || last:
-				j.base = newBase(yesterday.Unix()).String()
+				j.base = base{from: yesterday.Unix()}.after(j.marks)
 			default:
 				older = append(older, j)
+				continue
 			}
+			found = append(found, j)
 		}
 		jobs = older
 	}
-	return err
-}
-
-func (f *Follower) recall(key streamDay) memo {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.memos[key]
-}
-
-func (f *Follower) remember(key streamDay, m memo) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if m.written.Sub(f.swept) > resendEvery {
-		maps.DeleteFunc(f.memos, func(_ streamDay, old memo) bool { return m.written.Sub(old.written) > memoLife })
-		f.swept = m.written
-	}
-	if _, known := f.memos[key]; known || len(f.memos) < maxMemos {
-		f.memos[key] = m
-	}
+	return found
 }

@@ -1,0 +1,185 @@
+package delivery_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/delivery"
+	"github.com/otelsearch/otelsearch/internal/schema"
+	"github.com/otelsearch/otelsearch/internal/store"
+)
+
+// A route is how an app's totals reach Valkey, besides through Followers.
+type route string
+
+const (
+	followersOnly route = "followers only"
+	// A Writer sees every collection that is exported, as with WithForward.
+	sharedReader route = "shared reader"
+)
+
+// TestEveryCallCountsOnce runs apps through several midnights. Their points are
+// split, merged, reordered, lost and repeated on the way to two Followers, and
+// apps and Followers restart.
+func TestEveryCallCountsOnce(t *testing.T) {
+	for _, route := range []route{followersOnly, sharedReader} {
+		t.Run(string(route), func(t *testing.T) {
+			f := startFleet(t)
+			for seed := range uint64(40) {
+				m := model{fleet: f, Rand: rand.New(rand.NewPCG(seed, 1)), route: route, engine: fmt.Sprint("seed ", seed)}
+				m.run()
+			}
+		})
+	}
+}
+
+type model struct {
+	fleet
+	*rand.Rand
+	route  route
+	engine string
+
+	now       time.Time
+	followers [2]*delivery.Follower
+	inFlight  [][]series
+
+	app     *source
+	writer  *delivery.Writer
+	backlog []func() // observations that the Writer's Valkey has yet to see
+	want    schema.Row
+}
+
+const modelDays = 4
+
+func (m *model) run() {
+	m.now, m.followers = clock(0, 20, 0), [2]*delivery.Follower{m.follower(), m.follower()}
+	m.startApp()
+	for m.now.Before(clock(modelDays, 0, 5)) {
+		m.app.search(engine.Status(m.IntN(int(schema.NumStatuses))), m.Int64N(4))
+		m.export(m.oneIn(8))
+		m.deliver(m.now.Add(-6 * time.Hour))
+		if m.oneIn(6) {
+			m.followers[m.IntN(2)] = m.follower()
+		}
+		if m.oneIn(3) {
+			m.flush()
+		}
+		if m.oneIn(5) {
+			m.stopApp()
+			m.startApp()
+		}
+		m.wait()
+	}
+	m.stopApp()
+	m.deliver(m.now.Add(time.Hour))
+
+	var got schema.Row
+	for day := range modelDays + 1 {
+		for c, n := range m.day(m.engine, day) {
+			got[c] += n
+		}
+	}
+	if got != m.want {
+		m.Errorf("%s:\n got %s\nwant %s", m.engine, schema.Pack(got[:]), schema.Pack(m.want[:]))
+	}
+}
+
+func (m *model) oneIn(n int) bool { return m.IntN(n) == 0 }
+
+// wait lets time pass, and dwells on midnight.
+func (m *model) wait() {
+	if next := m.store.NextDay(m.now).Add(-2 * time.Minute); m.now.Before(next) && m.now.Sub(m.store.Day(m.now)) > time.Minute {
+		m.now = m.now.Add(min(next.Sub(m.now), time.Duration(m.Int64N(int64(10*time.Hour)))))
+	} else {
+		m.now = m.now.Add(time.Minute)
+	}
+}
+
+func (m *model) startApp() {
+	m.app = &source{Stream: store.Stream{Writer: fmt.Sprint(m.Uint64()), Engine: m.engine}, began: m.now}
+	if m.route != followersOnly {
+		m.writer = delivery.NewWriter(store.Store{Conn: m.borrow(), Layout: m.store.Layout}, slog.New(slog.DiscardHandler))
+	}
+	m.export(false)
+}
+
+func (m *model) borrow() *store.Conn {
+	client, err := m.store.Client(m.Context())
+	if err != nil {
+		m.Fatal(err)
+	}
+	return store.Borrow(client)
+}
+
+func (m *model) stopApp() {
+	m.app.search(engine.StatusOK, m.Int64N(2))
+	m.export(false)
+	if m.writer != nil {
+		m.flush()
+		if err := m.writer.Close(context.Background()); err != nil {
+			m.Fatal(err)
+		}
+	}
+	for c, n := range m.app.lifetime {
+		m.want[c] += n
+	}
+}
+
+// export collects, and puts the points on their way in pieces.
+func (m *model) export(lost bool) {
+	m.observe()
+	points := m.app.collect(m.now)
+	m.Shuffle(len(points), func(i, j int) { points[i], points[j] = points[j], points[i] })
+	for i := range points { // instruments are read one by one, perhaps across midnight
+		points[i].at = m.now.Add(-time.Duration(m.IntN(2)))
+	}
+	if !lost {
+		m.inFlight = slices.AppendSeq(m.inFlight, slices.Chunk(points, 4+m.IntN(len(points))))
+	}
+}
+
+func (m *model) observe() {
+	if m.writer != nil {
+		at, totals := m.now.Add(-1), map[store.Stream]*schema.Row{m.app.Stream: new(m.app.lifetime)}
+		m.backlog = append(m.backlog, func() { m.writer.Observe(at, totals) })
+	}
+}
+
+func (m *model) flush() {
+	for _, observe := range m.backlog {
+		observe()
+		if err := m.writer.Flush(m.Context()); err != nil {
+			m.Fatal(err)
+		}
+	}
+	m.backlog = nil
+}
+
+// deliver gives some pieces, and all from before a time, to both Followers at once.
+func (m *model) deliver(before time.Time) {
+	var batches [2][]series
+	m.Shuffle(len(m.inFlight), func(i, j int) { m.inFlight[i], m.inFlight[j] = m.inFlight[j], m.inFlight[i] })
+	m.inFlight = slices.DeleteFunc(m.inFlight, func(piece []series) bool {
+		overdue := piece[0].at.Before(before)
+		if !overdue && m.oneIn(2) {
+			return false
+		}
+		to := m.IntN(2)
+		batches[to] = append(batches[to], piece...)
+		return overdue || !m.oneIn(4) // or it comes again
+	})
+	var wg sync.WaitGroup
+	for i, batch := range batches {
+		if len(batch) > 0 {
+			wg.Go(func() { m.send(m.followers[i], batch) })
+		}
+	}
+	wg.Wait()
+}
