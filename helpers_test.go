@@ -80,10 +80,8 @@ func (r *rig) counts(withTime bool) map[string]int64 {
 				continue
 			}
 			name := m.Name[len("search.engine."):]
-			for _, kv := range p.Attributes.ToSlice() {
-				if kv.Key != attribute.Key("search.engine.name") {
-					name += " " + kv.Value.AsString()
-				}
+			if rest, _ := p.Attributes.Filter(attribute.NewDenyKeysFilter("search.engine.name")); rest.Len() > 0 {
+				name += " " + rest.ToSlice()[0].Value.AsString()
 			}
 			counts[name] += p.Value
 		}

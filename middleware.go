@@ -35,6 +35,9 @@ func Wrap[Q, R any](name string, next engine.Engine[Q, R],
 	if err != nil {
 		return nil, err
 	}
+	if inner, ok := next.(*middleware[Q, R]); ok && inner.recorder.record == recorder.record {
+		next = inner.next // or each call would be counted twice
+	}
 	return &middleware[Q, R]{
 		next: next, describe: describe, classify: c.classify,
 		recorder: recorder, tracer: newTracer(c.tracers, name),
@@ -65,20 +68,20 @@ func (m *middleware[Q, R]) Search(ctx context.Context, query Q) (result R, err e
 	// Deferring without recovering leaves a panic its value and its stack.
 	err = errPanicked
 	defer func() {
-		latency := time.Since(epoch) - start
+		var call record.Call
+		call.Latency = time.Since(epoch) - start
 		defer m.recorder.survive("recording a call")
 
-		var call record.Call
 		if err == nil {
-			call = m.answered(query, result, latency)
+			m.answered(&call, query, result)
 		} else if status, dispatched := m.failed(ctx, err); dispatched {
-			call = m.recorder.check(engine.Outcome{Status: status}, latency)
+			m.recorder.fill(&call, engine.Outcome{Status: status})
 		} else {
 			span.refuse()
 			return
 		}
-		m.recorder.record.Add(ctx, call)
-		span.end(call)
+		m.recorder.record.Add(ctx, &call)
+		span.end(&call)
 	}()
 	return m.next.Search(ctx, query)
 }
@@ -91,10 +94,9 @@ func (m *middleware[Q, R]) startSpan(ctx context.Context) (spanCtx context.Conte
 
 // answered describes a call that returned no error. If describe panics, the
 // call stays a success of which nothing more is known.
-func (m *middleware[Q, R]) answered(query Q, result R, latency time.Duration) (call record.Call) {
-	call.Latency = latency
+func (m *middleware[Q, R]) answered(call *record.Call, query Q, result R) {
 	defer m.recorder.survive("describe")
-	return m.recorder.check(m.describe(query, result), latency)
+	m.recorder.fill(call, m.describe(query, result))
 }
 
 // failed classifies a call that returned err.

@@ -191,6 +191,13 @@ func TestWrappingOnEveryRequestSharesOneRecord(t *testing.T) {
 	}
 }
 
+func TestWrappingTwiceUnderOneNameCountsOnce(t *testing.T) {
+	r := newRig(t)
+	twice, _ := otelsearch.Wrap("e", r.wrap(returning(engine.Outcome{Results: 1}, nil)), itself, r.option())
+	_, _ = twice.Search(t.Context(), "q")
+	r.want(counts{"calls ok": 1, "results": 1})
+}
+
 func TestUnusedProviderIsCollected(t *testing.T) {
 	provider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewManualReader()))
 	if _, err := otelsearch.NewRecorder("e", otelsearch.WithMeterProvider(provider)); err != nil {

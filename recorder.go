@@ -49,32 +49,32 @@ func newRecorder(name string, opts []Option) (r Recorder, c config, err error) {
 // each engine. The call itself is still counted.
 func (r *Recorder) Record(ctx context.Context, outcome engine.Outcome, latency time.Duration) {
 	defer r.survive("recording a call")
-	r.record.Add(ctx, r.check(outcome, latency))
-}
-
-// check brings an outcome into range.
-func (r *Recorder) check(o engine.Outcome, latency time.Duration) record.Call {
-	if o.Status > engine.StatusShed {
-		r.complain("status %d does not exist; counted as an error", uint8(o.Status))
-		o.Status = engine.StatusError
-	}
-	empty := o.Status == engine.StatusOK && o.Results == 0
-	if o.Results < 0 || int64(o.Results) > math.MaxInt32 {
-		r.complain("result count %d is out of range; counted as 0", o.Results)
-		o.Results = 0
-	}
-	score := o.AvgScore * 1000
-	if !(math.Abs(score) < schema.MaxValue) { // true for NaN as well
-		r.complain("score %v is out of range; counted as 0", o.AvgScore)
-		score = 0
-	}
 	if latency < 0 {
 		r.complain("latency %v is negative; counted as 0", latency)
-		latency = 0
 	}
-	return record.Call{
-		Status: o.Status, Empty: empty, Partial: o.Partial, OffTopic: o.OffTopic,
-		Results: int64(o.Results), Score: int64(score), Latency: latency,
+	call := record.Call{Latency: max(latency, 0)}
+	r.fill(&call, outcome)
+	r.record.Add(ctx, &call)
+}
+
+// fill brings an outcome into range. It works in place because copying these
+// small structs costs as much as counting the call.
+func (r *Recorder) fill(call *record.Call, o engine.Outcome) {
+	call.Status, call.Partial, call.OffTopic = o.Status, o.Partial, o.OffTopic
+	call.Empty = o.Status == engine.StatusOK && o.Results == 0
+	if o.Status > engine.StatusShed {
+		call.Status = engine.StatusError
+		r.complain("status %d does not exist; counted as an error", uint8(o.Status))
+	}
+	if o.Results >= 0 && o.Results <= math.MaxInt32 {
+		call.Results = int64(o.Results)
+	} else {
+		r.complain("result count %d is out of range; counted as 0", o.Results)
+	}
+	if score := o.AvgScore * 1000; math.Abs(score) < schema.MaxValue { // false for NaN
+		call.Score = int64(score)
+	} else {
+		r.complain("score %v is out of range; counted as 0", o.AvgScore)
 	}
 }
 

@@ -53,7 +53,7 @@ func (t *tracer) start(ctx context.Context) (context.Context, span) {
 // error's text, which often holds a URL with a key in it.
 type span struct{ span trace.Span }
 
-func (s span) end(call record.Call) {
+func (s span) end(call *record.Call) {
 	if s.span == nil {
 		return
 	}

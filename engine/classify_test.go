@@ -37,9 +37,9 @@ func TestClassify(t *testing.T) {
 }
 
 func TestStatusNames(t *testing.T) {
-	var got []engine.Status
+	var got []string
 	for s := range engine.StatusShed + 2 {
-		got = append(got, s)
+		got = append(got, s.String())
 	}
 	if want := "[ok rate_limited blocked error timeout canceled shed Status(7)]"; fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %v", got, want)

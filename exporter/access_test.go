@@ -64,7 +64,7 @@ func TestDocumentedACLOnACluster(t *testing.T) {
 		node.Do(append([]string{"ACL", "SETUSER", "writer", "on", ">secret", "+cluster|shards", "+cluster|slots", "+asking"}, leastACL(t)...)...)
 	}
 	a, db := startApp(t, "valkey://writer:secret@"+nodes[0].Addr), openDB(t, nodes[0].Addr)
-	for _, name := range strings.Fields("a b c d e f") {
+	for name := range strings.FieldsSeq("a b c d e f") {
 		a.search(name, 1)
 		a.flush()
 		db.wantCalls(today(name), 1)

@@ -23,6 +23,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/otelsearch/otelsearch/internal/delivery"
+	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
@@ -42,6 +43,7 @@ type Exporter struct {
 	mu      sync.Mutex
 	mapper  mapper
 	mapping once
+	writers map[string]bool // the ids seen so far
 }
 
 var _ sdkmetric.Exporter = (*Exporter)(nil)
@@ -58,10 +60,9 @@ func New(opts ...Option) (*Exporter, error) {
 		return nil, fmt.Errorf("otelsearch: %w", err)
 	}
 
-	e := &Exporter{layout: c.layout}
+	e := &Exporter{layout: c.layout, mapper: mapper{engines: map[store.Stream]*assembly{}}, writers: map[string]bool{}}
 	if conn != nil {
 		e.writer = delivery.NewWriter(store.Store{Conn: conn, Layout: c.layout}, c.log)
-		e.mapper = newMapper(func(writerID string) { publishHealth(writerID, e.writer) })
 	} else {
 		c.log.Info("otelsearch: daily stats are not stored; set VALKEY_URL to store them")
 	}
@@ -97,7 +98,7 @@ func (e *Exporter) Export(_ context.Context, rm *metricdata.ResourceMetrics) err
 	if e.closed.Load() {
 		return sdkmetric.ErrExporterShutdown
 	}
-	e.store(rm, time.Now(), false)
+	e.store(rm, time.Now())
 	if e.forward != nil {
 		e.forward.add(rm, true)
 		e.forward.sendSoon()
@@ -105,17 +106,21 @@ func (e *Exporter) Export(_ context.Context, rm *metricdata.ResourceMetrics) err
 	return nil
 }
 
-// store hands the totals in rm to the writer. Unless rm is whole, more of the
-// same collection may follow.
-func (e *Exporter) store(rm *metricdata.ResourceMetrics, at time.Time, whole bool) {
+// store hands the totals in rm to the writer.
+func (e *Exporter) store(rm *metricdata.ResourceMetrics, at time.Time) {
 	if e.writer == nil {
 		return
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.writer.Observe(at, e.mapper.add(rm))
-	if whole {
-		e.mapper.finish()
+	for _, sm := range rm.ScopeMetrics {
+		if id := text(&sm.Scope.Attributes, schema.WriterKey); sm.Scope.Name == schema.Scope && id != "" {
+			if !e.writers[id] {
+				e.writers[id] = true
+				publishHealth(id, e.writer)
+			}
+			e.writer.Observe(at, e.mapper.add(id, sm.Metrics))
+		}
 	}
 	e.mapping.report(e.mapper.problem)
 }
@@ -151,7 +156,6 @@ func (e *Exporter) both(ctx context.Context,
 	}
 	if e.writer != nil {
 		e.mu.Lock()
-		e.mapper.finish()
 		errMapping = e.mapper.problem
 		e.mu.Unlock()
 		errWrite = write(e.writer, ctx)

@@ -208,6 +208,55 @@ func TestHarmfulViewIsReportedAndWritesNothing(t *testing.T) {
 	}
 }
 
+func TestViewThatKeepsOnlyTheHistogramIsReported(t *testing.T) {
+	view := func(i sdkmetric.Instrument) (sdkmetric.Stream, bool) {
+		return sdkmetric.Stream{Aggregation: sdkmetric.AggregationDrop{}}, i.Name != schema.Duration
+	}
+	a := appConfig{provider: []sdkmetric.Option{sdkmetric.WithView(view)}}.start(t, miniredis.RunT(t).Addr())
+	a.search("e", 1)
+	_ = a.ForceFlush(t.Context())
+	if err := a.ForceFlush(t.Context()); err == nil || !strings.Contains(err.Error(), "search.engine.calls") {
+		t.Errorf("flush: %v", err)
+	}
+}
+
+func TestCallsThatNeverReachTheExporterAreReported(t *testing.T) {
+	dropAll := sdkmetric.NewView(sdkmetric.Instrument{Name: "*"}, sdkmetric.Stream{Aggregation: sdkmetric.AggregationDrop{}})
+	for _, forgotProvider := range []bool{true, false} {
+		reports := handled()
+		a := appConfig{provider: []sdkmetric.Option{sdkmetric.WithView(dropAll)}}.start(t, miniredis.RunT(t).Addr())
+		provider := a.MeterProvider
+		if forgotProvider {
+			a, provider = startApp(t, miniredis.RunT(t).Addr()), sdkmetric.NewMeterProvider()
+		}
+		r, _ := otelsearch.NewRecorder("e", otelsearch.WithMeterProvider(provider))
+		for range 3 {
+			r.Record(t.Context(), engine.Outcome{}, 0)
+			a.flush()
+		}
+		if reports.count("none reaches this exporter") != 1 {
+			t.Errorf("reported: %s", reports)
+		}
+	}
+}
+
+func TestEngineBornDuringACollectionIsNoFault(t *testing.T) {
+	t.Setenv("OTEL_METRIC_EXPORT_MAX_BATCH_SIZE", "1")
+	for _, stock := range []bool{false, true} {
+		addr := miniredis.RunT(t).Addr()
+		a := appConfig{stock: stock}.start(t, addr)
+		a.search("old", 1)
+		late, _ := a.Meter("other").Int64ObservableGauge("runs.after.ours")
+		_, _ = a.Meter("other").RegisterCallback(func(context.Context, metric.Observer) error {
+			a.search("new", 1)
+			return nil
+		}, late)
+		a.flush()
+		a.flush()
+		openDB(t, addr).wantCalls(today("new"), 1)
+	}
+}
+
 func TestViewOfTheHistogramLeavesTheHashWhole(t *testing.T) {
 	for name, c := range map[string]struct {
 		aggregation sdkmetric.Aggregation

@@ -2,7 +2,6 @@ package exporter
 
 import (
 	"fmt"
-	"math/bits"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -16,115 +15,108 @@ import (
 // releases them only once a collection has shown every counter, so that a view,
 // a cardinality limit or a split collection never yields half a hash.
 type mapper struct {
-	writers   map[string]map[string]*assembly // by writer id, then engine
-	newWriter func(id string)
+	engines  map[store.Stream]*assembly
+	released map[store.Stream]*schema.Row
 
 	// problem is why some calls are not stored. It lasts, as views and limits do.
 	problem error
 }
 
 type assembly struct {
+	id     store.Stream
 	totals schema.Row
-	seen   uint32 // a bit for each counter column, since the last release
-	whole  bool   // there has been a release
+	seen   uint32 // a bit for each counter column of the collection under way
+	whole  bool   // the last collection showed them all
+
+	// A new engine's histogram can be one collection ahead of its counters, so
+	// only a point that comes again shows that they are missing.
+	timed [schema.NumStatuses]bool
 }
 
 const allSeen = 1<<schema.NumCounts - 1
 
-func newMapper(newWriter func(id string)) mapper {
-	return mapper{writers: map[string]map[string]*assembly{}, newWriter: newWriter}
-}
+var errOverflow = fmt.Errorf("otelsearch: the reader's cardinality limit cut off some engines, whose calls are not stored; "+
+	"use exporter.NewReader, or raise the limit to %d series for each engine", schema.NumStatuses)
 
-// add returns the totals that rm completes. They are valid until the next call.
-func (m *mapper) add(rm *metricdata.ResourceMetrics) map[store.Stream]*schema.Row {
-	complete := map[store.Stream]*schema.Row{}
-	for _, sm := range rm.ScopeMetrics {
-		value, ok := sm.Scope.Attributes.Value(schema.WriterKey)
-		if sm.Scope.Name != schema.Scope || !ok {
-			continue
-		}
-		id := value.AsString()
-		engines := m.writers[id]
-		if engines == nil {
-			engines = map[string]*assembly{}
-			m.writers[id] = engines
-			m.newWriter(id)
-		}
-		for _, metric := range sm.Metrics {
-			m.addMetric(engines, metric)
-		}
-		for name, a := range engines {
-			if a.seen == allSeen {
-				a.seen, a.whole = 0, true
-				complete[store.Stream{Writer: id, Engine: name}] = &a.totals
+// add takes one writer's metrics, and returns the totals that they complete.
+// Those are valid until the next call.
+func (m *mapper) add(writerID string, metrics []metricdata.Metrics) map[store.Stream]*schema.Row {
+	m.released = map[store.Stream]*schema.Row{}
+	for _, metric := range metrics {
+		switch data := metric.Data.(type) {
+		case metricdata.Sum[int64]:
+			if counter := schema.FindCounter(metric.Name); counter != nil {
+				for i := range data.DataPoints {
+					m.addCount(writerID, counter, data.Temporality, &data.DataPoints[i])
+				}
+			}
+		case metricdata.Gauge[int64]: // observed with the counters, and exported after them
+			for _, p := range data.DataPoints {
+				if a := m.assembly(writerID, &p.Attributes); a != nil && !a.whole {
+					m.abandon(a)
+				}
+			}
+		case metricdata.Histogram[float64]:
+			for _, p := range data.DataPoints {
+				m.addLatency(writerID, metric.Name, data.Temporality, &p.Attributes, schema.ExplicitBuckets(p.Bounds, p.BucketCounts))
+			}
+		case metricdata.ExponentialHistogram[float64]:
+			for _, p := range data.DataPoints {
+				buckets := schema.ExponentialBuckets(p.Scale, p.PositiveBucket.Offset, p.ZeroCount, p.PositiveBucket.Counts)
+				m.addLatency(writerID, metric.Name, data.Temporality, &p.Attributes, buckets)
 			}
 		}
 	}
-	return complete
+	return m.released
 }
 
-func (m *mapper) addMetric(engines map[string]*assembly, metric metricdata.Metrics) {
-	switch data := metric.Data.(type) {
-	case metricdata.Sum[int64]:
-		counter := schema.FindCounter(metric.Name)
-		if counter == nil {
-			return
+func (m *mapper) addCount(writerID string, counter *schema.Counter, t metricdata.Temporality, p *metricdata.DataPoint[int64]) {
+	column, ok := counter.Column(text(&p.Attributes, counter.Key))
+	a := m.assembly(writerID, &p.Attributes)
+	if a == nil || !ok {
+		if p.Attributes.HasValue(schema.OverflowKey) {
+			m.problem = errOverflow
 		}
-		for _, p := range data.DataPoints {
-			column, ok := counter.Column(text(&p.Attributes, counter.Key))
-			a := m.engine(engines, metric.Name, &p.Attributes)
-			if a == nil || !ok {
-				continue
-			}
-			if a.seen&(1<<column) != 0 { // the next collection has begun
-				m.abandon(a)
-			}
-			a.seen |= 1 << column
-			a.set(data.Temporality, column, p.Value)
-		}
-	case metricdata.Histogram[float64]:
-		for _, p := range data.DataPoints {
-			m.addLatency(engines, metric.Name, data.Temporality, &p.Attributes, schema.ExplicitBuckets(p.Bounds, p.BucketCounts))
-		}
-	case metricdata.ExponentialHistogram[float64]:
-		for _, p := range data.DataPoints {
-			buckets := schema.ExponentialBuckets(p.Scale, p.PositiveBucket.Offset, p.ZeroCount, p.PositiveBucket.Counts)
-			m.addLatency(engines, metric.Name, data.Temporality, &p.Attributes, buckets)
-		}
-	}
-}
-
-func (m *mapper) addLatency(engines map[string]*assembly, metric string, t metricdata.Temporality, attrs *attribute.Set, buckets schema.Buckets) {
-	if metric != schema.Duration {
+		m.blameView(counter.Name)
 		return
 	}
-	status, ok := schema.ParseStatus(text(attrs, schema.StatusKey))
-	if a := m.engine(engines, metric, attrs); a != nil && ok {
-		for i, n := range buckets {
-			a.set(t, schema.FirstBucket(status)+schema.Column(i), n)
-		}
+	if a.seen&(1<<column) != 0 { // the next collection has begun
+		m.abandon(a)
+	}
+	a.set(t, column, p.Value)
+	a.seen |= 1 << column
+	if a.whole = a.seen == allSeen; a.whole {
+		a.seen, m.released[a.id] = 0, &a.totals
 	}
 }
 
-// engine returns the assembly that a point belongs to, or nil.
-func (m *mapper) engine(engines map[string]*assembly, metric string, attrs *attribute.Set) *assembly {
-	name := text(attrs, schema.EngineKey)
-	a := engines[name]
-	switch {
-	case a != nil:
-	case attrs.HasValue(schema.OverflowKey):
-		m.problem = errOverflow
-	case schema.CheckName(name) != nil:
-		m.fail(metric)
-	default:
-		a = &assembly{}
-		engines[name] = a
+func (m *mapper) addLatency(writerID, metric string, t metricdata.Temporality, attrs *attribute.Set, buckets schema.Buckets) {
+	status, ok := schema.ParseStatus(text(attrs, schema.StatusKey))
+	a := m.assembly(writerID, attrs)
+	if metric != schema.Duration || a == nil || !ok {
+		return
+	}
+	for i, n := range buckets {
+		a.set(t, schema.FirstBucket(status)+schema.Column(i), n)
+	}
+	if a.whole {
+		m.released[a.id] = &a.totals
+	} else if a.timed[status] {
+		m.abandon(a)
+	}
+	a.timed[status] = true
+}
+
+// assembly returns the one that a point belongs to, or nil.
+func (m *mapper) assembly(writerID string, attrs *attribute.Set) *assembly {
+	id := store.Stream{Writer: writerID, Engine: text(attrs, schema.EngineKey)}
+	a := m.engines[id]
+	if a == nil && id.Engine != "" {
+		a = &assembly{id: id}
+		m.engines[id] = a
 	}
 	return a
 }
-
-var errOverflow = fmt.Errorf("otelsearch: the reader's cardinality limit cut off some engines, whose calls are not stored; "+
-	"use exporter.NewReader, or raise the limit to %d series for each engine", schema.NumStatuses)
 
 func (a *assembly) set(t metricdata.Temporality, column schema.Column, value int64) {
 	if t == metricdata.DeltaTemporality {
@@ -133,38 +125,22 @@ func (a *assembly) set(t metricdata.Temporality, column schema.Column, value int
 	a.totals[column] = max(a.totals[column], value)
 }
 
-// finish ends a collection.
-func (m *mapper) finish() {
-	for _, engines := range m.writers {
-		if len(engines) == 0 {
-			m.abandon(&assembly{})
-		}
-		for _, a := range engines {
-			if a.seen != 0 || !a.whole {
-				m.abandon(a)
-			}
-		}
-	}
-}
-
 // abandon gives up on an engine's incomplete collection.
 func (m *mapper) abandon(a *assembly) {
-	if m.problem == nil {
-		var missing []string
-		for _, c := range schema.Counters {
-			if bits.OnesCount32(a.seen>>c.First&(1<<c.Width()-1)) < int(c.Width()) {
-				missing = append(missing, c.Name)
-			}
+	var missing []string
+	for _, c := range schema.Counters {
+		if columns := uint32(1<<c.Width()-1) << c.First; a.seen&columns != columns {
+			missing = append(missing, c.Name)
 		}
-		m.fail(strings.Join(missing, ", "))
 	}
+	m.blameView(missing...)
 	a.seen = 0
 }
 
-func (m *mapper) fail(instruments string) {
+func (m *mapper) blameView(instruments ...string) {
 	if m.problem == nil {
 		m.problem = fmt.Errorf("otelsearch: a view renames, drops or strips the attributes of %s, which the daily stats need; "+
-			"keep views off the scope %s", instruments, schema.Scope)
+			"keep views off the scope %s", strings.Join(instruments, ", "), schema.Scope)
 	}
 }
 

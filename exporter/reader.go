@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
+	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
 )
 
@@ -88,8 +90,13 @@ type reader struct {
 	closed atomic.Bool
 
 	collecting chan struct{} // held for the length of a collection
+	connected  bool          // some collection had our instruments
 	callbacks  once
+	wiring     once
 }
+
+var errStray = errors.New("otelsearch: searches are being counted, but none reaches this exporter; " +
+	"pass its provider to otel.SetMeterProvider or otelsearch.WithMeterProvider, and check that no view drops every instrument")
 
 func (r *reader) run(ctx context.Context) {
 	defer close(r.done)
@@ -139,6 +146,7 @@ func (r *reader) collect(ctx context.Context, at time.Time, forwarding bool) err
 	if at.IsZero() {
 		at = time.Now()
 	}
+	stray := !r.connected && record.Unobserved()
 	// Not reused: the SDK reserves kilobytes for each point's exemplars.
 	var data metricdata.ResourceMetrics
 	err := r.Collect(ctx, &data)
@@ -146,7 +154,11 @@ func (r *reader) collect(ctx context.Context, at time.Time, forwarding bool) err
 		return err
 	}
 	r.callbacks.report(err)
-	r.exporter.store(&data, at, true)
+	r.connected = r.connected || slices.ContainsFunc(data.ScopeMetrics, func(sm metricdata.ScopeMetrics) bool { return sm.Scope.Name == schema.Scope })
+	if stray && !r.connected {
+		r.wiring.report(errStray)
+	}
+	r.exporter.store(&data, at)
 	if r.exporter.forward != nil {
 		r.exporter.forward.add(&data, forwarding)
 	}

@@ -136,6 +136,7 @@ func TestOtherNodesKeepFlowingWhileOneIsDown(t *testing.T) {
 	}
 
 	nodes[2].Start()
+	valkeytest.Eventually(t, "the node is back", func() bool { return !nodes[0].Says("fail", "CLUSTER", "NODES") })
 	early.flushEventually()
 	late.flushEventually()
 	db = openDB(t, nodes[0].Addr)

@@ -89,7 +89,7 @@ func newRecord(reg *registry, name string) *Record {
 }
 
 // Add counts one call. A sampled span in ctx may become an exemplar.
-func (r *Record) Add(ctx context.Context, c Call) {
+func (r *Record) Add(ctx context.Context, c *Call) {
 	score, sign := c.Score, schema.ScorePositive
 	if score < 0 {
 		score, sign = -score, schema.ScoreNegative

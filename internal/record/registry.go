@@ -34,7 +34,8 @@ type registry struct {
 	byName map[string]*Record
 	// Observed in a fixed order, so that a reader's cardinality limit always
 	// cuts off the same engines.
-	records []*Record
+	records  []*Record
+	observed bool
 }
 
 // A provider keeps its registry alive through the callback. This list must
@@ -62,6 +63,19 @@ func Provider(writerID string) metric.MeterProvider {
 		return reg.provider
 	}
 	return nil
+}
+
+// Unobserved reports whether some provider has counted calls that no reader has
+// ever asked for.
+func Unobserved() bool {
+	registriesMu.Lock()
+	defer registriesMu.Unlock()
+	unobserved := find(func(reg *registry) bool {
+		reg.mu.Lock()
+		defer reg.mu.Unlock()
+		return !reg.observed && slices.ContainsFunc(reg.records, func(r *Record) bool { return r.snapshot().state != noState })
+	})
+	return unobserved != nil
 }
 
 func registryFor(provider metric.MeterProvider) *registry {
@@ -97,23 +111,23 @@ func find(match func(*registry) bool) *registry {
 // same is == for interface values that may hold a type on which == panics.
 func same[T comparable](a, b T) bool { return reflect.ValueOf(a).Comparable() && a == b }
 
+// register creates the counters first, since a split collection comes in this order.
 func (reg *registry) register() error {
-	var errDuration, errState error
-	reg.duration, errDuration = reg.meter.Float64Histogram(schema.Duration, metric.WithUnit("s"),
-		metric.WithDescription("Duration of calls to the engine."),
-		metric.WithExplicitBucketBoundaries(schema.Bounds[:]...))
-	reg.state, errState = reg.meter.Int64ObservableGauge(schema.State, metric.WithUnit("{state}"),
-		metric.WithDescription("The engine's last state: 0 ok, 1 timeout or rate limited, 2 error or blocked."))
-	errs := []error{errDuration, errState}
-
-	observables := []metric.Observable{reg.state}
+	var observables []metric.Observable
+	var errs []error
 	for i, c := range schema.Counters {
 		counter, err := reg.meter.Int64ObservableCounter(c.Name, metric.WithUnit(c.Unit), metric.WithDescription(c.Description))
 		reg.counters[i] = counter
 		observables, errs = append(observables, counter), append(errs, err)
 	}
-	_, err := reg.meter.RegisterCallback(reg.observe, observables...)
-	return errors.Join(append(errs, err)...)
+	var errState, errDuration error
+	reg.state, errState = reg.meter.Int64ObservableGauge(schema.State, metric.WithUnit("{state}"),
+		metric.WithDescription("The engine's last state: 0 ok, 1 timeout or rate limited, 2 error or blocked."))
+	reg.duration, errDuration = reg.meter.Float64Histogram(schema.Duration, metric.WithUnit("s"),
+		metric.WithDescription("Duration of calls to the engine."),
+		metric.WithExplicitBucketBoundaries(schema.Bounds[:]...))
+	_, errCallback := reg.meter.RegisterCallback(reg.observe, append(observables, reg.state)...)
+	return errors.Join(append(errs, errState, errDuration, errCallback)...)
 }
 
 func (reg *registry) record(name string) (*Record, error) {
@@ -141,6 +155,7 @@ func (reg *registry) record(name string) (*Record, error) {
 func (reg *registry) observe(_ context.Context, o metric.Observer) error {
 	reg.mu.Lock()
 	records := reg.records
+	reg.observed = true
 	reg.mu.Unlock()
 
 	for _, r := range records {

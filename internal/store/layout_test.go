@@ -24,7 +24,7 @@ func TestKeys(t *testing.T) {
 
 // These zones have skipped or repeated midnight, half an hour, two hours or a whole day.
 func TestDaysTileTime(t *testing.T) {
-	for _, zone := range strings.Fields("UTC Europe/Berlin America/Havana America/Sao_Paulo Asia/Beirut Asia/Amman Australia/Lord_Howe Antarctica/Troll Pacific/Apia") {
+	for zone := range strings.FieldsSeq("UTC Europe/Berlin America/Havana America/Sao_Paulo Asia/Beirut Asia/Amman Australia/Lord_Howe Antarctica/Troll Pacific/Apia") {
 		l := store.DefaultLayout()
 		var err error
 		if l.Location, err = time.LoadLocation(zone); err != nil {

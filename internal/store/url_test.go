@@ -11,7 +11,7 @@ import (
 func TestURLsAsPeopleTypeThem(t *testing.T) {
 	for url, want := range map[string]string{
 		"localhost:6380":                  "[localhost:6380] : 0 false",
-		" cache.internal\n":               "[cache.internal:6379] : 0 false",
+		"\tcache.internal\r\n":            "[cache.internal:6379] : 0 false",
 		"[::1]:7000/2":                    "[[::1]:7000] : 2 false",
 		"VALKEY://host/":                  "[host:6379] : 0 false",
 		"redis://:pw@host:1/3":            "[host:1] :pw 3 false",

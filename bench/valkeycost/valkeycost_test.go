@@ -1,0 +1,201 @@
+// Package valkeycost measures what the stats cost Valkey, on servers that it starts.
+package valkeycost
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+
+	"github.com/otelsearch/otelsearch"
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/exporter"
+	"github.com/otelsearch/otelsearch/internal/schema"
+	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/valkeytest"
+)
+
+const (
+	engines = 50
+	rate    = 10_000
+	period  = 61 * time.Second // takes in one of the resends
+)
+
+func name(i int) string { return fmt.Sprint("engine", i) }
+
+type call struct {
+	engine  int
+	outcome engine.Outcome
+	latency time.Duration
+}
+
+func randomCall(rng *rand.Rand) call {
+	c := call{engine: rng.IntN(engines), latency: time.Duration(80e6 * math.Exp(rng.NormFloat64()))}
+	if rng.IntN(20) == 0 {
+		c.outcome.Status = engine.Status(1 + rng.IntN(5))
+	} else {
+		c.outcome.Results, c.outcome.AvgScore = rng.IntN(20), 10*rng.Float64()
+	}
+	return c
+}
+
+// A tracker takes 10 ms of calls at a time.
+type tracker func(calls []call)
+
+// perCall sends a MULTI for each call, pipelined, which flatters Valkey's CPU.
+func perCall(b *testing.B, addr string) tracker {
+	c := valkeytest.Client(b, addr)
+	return func(calls []call) {
+		var commands valkey.Commands
+		for _, call := range calls {
+			key, o := store.DefaultLayout().Keys(name(call.engine), time.Now()).Hash, call.outcome
+			adds := [...]int64{0: 1, 1: int64(o.Results), 4: call.latency.Milliseconds(), 5: int64(o.AvgScore * 1000)}
+			if o.Status == engine.StatusError || o.Status == engine.StatusTimeout {
+				adds[2] = 1
+			} else if o.Status == engine.StatusRateLimited {
+				adds[3] = 1
+			}
+			commands = append(commands, c.B().Multi().Build())
+			for i, field := range store.HashFields {
+				commands = append(commands, c.B().Hincrby().Key(key).Field(field).Increment(adds[i]).Build())
+			}
+			commands = append(commands, c.B().Expire().Key(key).Seconds(7_776_000).Build(), c.B().Exec().Build())
+		}
+		c.DoMulti(context.Background(), commands...)
+	}
+}
+
+// replicas spreads the calls over n processes' worth of providers. When idle,
+// only the first calls are made.
+func replicas(n int, idle bool) func(*testing.B, string) tracker {
+	return func(b *testing.B, addr string) tracker {
+		recorders := make([][engines]*otelsearch.Recorder, n)
+		for i := range recorders {
+			e, err := exporter.New(exporter.WithURL(addr), exporter.WithLogger(slog.New(slog.DiscardHandler)))
+			if err != nil {
+				b.Fatal(err)
+			}
+			p := sdkmetric.NewMeterProvider(sdkmetric.WithReader(exporter.NewReader(e)))
+			b.Cleanup(func() { _ = p.Shutdown(b.Context()) })
+			for j := range engines {
+				recorders[i][j], _ = otelsearch.NewRecorder(name(j), otelsearch.WithMeterProvider(p))
+				recorders[i][j].Record(b.Context(), engine.Outcome{}, 0)
+			}
+			if err := p.ForceFlush(b.Context()); err != nil {
+				b.Fatal(err)
+			}
+		}
+		return func(calls []call) {
+			for i, c := range calls {
+				if !idle {
+					recorders[i%n][c.engine].Record(context.Background(), c.outcome, c.latency)
+				}
+			}
+		}
+	}
+}
+
+// sum adds up the figures that a pattern finds in INFO.
+func sum(s *valkeytest.Server, pattern string) (total float64) {
+	info, _ := s.Do("INFO", "everything").ToString()
+	for _, m := range regexp.MustCompile(`(?m)^`+pattern+`([0-9.]+)`).FindAllStringSubmatch(info, -1) {
+		v, _ := strconv.ParseFloat(m[1], 64)
+		total += v
+	}
+	return total
+}
+
+// Every tracker gets the same calls at the same time, each on its own server.
+func BenchmarkTraffic(b *testing.B) {
+	setups := map[string]func(*testing.B, string) tracker{
+		"per-call": perCall, "1-process": replicas(1, false), "50-replicas": replicas(50, false), "idle": replicas(1, true),
+	}
+	const cpu = `used_cpu_(?:sys|user):`
+	var wg sync.WaitGroup
+	var mu sync.Mutex
+	for label, setup := range setups {
+		server := valkeytest.Start(b)
+		track := setup(b, server.Addr)
+		wg.Go(func() {
+			rng, calls := rand.New(rand.NewPCG(1, 1)), make([]call, rate/100)
+			cpuBefore, start := sum(server, cpu), time.Now()
+			server.Do("CONFIG", "RESETSTAT")
+			for due := time.Duration(0); due < period; due += 10 * time.Millisecond {
+				time.Sleep(due - time.Since(start))
+				for i := range calls {
+					calls[i] = randomCall(rng)
+				}
+				track(calls)
+			}
+			seconds := time.Since(start).Seconds()
+			bytes := sum(server, `total_net_(?:in|out)put_bytes:`)
+			mu.Lock()
+			defer mu.Unlock()
+			b.ReportMetric(bytes/seconds, label+"-B/s")
+			b.ReportMetric(sum(server, `cmdstat_\S+:calls=`)/seconds, label+"-commands/s")
+			b.ReportMetric(100*(sum(server, cpu)-cpuBefore)/seconds, label+"-%CPU")
+		})
+	}
+	wg.Wait()
+}
+
+// Ninety days of the same load from 50 replicas, written by the real script.
+func BenchmarkMemory(b *testing.B) {
+	server := valkeytest.Start(b)
+	s := store.Store{Conn: store.Borrow(valkeytest.Client(b, server.Addr)), Layout: store.DefaultLayout()}
+	empty, rng := sum(server, `used_memory:`), rand.New(rand.NewPCG(1, 1))
+
+	var hour schema.Row // of one engine on one replica
+	for range rate * 3600 / engines / 50 {
+		c := randomCall(rng)
+		hour[c.outcome.Status]++
+		hour[schema.Results] += int64(c.outcome.Results)
+		hour[schema.Empty+schema.Column(rng.IntN(3))] += int64(rng.IntN(20) / 19)
+		hour[schema.Micros] += c.latency.Microseconds()
+		hour[schema.Millis] += c.latency.Milliseconds()
+		hour[schema.ScorePositive] += int64(c.outcome.AvgScore * 1000)
+		bucket, _ := slices.BinarySearch(schema.Bounds[:], c.latency.Seconds())
+		hour[schema.FirstBucket(c.outcome.Status)+schema.Column(bucket)]++
+	}
+	for age := range 90 {
+		// Once a day's ledger has expired, it cannot matter how many wrote to it.
+		day, writers := s.Day(time.Now().AddDate(0, 0, -age)), 50
+		expired := time.Duration(age-1)*24*time.Hour >= store.LedgerTTL
+		if expired {
+			writers = 1
+		}
+		steps := make([]store.Step, 24)
+		for h := range steps {
+			totals := hour
+			for c := range totals {
+				totals[c] *= int64((h + 1) * 50 / writers)
+			}
+			steps[h] = store.Step{Hour: h, Totals: schema.Pack(totals[:])}
+		}
+		for e := range engines {
+			writes := make([]store.Write, writers)
+			for w := range writes {
+				writes[w] = store.Write{Stream: store.Stream{Writer: fmt.Sprintf("%016d", w), Engine: name(e)}, Day: day, Steps: steps}
+			}
+			for _, r := range s.Write(b.Context(), writes) {
+				if r.Err != nil {
+					b.Fatal(r.Err)
+				}
+			}
+			if expired {
+				server.Do("DEL", s.Keys(name(e), day).Ledger)
+			}
+		}
+	}
+	b.ReportMetric((sum(server, `used_memory:`)-empty)/1e6, "MB")
+}
