@@ -1,0 +1,63 @@
+package otelsearch_test
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// files returns the text of the repository's files with an extension, by path.
+func files(t *testing.T, ext string) map[string]string {
+	texts := map[string]string{}
+	err := filepath.WalkDir(".", func(path string, d fs.DirEntry, err error) error {
+		if err == nil && d.IsDir() && path != "." && strings.HasPrefix(d.Name(), ".") {
+			return fs.SkipDir
+		}
+		if err != nil || filepath.Ext(path) != ext {
+			return err
+		}
+		text, err := os.ReadFile(path)
+		texts[path] = string(text)
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return texts
+}
+
+// A snippet is compiled because it is an excerpt of code that is.
+func TestGoSnippetsInDocsAreCompiledCode(t *testing.T) {
+	squeeze := func(s string) string { return strings.Join(strings.Fields(s), " ") }
+	var code strings.Builder
+	for _, text := range files(t, ".go") {
+		code.WriteString(squeeze(text) + "\n")
+	}
+	for path, doc := range files(t, ".md") {
+		for _, snippet := range regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllStringSubmatch(doc, -1) {
+			if !strings.Contains(code.String(), squeeze(snippet[1])) {
+				t.Errorf("%s has a snippet that is in no Go file:\n%s", path, snippet[1])
+			}
+		}
+	}
+}
+
+func TestLinksInDocsLeadSomewhere(t *testing.T) {
+	docs := files(t, ".md")
+	notInAnchors := regexp.MustCompile(`[^\w #\n-]`)
+	for path, doc := range docs {
+		for _, link := range regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`).FindAllStringSubmatch(doc, -1) {
+			target := path
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(path), link[1])
+			}
+			headings := strings.ReplaceAll(notInAnchors.ReplaceAllString(strings.ToLower(docs[target]), ""), " ", "-")
+			if _, err := os.Stat(target); err != nil || link[2] != "" && !strings.Contains(headings, "#-"+link[2]+"\n") {
+				t.Errorf("%s has a broken link: %s", path, link[0])
+			}
+		}
+	}
+}
