@@ -1,0 +1,149 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelsearch/otelsearch/quality"
+	"github.com/otelsearch/otelsearch/stats"
+)
+
+func (a *app) checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check",
+		Short: "Compare each engine with its own history",
+		Long: "Compare each engine with its own history.\n\n" +
+			"The exit code is 0 if none is degraded, 1 if one is, and 2 if the check could not be made.",
+		Args: cobra.NoArgs,
+		RunE: a.action(a.check),
+	}
+}
+
+func (a *app) weightsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "weights",
+		Short: "Print each engine's trust weight and score scale, for merging results",
+		Long: "Print each engine's trust weight and score scale, for merging results.\n\n" +
+			"They come from the engines' health, not from relevance judgments.",
+		Args: cobra.NoArgs,
+		RunE: a.action(a.weights),
+	}
+}
+
+// history reads what package quality needs. Finding nothing is a failure: a
+// check of the wrong database must not pass.
+func (a *app) history(ctx context.Context) ([]stats.Day, error) {
+	days, err := a.read(ctx, stats.Query{Days: quality.HistoryDays, HourDays: quality.HourDays})
+	if err == nil && len(days) == 0 {
+		err = a.whyNothing(ctx)
+		if a.format == formatJSON {
+			fmt.Fprintln(a.stdout, "[]")
+		}
+	}
+	return days, err
+}
+
+func (a *app) check(ctx context.Context) error {
+	days, err := a.history(ctx)
+	if err != nil {
+		return err
+	}
+	reports := quality.Check(days, a.now)
+	switch a.format {
+	case formatJSON:
+		err = writeJSON(a.stdout, reports, func(r quality.Report) ([]byte, error) {
+			r.Engine = jsonName(r.Engine)
+			return json.Marshal(r)
+		})
+	case formatCSV:
+		err = a.writeRows([]string{"engine", "state", "signal", "value", "usual", "since", "text"}, findingRows(reports))
+	case formatTable:
+		err = a.writeRows([]string{"ENGINE", "STATE", "FINDINGS"}, verdictRows(reports))
+	}
+	if err == nil && slices.ContainsFunc(reports, func(r quality.Report) bool { return r.State == quality.Degraded }) {
+		return errDegraded
+	}
+	return err
+}
+
+// findingRows has a row for each finding, and for each engine without one.
+func findingRows(reports []quality.Report) (rows [][]string) {
+	for _, r := range reports {
+		for _, f := range r.Findings {
+			rows = append(rows, []string{
+				r.Engine, string(r.State), f.Signal.String(), decimal(f.Value), decimal(f.Usual), f.Since.Format(time.RFC3339), f.Text,
+			})
+		}
+		if len(r.Findings) == 0 {
+			rows = append(rows, []string{r.Engine, string(r.State), "", "", "", "", ""})
+		}
+	}
+	return rows
+}
+
+// verdictRows lists the findings first, and then the other engines.
+func verdictRows(reports []quality.Report) [][]string {
+	var findings, others [][]string
+	for _, r := range reports {
+		for _, f := range r.Findings {
+			findings = append(findings, []string{r.Engine, string(r.State), f.Text})
+		}
+		if len(r.Findings) == 0 {
+			others = append(others, []string{r.Engine, string(r.State), unjudged(r.Unjudged)})
+		}
+	}
+	return append(findings, others...)
+}
+
+// unjudged says which signals have no verdict, grouped by reason.
+func unjudged(all []quality.Unjudged) string {
+	if len(all) == 0 {
+		return "none"
+	}
+	var reasons []string
+	signals := map[string][]string{}
+	for _, u := range all {
+		if signals[u.Reason] == nil {
+			reasons = append(reasons, u.Reason)
+		}
+		signals[u.Reason] = append(signals[u.Reason], strings.ToLower(u.Signal.Label()))
+	}
+	for i, reason := range reasons {
+		which := strings.Join(signals[reason], ", ")
+		if len(signals[reason]) > 3 {
+			which = fmt.Sprint(len(signals[reason]), " signals")
+		}
+		reasons[i] = which + " (" + reason + ")"
+	}
+	return "none; not judged: " + strings.Join(reasons, "; ")
+}
+
+func (a *app) weights(ctx context.Context) error {
+	days, err := a.history(ctx)
+	if err != nil {
+		return err
+	}
+	all := quality.Calibrate(days, a.now)
+	if a.format == formatJSON {
+		return writeJSON(a.stdout, all, func(c quality.Calibration) ([]byte, error) {
+			c.Engine = jsonName(c.Engine)
+			return json.Marshal(c)
+		})
+	}
+	heading, number := []string{"engine", "state", "weight", "score_scale"}, decimal
+	if a.format == formatTable {
+		heading, number = []string{"ENGINE", "STATE", "WEIGHT", "SCORE SCALE"}, quality.Score.Format
+		defer a.say("these come from the engines' health, not from relevance judgments")
+	}
+	var rows [][]string
+	for _, c := range all {
+		rows = append(rows, []string{c.Engine, string(c.State), number(c.Weight), number(c.ScoreScale)})
+	}
+	return a.writeRows(heading, rows)
+}

@@ -1,0 +1,71 @@
+// Command enginestats shows the stats that otelsearch keeps in Valkey, checks
+// engines for degradation, and serves the dashboard. See docs/cli.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+	"strings"
+	"syscall"
+	_ "time/tzdata" // --timezone works in a bare container
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelsearch/otelsearch/internal/printable"
+)
+
+const (
+	exitDegraded = 1
+	exitFailed   = 2
+)
+
+var errDegraded = errors.New("an engine is degraded")
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	os.Exit(code)
+}
+
+// secrets matches the password of a URL that was typed in the wrong place, and
+// that a message about flags or arguments would repeat.
+var secrets = regexp.MustCompile(`(?s)(:)\S.*(@)|(password=).*`)
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	a := &app{stdout: stdout, stderr: stderr}
+	root := &cobra.Command{
+		Use:           "enginestats",
+		Short:         "Read search engines' stats from Valkey, and check their health",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	a.addFlags(root)
+	root.AddCommand(a.showCommand(), a.checkCommand(), a.weightsCommand(), a.serveCommand())
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return 0
+	case errors.Is(err, errDegraded):
+		return exitDegraded
+	default:
+		a.say(secrets.ReplaceAllString(err.Error(), "$1$3***$2"))
+		return exitFailed
+	}
+}
+
+// say writes one line to standard error.
+func (a *app) say(message string) {
+	fmt.Fprintln(a.stderr, "enginestats:", printable.Text(strings.Join(strings.Fields(message), " ")))
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/csv"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/otelsearch/otelsearch/internal/printable"
+)
+
+type format string
+
+const (
+	formatTable format = "table"
+	formatJSON  format = "json"
+	formatCSV   format = "csv"
+)
+
+func parseFormat(text string) (format, error) {
+	switch f := format(strings.ToLower(strings.TrimSpace(text))); f {
+	case formatTable, formatJSON, formatCSV:
+		return f, nil
+	default:
+		return "", fmt.Errorf("--format %q is unknown; want table, json or csv", text)
+	}
+}
+
+// writeRows writes a heading and rows as CSV or as a table. Each row starts
+// with an engine's name, the only cell whose text is not our own.
+func (a *app) writeRows(heading []string, rows [][]string) error {
+	if a.format == formatCSV {
+		for _, row := range rows {
+			row[0] = formula.ReplaceAllString(printable.Text(row[0]), "$1'$2")
+		}
+		return csv.NewWriter(a.stdout).WriteAll(append([][]string{heading}, rows...))
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	out := bufio.NewWriter(a.stdout)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, strings.Join(heading, "\t"))
+	for _, row := range rows {
+		row[0] = printable.Text(row[0])
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	table.Flush() // out remembers any error
+	return out.Flush()
+}
+
+// formula matches where a spreadsheet would start one: at the start of a cell,
+// which in many locales is also after a semicolon.
+var formula = regexp.MustCompile(`(^|;)([\pZ"]*[-=+@－＝＋＠])`)
+
+// writeJSON writes an array with one item on each line.
+func writeJSON[T any](w io.Writer, items []T, marshal func(T) ([]byte, error)) error {
+	out := bufio.NewWriterSize(w, 64<<10)
+	fmt.Fprint(out, "[")
+	for i, item := range items {
+		line, err := marshal(item)
+		if err != nil {
+			return err
+		}
+		if i > 0 {
+			fmt.Fprint(out, ",")
+		}
+		fmt.Fprintf(out, "\n%s", escapeInvisible(line))
+	}
+	fmt.Fprint(out, "\n]\n")
+	return out.Flush()
+}
+
+// escapeInvisible escapes what encoding/json lets through and terminals obey.
+func escapeInvisible(line []byte) []byte {
+	i := bytes.IndexFunc(line, func(r rune) bool { return r > '~' && !unicode.IsGraphic(r) })
+	if i < 0 {
+		return line
+	}
+	escaped := slices.Clone(line[:i])
+	for _, r := range string(line[i:]) {
+		if unicode.IsGraphic(r) {
+			escaped = utf8.AppendRune(escaped, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+	}
+	return escaped
+}
+
+// jsonName returns an engine's name as it is, unless JSON cannot hold it.
+func jsonName(name string) string {
+	if utf8.ValidString(name) {
+		return name
+	}
+	return printable.Text(name)
+}
+
+func integer(n int64) string   { return strconv.FormatInt(n, 10) }
+func decimal(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }

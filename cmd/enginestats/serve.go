@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelsearch/otelsearch/dashboard"
+	"github.com/otelsearch/otelsearch/stats"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	var addr, label string
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve the dashboard, and the findings as Prometheus metrics at /metrics",
+		Args:  cobra.NoArgs,
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("day") {
+				return errors.New("serve always shows the present; use --day with show, check or weights")
+			}
+			return nil
+		},
+		RunE: a.action(func(ctx context.Context) error { return a.serve(ctx, addr, label) }),
+	}
+	cmd.Flags().StringVar(&addr, "addr", "127.0.0.1:8090", "listen at `host:port`, or at a port of loopback; there is no login")
+	cmd.Flags().StringVar(&label, "label", "", "show this `text`, such as staging, on every page")
+	return cmd
+}
+
+func (a *app) serve(ctx context.Context, addr, label string) error {
+	// A wrong address or password should fail now, not on the first visit.
+	if _, err := a.reader.Read(ctx, stats.Query{Engines: []string{"any"}}); err != nil {
+		return err
+	}
+	if _, err := strconv.Atoi(addr); err == nil {
+		addr = net.JoinHostPort("127.0.0.1", addr)
+	} else if addr == "" { // which would listen on every interface
+		return errors.New("--addr is empty; want HOST:PORT or PORT")
+	}
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return fmt.Errorf("%w; choose another --addr", err)
+	}
+	board := dashboard.New(a.reader, dashboard.WithLabel(label))
+	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", board)
+	mux.Handle("GET /metrics", board.MetricsHandler())
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+
+	a.say(fmt.Sprintf("dashboard at http://%s/ and metrics at http://%[1]s/metrics", listener.Addr()))
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelsearch/otelsearch/stats"
+)
+
+func (a *app) showCommand() *cobra.Command {
+	var (
+		engines []string
+		days    string
+		hourly  bool
+	)
+	cmd := &cobra.Command{
+		Use:     "show",
+		Short:   "Print each engine's stats by day",
+		Example: "  enginestats show --days 7 --engine brave\n  enginestats show --day yesterday --hours --format csv",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return errors.New("show takes no arguments; use --engine NAME, --days N or --valkey URL")
+			}
+			return nil
+		},
+		RunE: a.action(func(ctx context.Context) error {
+			n, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(days), "d"))
+			if err != nil || n < 1 || n > stats.MaxDays {
+				return fmt.Errorf("--days %q is not a number from 1 to %d", days, stats.MaxDays)
+			}
+			q := stats.Query{Engines: engines, Days: n}
+			if hourly {
+				q.HourDays = n
+			}
+			return a.show(ctx, q)
+		}),
+	}
+	cmd.Flags().StringArrayVar(&engines, "engine", nil, "show only the engine with this `name`; may be repeated")
+	cmd.Flags().StringVar(&days, "days", "1", "show `N` days, ending with --day")
+	cmd.Flags().BoolVar(&hourly, "hours", false, "show each hour, in place of each day")
+	return cmd
+}
+
+func (a *app) show(ctx context.Context, q stats.Query) error {
+	days, err := a.read(ctx, q)
+	if err != nil {
+		return err
+	}
+	missing := slices.DeleteFunc(slices.Clone(q.Engines), func(name string) bool {
+		return slices.ContainsFunc(days, func(d stats.Day) bool { return d.Engine == name })
+	})
+	if len(days) == 0 || len(missing) > 0 {
+		a.say(a.whyNothing(ctx, missing...).Error())
+	}
+
+	var sixFields int
+	for _, d := range days {
+		if d.Detail == nil {
+			sixFields++
+		}
+	}
+	if q.HourDays > 0 {
+		err = a.writeRecords(byHour, hoursOf(days))
+	} else {
+		err = a.writeRecords(byDay, days)
+	}
+	if sixFields > 0 && (a.format == formatTable || q.HourDays > 0) {
+		a.say(fmt.Sprintf("%d of %d engine-days have only the six fields, which cannot tell hours, percentiles, "+
+			"blocks, or empty, partial and off-topic answers", sixFields, len(days)))
+	}
+	return err
+}
+
+func hoursOf(days []stats.Day) (records []record) {
+	for _, d := range days {
+		if d.Detail != nil {
+			for _, hour := range d.Detail.Hours {
+				records = append(records, record{Engine: d.Engine, Start: hour.Start, Detail: &stats.Detail{Counts: hour.Counts}})
+			}
+		}
+	}
+	return records
+}
+
+func (a *app) writeRecords(v view, records []record) error {
+	if a.format == formatJSON {
+		return writeJSON(a.stdout, records, v.marshal)
+	}
+	heading, columns, unknown := []string{"engine", v.period}, slices.Concat(v.totals, v.detail), ""
+	if a.format == formatTable {
+		heading, columns, unknown = []string{"ENGINE", strings.ToUpper(v.period)}, v.table, "-"
+	}
+	for _, c := range columns {
+		heading = append(heading, c.name)
+	}
+	rows := make([][]string, len(records))
+	for i := range records {
+		r := &records[i]
+		rows[i] = append(make([]string, 0, len(heading)), r.Engine, r.Start.Format(v.layout))
+		for _, c := range columns {
+			rows[i] = append(rows[i], cmp.Or(c.value(r), unknown))
+		}
+	}
+	return a.writeRows(heading, rows)
+}
+
+// marshal writes a record as a JSON object with the names and order of CSV.
+func (v view) marshal(r record) ([]byte, error) {
+	name, err := json.Marshal(jsonName(r.Engine))
+	object := fmt.Appendf(make([]byte, 0, 1024), `{"engine":%s,%q:%q`, name, v.period, r.Start.Format(v.layout))
+	fields := func(before string, columns []column) {
+		for _, c := range columns {
+			for _, text := range [...]string{before, `"`, c.name, `":`, cmp.Or(c.value(&r), "null")} {
+				object = append(object, text...)
+			}
+			before = ","
+		}
+	}
+	fields(",", v.totals)
+	if r.Detail == nil {
+		return append(object, `,"detail":null}`...), err
+	}
+	fields(`,"detail":{`, v.detail)
+	return append(object, "}}"...), err
+}

@@ -1,0 +1,131 @@
+package dashboard
+
+import (
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/otelsearch/otelsearch/quality"
+)
+
+// plotSize is the width and height of a plot's coordinates. The page stretches
+// them to fit.
+const plotSize = 1000
+
+// A plot is a signal drawn over a window, as SVG paths.
+type plot struct {
+	window
+	points    []quality.Point
+	low, high float64 // the ends of the value axis
+}
+
+// A tick is a label on an axis.
+type tick struct{ At, Text string }
+
+func percent(share float64) string { return strconv.FormatFloat(100*share, 'f', 2, 64) + "%" }
+
+func newPlot(w window, points []quality.Point) *plot {
+	p := &plot{window: w, points: points}
+	var band float64
+	for _, pt := range points {
+		p.low, p.high = min(p.low, pt.Value, pt.Usual), max(p.high, pt.Value, pt.Usual)
+		band = max(band, pt.High)
+	}
+	// The usual range of a quiet hour is very wide, and must not flatten the line.
+	p.low, p.high = -roundUp(-p.low), roundUp(max(p.high, min(band, 1.25*p.high)))
+	if p.low == p.high {
+		p.high = 1
+	}
+	return p
+}
+
+// roundUp returns a round number of at least v, whose half is round too.
+func roundUp(v float64) float64 {
+	if v <= 0 {
+		return 0
+	}
+	unit := math.Pow10(int(math.Floor(math.Log10(v))))
+	for _, n := range [...]float64{1, 1.2, 1.6, 2, 3, 4, 5, 6, 8} {
+		if v <= n*unit {
+			return n * unit
+		}
+	}
+	return 10 * unit
+}
+
+// Line returns the path of the values. Each point is in the middle of its step,
+// and the line breaks where steps are missing.
+func (p *plot) Line() string { return p.line(p.runs(func(quality.Point) bool { return true })...) }
+
+// Fault returns the part of Line that is degraded.
+func (p *plot) Fault() string {
+	return p.line(p.runs(func(pt quality.Point) bool { return pt.Degraded })...)
+}
+
+// Dot returns the path of the latest point.
+func (p *plot) Dot() string { return p.line(p.points[len(p.points)-1:]) }
+
+// Degraded reports whether the latest point is part of a fault.
+func (p *plot) Degraded() bool { return p.points[len(p.points)-1].Degraded }
+
+func (p *plot) line(runs ...[]quality.Point) string {
+	var path []byte
+	for _, run := range runs {
+		path = append(path, 'M')
+		for _, pt := range run {
+			path = p.appendXY(path, pt.Start.Add(p.step/2), pt.Value)
+		}
+		path = append(path, "h0"...) // a lone point shows as a dot
+	}
+	return string(path)
+}
+
+// Band returns the outline of the usual range.
+func (p *plot) Band() string {
+	var path []byte
+	for _, run := range p.runs(func(pt quality.Point) bool { return pt.Judged }) {
+		first, last := run[0], run[len(run)-1]
+		path = p.appendXY(append(path, 'M'), first.Start, first.High)
+		for _, pt := range run {
+			path = p.appendXY(path, pt.Start.Add(p.step/2), pt.High)
+		}
+		path = p.appendXY(path, last.Start.Add(p.step), last.High)
+		path = p.appendXY(path, last.Start.Add(p.step), last.Low)
+		for i := len(run) - 1; i >= 0; i-- {
+			path = p.appendXY(path, run[i].Start.Add(p.step/2), run[i].Low)
+		}
+		path = append(p.appendXY(path, first.Start, first.Low), 'Z')
+	}
+	return string(path)
+}
+
+// runs splits the points that keep accepts wherever a step is missing.
+func (p *plot) runs(keep func(quality.Point) bool) (runs [][]quality.Point) {
+	start := 0
+	for i, pt := range p.points {
+		if !keep(pt) {
+			start = i + 1
+		} else if i+1 == len(p.points) || !keep(p.points[i+1]) || p.points[i+1].Start.Sub(pt.Start) > p.step*3/2 {
+			runs, start = append(runs, p.points[start:i+1]), i+1
+		}
+	}
+	return runs
+}
+
+func (p *plot) appendXY(path []byte, t time.Time, v float64) []byte {
+	y := min(max((p.high-v)/(p.high-p.low), 0), 1)
+	path = append(strconv.AppendInt(path, int64(plotSize*p.position(t)+0.5), 10), ',')
+	return append(strconv.AppendInt(path, int64(plotSize*y+0.5), 10), ' ')
+}
+
+// Empty reports whether there is nothing to draw.
+func (p *plot) Empty() bool { return len(p.points) == 0 }
+
+// Span names the plot's window, as in "14 days".
+func (p *plot) Span() string {
+	steps := strconv.Itoa(int(p.to.Sub(p.from).Round(p.step) / p.step))
+	if p.hourly() {
+		return steps + " hours"
+	}
+	return steps + " days"
+}

@@ -1,0 +1,19 @@
+// Package printable makes stored text safe to show. Another tracker may have
+// written any bytes as an engine's name.
+package printable
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Text returns s as it is if every character is visible or a space, and
+// otherwise as a quoted Go string.
+func Text(s string) string {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+		return s
+	}
+	return strconv.QuoteToGraphic(s)
+}
