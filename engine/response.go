@@ -18,8 +18,9 @@ type Response struct {
 	Partial bool // some shards or sources failed
 }
 
-// Describe summarises a Response. Pass it to otelsearch.Wrap.
-func Describe(_ Query, r Response) Outcome {
+// Describe summarises a Response, with the check of [OffTopic]. Pass it to
+// otelsearch.Wrap.
+func Describe(q Query, r Response) Outcome {
 	out := Outcome{Results: len(r.Results), Partial: r.Partial}
 	if len(r.Results) == 0 {
 		return out
@@ -29,5 +30,6 @@ func Describe(_ Query, r Response) Outcome {
 		sum += r.Results[i].Score
 	}
 	out.AvgScore = sum / float64(len(r.Results))
+	out.OffTopic = OffTopic(q.Text, len(r.Results), func(i int) Result { return r.Results[i] })
 	return out
 }
