@@ -149,6 +149,39 @@ func BenchmarkTraffic(b *testing.B) {
 	wg.Wait()
 }
 
+func addCalls(row *schema.Row, rng *rand.Rand, n int) {
+	for range n {
+		c := randomCall(rng)
+		row[c.outcome.Status]++
+		row[schema.Results] += int64(c.outcome.Results)
+		row[schema.Empty+schema.Column(rng.IntN(3))] += int64(rng.IntN(20) / 19)
+		row[schema.Micros] += c.latency.Microseconds()
+		row[schema.Millis] += c.latency.Milliseconds()
+		row[schema.ScorePositive] += int64(c.outcome.AvgScore * 1000)
+		bucket, _ := slices.BinarySearch(schema.Bounds[:], c.latency.Seconds())
+		row[schema.FirstBucket(c.outcome.Status)+schema.Column(bucket)]++
+	}
+}
+
+// Valkey's time for one write, late in a day that has seen every status.
+func BenchmarkScript(b *testing.B) {
+	server := valkeytest.Start(b)
+	s := store.Store{Conn: store.Borrow(valkeytest.Client(b, server.Addr)), Layout: store.DefaultLayout()}
+	w, rng := store.Write{Stream: store.Stream{Writer: "w", Engine: "e"}, Day: time.Now(), Sure: true}, rand.New(rand.NewPCG(1, 1))
+	var totals schema.Row
+	addCalls(&totals, rng, 100_000)
+	for b.Loop() {
+		addCalls(&totals, rng, 20)
+		w.Steps = []store.Step{{Totals: schema.Pack(totals[:])}}
+		r := s.Write(b.Context(), []store.Write{w})[0]
+		if r.Err != nil {
+			b.Fatal(r.Err)
+		}
+		w.Acked, w.Receipt = w.Steps[0].Totals, r.Receipt
+	}
+	b.ReportMetric(sum(server, `cmdstat_evalsha:calls=\d+,usec=`)/float64(b.N), "valkey-µs/op")
+}
+
 // Ninety days of the same load from 50 replicas, written by the real script.
 func BenchmarkMemory(b *testing.B) {
 	server := valkeytest.Start(b)
@@ -156,17 +189,7 @@ func BenchmarkMemory(b *testing.B) {
 	empty, rng := sum(server, `used_memory:`), rand.New(rand.NewPCG(1, 1))
 
 	var hour schema.Row // of one engine on one replica
-	for range rate * 3600 / engines / 50 {
-		c := randomCall(rng)
-		hour[c.outcome.Status]++
-		hour[schema.Results] += int64(c.outcome.Results)
-		hour[schema.Empty+schema.Column(rng.IntN(3))] += int64(rng.IntN(20) / 19)
-		hour[schema.Micros] += c.latency.Microseconds()
-		hour[schema.Millis] += c.latency.Milliseconds()
-		hour[schema.ScorePositive] += int64(c.outcome.AvgScore * 1000)
-		bucket, _ := slices.BinarySearch(schema.Bounds[:], c.latency.Seconds())
-		hour[schema.FirstBucket(c.outcome.Status)+schema.Column(bucket)]++
-	}
+	addCalls(&hour, rng, rate*3600/engines/50)
 	for age := range 90 {
 		// Once a day's ledger has expired, it cannot matter how many wrote to it.
 		day, writers := s.Day(time.Now().AddDate(0, 0, -age)), 50

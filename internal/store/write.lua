@@ -11,7 +11,7 @@ local VERSION, MAX = '1', 2 ^ 53
 local HOUR_COLUMNS = 32 -- hours leave out the latency buckets
 local FIELDS = { 'queries', 'results_returned', 'errors', 'rate_limited', 'total_latency_ms', 'total_score' }
 
-local call, tonumber, find, format, gmatch = redis.call, tonumber, string.find, string.format, string.gmatch
+local call, tonumber, find, format, gsub = redis.call, tonumber, string.find, string.format, string.gsub
 local max, min = math.max, math.min
 
 local function reject(key, why)
@@ -27,22 +27,20 @@ local function read(key, ...)
   return values
 end
 
+-- Rows are read and written by a few calls into C, not one for each column.
 local function unpackRow(packed, key)
-  local row = {}
-  if packed then
-    if key and find(packed, '[^%d: ]') then reject(key, 'holds a damaged row') end
-    for column, value in gmatch(packed, '(%d+):(%d+)') do row[column] = tonumber(value) end
-  end
+  if not packed or packed == '' then return {} end
+  local ok, row = pcall(cjson.decode, '{"' .. gsub(gsub(packed, ':', '":'), ' ', ',"') .. '}')
+  if not ok or key and not find(packed, '^[0-9: ]*$') then reject(key, 'holds a damaged row') end
   return row
 end
 
 local function packRow(row)
   local cells, n = {}, 0
   for column, value in pairs(row) do
-    n = n + 1
-    cells[n] = format('%s:%d', column, value)
+    cells[n + 1], cells[n + 2], n = column, value, n + 2
   end
-  return table.concat(cells, ' ')
+  return format(string.rep(' %s:%d', n / 2):sub(2), unpack(cells))
 end
 
 local function serverRun()
@@ -96,7 +94,10 @@ elseif not oldSum and not oldDay and calls(ack) > 0 then
   end
 end
 
-local mark, sum, day = unpackRow(oldMark, ledgerKey), nil, nil
+-- Usually the mark is what was acknowledged. Sharing the table is safe, since a
+-- mark only rises.
+local mark, sum, day = oldMark == acked and ack or unpackRow(oldMark, ledgerKey), nil, nil
+local totals
 local function load()
   sum = unpackRow(oldSum, ledgerKey)
   -- The two differ only after the ledger was lost.
@@ -107,8 +108,8 @@ if lostLedger or lostDetail then load() end
 local added = {} -- what the hash lacks, by column
 for step = FIRST_STEP, stale and 0 or #ARGV, 2 do
   local hourField, hour = ARGV[step], nil
-  for column, value in gmatch(ARGV[step + 1], '(%d+):(%d+)') do
-    value = tonumber(value)
+  totals = unpackRow(ARGV[step + 1])
+  for column, value in pairs(totals) do
     local was = mark[column] or 0
     if value > was then
       if not sum then load() end
@@ -134,7 +135,10 @@ end
 if sum then
   local packed = packRow(sum)
   put(ledgerWrites, 'sum', packed)
-  put(ledgerWrites, markField, packRow(mark))
+  for column, value in pairs(mark) do
+    if totals and totals[column] ~= value then totals = nil end
+  end
+  put(ledgerWrites, markField, totals and ARGV[#ARGV] or packRow(mark))
   put(detailWrites, 'v', VERSION)
   put(detailWrites, 'day', day == sum and packed or packRow(day))
 end
