@@ -40,12 +40,44 @@ func (c *Charts) Daily(engine string, s Signal) []Point { return c.series(engine
 // Hourly is Daily by hour. It is empty for an engine that has no detail.
 func (c *Charts) Hourly(engine string, s Signal) []Point { return c.series(engine, s, true) }
 
-func (c *Charts) series(engine string, s Signal, hourly bool) []Point {
+func (c *Charts) series(engine string, s Signal, byHour bool) []Point {
 	i, ok := slices.BinarySearchFunc(c.fleet.engines, engine, func(h *history, name string) int {
 		return strings.Compare(h.engine, name)
 	})
 	if !ok {
 		return nil
 	}
-	return c.fleet.points(c.fleet.engines[i], s, hourly)
+	j := newJudge(c.fleet)
+	j.load(c.fleet.engines[i])
+
+	var points []Point
+	collect := func(d *detector, x sample) { points = append(points, d.point(s, x)) }
+	if byHour {
+		j.walk(j.byDay, s, nil)
+		j.walk(j.byHour, s, collect)
+	} else {
+		j.walk(j.byDay, s, collect)
+	}
+	return points
+}
+
+// point describes x, the sample that d saw last.
+func (d *detector) point(s Signal, x sample) Point {
+	unit := 1.0
+	p := Point{Start: x.start, Calls: int64(x.calls), Value: x.value}
+	if s == Traffic {
+		unit, p.Calls, p.Value = x.calls, x.made, float64(x.made)
+	}
+	if !d.ready() {
+		return p
+	}
+	usual := d.usual(x)
+	margin := d.margin(usual, x.calls, 1)
+	a, b := unit*d.from(usual-margin), unit*d.from(usual+margin)
+	p.Judged, p.Degraded = true, d.faulty
+	p.Usual, p.Low, p.High = unit*d.from(usual), min(a, b), max(a, b)
+	if s != Score || p.Usual > 0 {
+		p.Low = max(p.Low, 0)
+	}
+	return p
 }

@@ -13,6 +13,10 @@ type gauge struct {
 
 	// material is the mildest value that is worth a finding, however certain.
 	material func(usual float64) float64
+
+	// skewed says that only bad misses tell the spread. Rare events miss far
+	// on the good side whenever there happen to be none.
+	skewed bool
 }
 
 var shareGauge = gauge{
@@ -23,6 +27,7 @@ var shareGauge = gauge{
 	},
 	noise:    func(float64) float64 { return 0.55 },
 	material: func(usual float64) float64 { return usual + 0.05 },
+	skewed:   true,
 }
 
 // yieldGauge is for results and scores. Scores can be negative.
@@ -30,7 +35,7 @@ var yieldGauge = gauge{
 	to:       negRoot,
 	from:     negSquare,
 	noise:    func(usual float64) float64 { return 0.2 * math.Sqrt(math.Abs(usual)) },
-	material: func(usual float64) float64 { return usual - max(0.18*math.Abs(usual), 0.001) },
+	material: func(usual float64) float64 { return usual - max(0.21*math.Abs(usual), 0.001) },
 }
 
 // latencyGauge adds 2 ms, so that a fast engine's jitter and the six fields'
@@ -39,7 +44,7 @@ var latencyGauge = gauge{
 	to:       func(v float64) float64 { return math.Log(max(v, 0) + 2) },
 	from:     func(x float64) float64 { return max(math.Exp(x)-2, 0) },
 	noise:    func(float64) float64 { return 0.6 },
-	material: func(usual float64) float64 { return 1.4*usual + 1 },
+	material: func(usual float64) float64 { return 1.5*usual + 1 },
 }
 
 // trafficGauge is for calls made per call expected.

@@ -18,7 +18,7 @@ import (
 // first point of a chart its usual range, read as much again before it.
 const (
 	HistoryDays = 42 // days of totals and detail
-	HourDays    = 10 // days of hours
+	HourDays    = 15 // days of hours
 )
 
 // A State is the verdict on one engine.
@@ -58,9 +58,11 @@ type Unjudged struct {
 // To check a past day, pass that day's end as now.
 func Check(days []stats.Day, now time.Time) []Report {
 	f := newFleet(days, now, HistoryDays, HourDays)
+	j := newJudge(f)
 	reports := make([]Report, len(f.engines))
 	for i, h := range f.engines {
-		reports[i] = f.report(h)
+		j.load(h)
+		reports[i] = j.report()
 	}
 	return reports
 }

@@ -87,8 +87,21 @@ func round(v float64, digits int) string {
 	return strconv.FormatFloat(v, 'f', -1, 64)
 }
 
-// ofCounts returns the signal as a sum over a number of calls. Traffic is not
-// such a ratio, and has its own file.
+// of returns the signal's value in p as a sum over a number of calls, which is
+// zero when the value is unknown.
+func (s Signal) of(p *period) (sum, calls float64) {
+	switch {
+	case s == Traffic:
+		return float64(p.made), p.expected
+	case p.day != nil:
+		return s.ofDay(p.day)
+	case p.hour == nil, s == Latency && p.hour.LatencyMicros == 0: // nothing was timed
+		return 0, 0
+	default:
+		return s.ofCounts(p.hour)
+	}
+}
+
 func (s Signal) ofCounts(c *stats.Counts) (sum, calls float64) {
 	answers := float64(c.ByStatus[engine.StatusOK])
 	switch s {
@@ -113,8 +126,7 @@ func (s Signal) ofCounts(c *stats.Counts) (sum, calls float64) {
 	}
 }
 
-// ofDay is ofCounts for a day. It prefers the six fields, which cover every
-// tracker's calls, and returns no calls for what is unknown.
+// ofDay prefers the six fields, which cover every tracker's calls.
 func (s Signal) ofDay(d *stats.Day) (sum, calls float64) {
 	if signals[s].needsDetail {
 		if d.Detail == nil {
