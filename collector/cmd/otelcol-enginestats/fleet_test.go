@@ -1,0 +1,173 @@
+package main
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pmetric/pmetricotlp"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/otelsearch/otelsearch"
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/schema"
+)
+
+const (
+	instances, engines = 500, 50
+	interval           = 10 * time.Second
+	callsPerInterval   = 20 // to each engine of each instance, so that every stream has news
+	senders            = 8
+)
+
+// BenchmarkFleet has every instance export once in each iteration, to a
+// Collector that has one core. It reports the CPU time that the Collector and
+// Valkey each spend on that, and how many times over the Collector's fits in the
+// export interval.
+func BenchmarkFleet(b *testing.B) {
+	for _, transport := range []struct {
+		name    string
+		connect func(*testing.B, *process) sender
+	}{{"grpc", grpcSender}, {"http", httpSender(false)}, {"http+gzip", httpSender(true)}} {
+		b.Run(transport.name, func(b *testing.B) {
+			d := startDB(b)
+			c := newCollector(b, d.Addr)
+			c.env = append(c.env, "GOMAXPROCS=1")
+			c.start()
+			send, model := transport.connect(b, c), newInstance(b)
+			collectorCPU := func() float64 { return c.metric("otelcol_process_cpu_seconds", "") }
+			valkeyCPU := func() float64 { return d.info("used_cpu_user") + d.info("used_cpu_sys") }
+
+			request := model.export(2000) // a history that fills the histograms
+			exportAll(b, send, request)
+			firstCollector, firstValkey := collectorCPU(), valkeyCPU()
+			for b.Loop() {
+				exportAll(b, send, model.export(callsPerInterval))
+			}
+			perRound := (collectorCPU() - firstCollector) / float64(b.N)
+			b.ReportMetric(perRound, "collector-cpu-s/op")
+			b.ReportMetric(interval.Seconds()/perRound, "headroom")
+			b.ReportMetric((valkeyCPU()-firstValkey)/float64(b.N), "valkey-cpu-s/op")
+			b.ReportMetric(firstCollector, "collector-cpu-s/first")
+			b.ReportMetric(firstValkey, "valkey-cpu-s/first")
+			b.ReportMetric(c.metric("otelcol_process_memory_rss", "")/1e6, "collector-MB")
+			b.ReportMetric(d.info("used_memory")/1e6, "valkey-MB")
+			b.ReportMetric(float64(request.Metrics().DataPointCount()), "points/request")
+
+			for e := range engines {
+				if got, want := d.hash(today(engineName(e)))["queries"], int64(instances*(2000+b.N*callsPerInterval)); got != want {
+					b.Errorf("%s has %d queries, want %d", engineName(e), got, want)
+				}
+			}
+		})
+	}
+}
+
+func engineName(n int) string { return fmt.Sprint("engine.number.", n) }
+
+func (d db) info(field string) float64 {
+	text, _ := d.Do("INFO").ToString()
+	value, err := strconv.ParseFloat(regexp.MustCompile(field + `:([\d.]+)`).FindStringSubmatch(text)[1], 64)
+	must(d.t, err)
+	return value
+}
+
+// An instance is a real app, whose exports stand for those of the whole fleet.
+type instance struct {
+	app
+	random   *rand.Rand
+	exported chan []byte
+}
+
+func newInstance(b *testing.B) instance {
+	exported := make(chan []byte, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		exported <- body
+	}))
+	b.Cleanup(server.Close)
+	return instance{startApp(b, to(overHTTP(b, server.Listener.Addr().String()))), rand.New(rand.NewPCG(1, 1)), exported}
+}
+
+// export makes calls to each engine, of which a tenth fail in one of six ways.
+func (in instance) export(calls int) pmetricotlp.ExportRequest {
+	for e := range engines {
+		r, err := otelsearch.NewRecorder(engineName(e), otelsearch.WithMeterProvider(in.MeterProvider))
+		must(in.t, err)
+		for range calls {
+			outcome := engine.Outcome{Results: in.random.IntN(20), AvgScore: in.random.Float64()}
+			if in.random.IntN(10) == 0 {
+				outcome = engine.Outcome{Status: engine.Status(1 + in.random.IntN(6))}
+			}
+			r.Record(in.t.Context(), outcome, time.Duration(math.Exp(in.random.NormFloat64())*float64(150*time.Millisecond)))
+		}
+	}
+	in.flush()
+	request := pmetricotlp.NewExportRequest()
+	must(in.t, request.UnmarshalProto(<-in.exported))
+	return request
+}
+
+// exportAll sends a request under each instance's writer id.
+func exportAll(b *testing.B, send sender, request pmetricotlp.ExportRequest) {
+	var group errgroup.Group
+	for first := range senders {
+		own := pmetricotlp.NewExportRequest()
+		request.Metrics().CopyTo(own.Metrics())
+		scope := own.Metrics().ResourceMetrics().At(0).ScopeMetrics().At(0).Scope()
+		group.Go(func() (err error) {
+			for n := first; n < instances && err == nil; n += senders {
+				scope.Attributes().PutStr(schema.WriterKey, fmt.Sprintf("%016d", n))
+				err = send(own)
+			}
+			return err
+		})
+	}
+	must(b, group.Wait())
+}
+
+type sender func(pmetricotlp.ExportRequest) error
+
+func grpcSender(b *testing.B, c *process) sender {
+	conn, err := grpc.NewClient(c.grpc, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	must(b, err)
+	b.Cleanup(func() { conn.Close() })
+	return func(request pmetricotlp.ExportRequest) error {
+		_, err := pmetricotlp.NewGRPCClient(conn).Export(b.Context(), request)
+		return err
+	}
+}
+
+func httpSender(compress bool) func(*testing.B, *process) sender {
+	return func(_ *testing.B, c *process) sender {
+		return func(request pmetricotlp.ExportRequest) error {
+			body, err := request.MarshalProto()
+			if err != nil {
+				return err
+			}
+			header := http.Header{"Content-Type": {"application/x-protobuf"}}
+			if compress {
+				var zipped bytes.Buffer
+				w := gzip.NewWriter(&zipped)
+				_, _ = w.Write(body)
+				w.Close()
+				body, header["Content-Encoding"] = zipped.Bytes(), []string{"gzip"}
+			}
+			if code := c.post(header, bytes.NewReader(body)); code != http.StatusOK {
+				return fmt.Errorf("status %d", code)
+			}
+			return nil
+		}
+	}
+}

@@ -1,0 +1,58 @@
+// Package collector is an OpenTelemetry Collector exporter, of type enginestats,
+// that writes otelsearch's daily engine stats to Valkey. With it, a server needs
+// only to speak OTLP.
+//
+// docs/collector.md covers its settings, and docs/instruments.md what it reads.
+package collector
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/config/configoptional"
+	"go.opentelemetry.io/collector/config/configretry"
+	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/exporter"
+	"go.opentelemetry.io/collector/exporter/exporterhelper"
+
+	"github.com/otelsearch/otelsearch/internal/store"
+)
+
+// NewFactory returns the factory of the enginestats exporter.
+func NewFactory() exporter.Factory {
+	return exporter.NewFactory(component.MustNewType("enginestats"), defaultConfig,
+		exporter.WithMetrics(createMetrics, component.StabilityLevelBeta))
+}
+
+func defaultConfig() component.Config {
+	// The queue is in memory, so only Valkey's answer may release the sender.
+	queue := exporterhelper.NewDefaultQueueConfig()
+	queue.WaitForResult = true
+
+	// The sender is waiting, by default for 10s.
+	retry := configretry.NewDefaultBackOffConfig()
+	retry.InitialInterval, retry.MaxInterval = 200*time.Millisecond, 5*time.Second
+
+	layout := store.DefaultLayout()
+	return &Config{
+		Prefix: layout.Prefix, TTL: layout.TTL, Timezone: layout.Location.String(),
+		TimeoutConfig: exporterhelper.NewDefaultTimeoutConfig(),
+		QueueConfig:   configoptional.Some(queue),
+		RetryConfig:   retry,
+	}
+}
+
+func createMetrics(ctx context.Context, set exporter.Settings, cfg component.Config) (exporter.Metrics, error) {
+	c := cfg.(*Config)
+	e, err := newExporter(c, set)
+	if err != nil {
+		return nil, err
+	}
+	return exporterhelper.NewMetrics(ctx, set, cfg, e.push,
+		exporterhelper.WithCapabilities(consumer.Capabilities{MutatesData: false}),
+		exporterhelper.WithTimeout(c.TimeoutConfig),
+		exporterhelper.WithQueue(c.QueueConfig),
+		exporterhelper.WithRetry(c.RetryConfig),
+		exporterhelper.WithShutdown(e.shutdown))
+}

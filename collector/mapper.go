@@ -1,0 +1,176 @@
+package collector
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/otelsearch/otelsearch/internal/delivery"
+	"github.com/otelsearch/otelsearch/internal/schema"
+	"github.com/otelsearch/otelsearch/internal/store"
+)
+
+// A mapper puts one request's points in a batch, and tallies those it refuses.
+type mapper struct {
+	batch    *delivery.Batch
+	refusals refusals
+
+	service, writer, instrument string // of the points being read
+}
+
+func (m *mapper) addMetrics(md pmetric.Metrics) {
+	for _, rm := range md.ResourceMetrics().All() {
+		for _, sm := range rm.ScopeMetrics().All() {
+			if sm.Scope().Name() != schema.Scope {
+				continue
+			}
+			resource := rm.Resource().Attributes()
+			m.service = text(resource, "service.name")
+			// Not every language's API has scope attributes.
+			m.writer = cmp.Or(text(sm.Scope().Attributes(), schema.WriterKey), text(resource, schema.WriterKey))
+			for _, metric := range sm.Metrics().All() {
+				m.addMetric(metric)
+			}
+		}
+	}
+}
+
+func (m *mapper) addMetric(metric pmetric.Metric) {
+	m.instrument = metric.Name()
+	counter, isDuration := schema.FindCounter(m.instrument), m.instrument == schema.Duration
+	switch kind := metric.Type(); {
+	case counter != nil && kind == pmetric.MetricTypeSum:
+		data := metric.Sum()
+		addEach(m, data.DataPoints(), data.AggregationTemporality(), checkUnit(metric, counter.Unit),
+			func(p pmetric.NumberDataPoint) error { return m.addCount(p, counter) })
+	case isDuration && kind == pmetric.MetricTypeHistogram:
+		data := metric.Histogram()
+		addEach(m, data.DataPoints(), data.AggregationTemporality(), checkUnit(metric, "s"), m.addExplicit)
+	case isDuration && kind == pmetric.MetricTypeExponentialHistogram:
+		data := metric.ExponentialHistogram()
+		addEach(m, data.DataPoints(), data.AggregationTemporality(), checkUnit(metric, "s"), m.addExponential)
+	case counter != nil || isDuration:
+		m.refuse(countPoints(metric), fmt.Errorf("%w: it cannot be a %v", errShape, kind))
+	}
+}
+
+// A dataPoint is what the kinds of point have in common.
+type dataPoint interface {
+	Attributes() pcommon.Map
+	StartTimestamp() pcommon.Timestamp
+	Timestamp() pcommon.Timestamp
+	Flags() pmetric.DataPointFlags
+}
+
+type dataPoints[P dataPoint] interface {
+	Len() int
+	At(int) P
+}
+
+func addEach[P dataPoint](m *mapper, points dataPoints[P], t pmetric.AggregationTemporality, badUnit error, add func(P) error) {
+	switch {
+	case t != pmetric.AggregationTemporalityCumulative:
+		m.refuse(points.Len(), errDelta)
+	case m.writer == "":
+		m.refuse(points.Len(), errNoWriter)
+	case badUnit != nil:
+		m.refuse(points.Len(), badUnit)
+	default:
+		for i := range points.Len() {
+			switch p := points.At(i); {
+			case p.Flags().NoRecordedValue(): // marks the end of a series
+			case has(p.Attributes(), schema.OverflowKey):
+				m.refuse(1, errOverflow)
+			default:
+				m.refuse(1, add(p))
+			}
+		}
+	}
+}
+
+func (m *mapper) addCount(p pmetric.NumberDataPoint, counter *schema.Counter) error {
+	label := text(p.Attributes(), counter.Key)
+	column, ok := counter.Column(label)
+	if !ok {
+		return errAttribute(counter.Key, label)
+	}
+	switch double := p.DoubleValue(); {
+	case p.ValueType() == pmetric.NumberDataPointValueTypeInt:
+		return m.add(p, column, p.IntValue())
+	case p.ValueType() == pmetric.NumberDataPointValueTypeEmpty:
+		return fmt.Errorf("%w: the point has none", delivery.ErrValue)
+	case double >= 0 && double < math.MaxInt64:
+		return m.add(p, column, int64(double))
+	default:
+		return fmt.Errorf("%w: %v is not a count", delivery.ErrValue, double)
+	}
+}
+
+func (m *mapper) addExplicit(p pmetric.HistogramDataPoint) error {
+	bounds, counts := p.ExplicitBounds().AsRaw(), p.BucketCounts().AsRaw()
+	if len(counts) > 0 && len(counts) != len(bounds)+1 {
+		return fmt.Errorf("%w: %d bucket counts for %d bounds", delivery.ErrValue, len(counts), len(bounds))
+	}
+	return m.addLatency(p, schema.ExplicitBuckets(bounds, counts))
+}
+
+func (m *mapper) addExponential(p pmetric.ExponentialHistogramDataPoint) error {
+	return m.addLatency(p, schema.ExponentialBuckets(p.Scale(), p.Positive().Offset(), p.ZeroCount(), p.Positive().BucketCounts().AsRaw()))
+}
+
+func (m *mapper) addLatency(p dataPoint, buckets schema.Buckets) error {
+	label := text(p.Attributes(), schema.StatusKey)
+	status, ok := schema.ParseStatus(label)
+	if !ok {
+		return errAttribute(schema.StatusKey, label)
+	}
+	return m.add(p, schema.FirstBucket(status), buckets[:]...)
+}
+
+func (m *mapper) add(p dataPoint, first schema.Column, values ...int64) error {
+	id := store.Stream{Writer: m.writer, Engine: text(p.Attributes(), schema.EngineKey)}
+	return m.batch.Add(id, p.StartTimestamp().AsTime(), p.Timestamp().AsTime(), first, values...)
+}
+
+// refuse tallies points under err, unless it is nil.
+func (m *mapper) refuse(points int, err error) {
+	if err != nil {
+		m.refusals.add(m.service, m.instrument, points, err)
+	}
+}
+
+// checkUnit guards against a wrong scale. A unit in braces is only a remark.
+func checkUnit(metric pmetric.Metric, want string) error {
+	if unit := metric.Unit(); unit != "" && unit != want && !strings.HasPrefix(want, "{") {
+		return fmt.Errorf("%w: its unit must be %s, not %.32q", errShape, want, unit)
+	}
+	return nil
+}
+
+func errAttribute(key, value string) error {
+	return fmt.Errorf("%w: its attribute %s cannot be %.32q", errShape, key, value)
+}
+
+// countPoints counts the points of a metric of any kind.
+func countPoints(metric pmetric.Metric) int {
+	md := pmetric.NewMetrics()
+	metric.CopyTo(md.ResourceMetrics().AppendEmpty().ScopeMetrics().AppendEmpty().Metrics().AppendEmpty())
+	return md.DataPointCount()
+}
+
+func has(attrs pcommon.Map, key string) bool {
+	_, ok := attrs.Get(key)
+	return ok
+}
+
+// text returns a string attribute, or "".
+func text(attrs pcommon.Map, key string) string {
+	if value, ok := attrs.Get(key); ok {
+		return value.Str()
+	}
+	return ""
+}
