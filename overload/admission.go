@@ -14,10 +14,10 @@ type route uint8
 const (
 	searchRoute route = iota
 	indexingRoute
-	routes
+	numRoutes
 )
 
-var routeNames = [routes]string{"search", "indexing"}
+var routeNames = [numRoutes]string{"search", "indexing"}
 
 // A limit is a ground for refusal.
 type limit uint8
@@ -28,11 +28,11 @@ const (
 	memoryLimit
 	bodyLimit
 	inFlightLimit
-	limits
+	numLimits
 )
 
 // limitNames has each limit's key in JSON and metrics, and its name in a message.
-var limitNames = [limits]struct{ key, text string }{
+var limitNames = [numLimits]struct{ key, text string }{
 	{"queue_delay", "queue delay"},
 	{"cpu_usage", "cpu usage"},
 	{"memory_usage", "memory usage"},
@@ -58,7 +58,12 @@ func (g *Guard) refuses(s *Settings, rt route, r *refusal) bool {
 		return false
 	}
 	g.tally.refused(s.Mode, rt, r.limit)
-	return s.Mode == Enforced
+	if s.Mode != Enforced {
+		return false
+	}
+	g.tasks.turnAway()
+	g.monitor.wake()
+	return true
 }
 
 // A gate holds one route to its limits on CPU, memory and bytes in flight.

@@ -15,11 +15,11 @@ const (
 	cpuReason reason = iota
 	heapReason
 	elapsedReason
-	reasons
+	numReasons
 )
 
 // reasonNames has each reason's key in stats and metrics, and its name in a message.
-var reasonNames = [reasons]struct{ key, text string }{
+var reasonNames = [numReasons]struct{ key, text string }{
 	{"cpu_usage", "cpu usage"},
 	{"heap_usage", "heap usage"},
 	{"elapsed_time", "elapsed time"},
@@ -31,8 +31,8 @@ type candidate struct {
 	cpu, elapsed time.Duration
 	bytes        int64
 
-	over  [reasons]float64 // each cost as a multiple of its threshold; zero if below
-	score float64          // their sum
+	over  [numReasons]float64 // each cost as a multiple of its threshold; zero if below
+	score float64             // their sum
 }
 
 func assess(t *task, now time.Duration, short shortage, b bounds) candidate {
@@ -51,7 +51,7 @@ func assess(t *task, now time.Duration, short shortage, b bounds) candidate {
 
 func (c *candidate) breaches(b bounds) []breach {
 	var found []breach
-	for r, text := range [reasons][2]string{
+	for r, text := range [numReasons][2]string{
 		cpuReason:     {units.Duration(c.cpu), units.Duration(b.cpu)},
 		heapReason:    {units.Bytes(c.bytes), units.Bytes(b.bytes)},
 		elapsedReason: {units.Duration(c.elapsed), units.Duration(b.elapsed)},
@@ -65,7 +65,7 @@ func (c *candidate) breaches(b bounds) []breach {
 
 // cancelCostliest cancels the tasks that exceed a threshold, in descending
 // score, as far as the budgets allow.
-func (m *monitor) cancelCostliest(s *Settings, now *sample, short shortage, applied [kinds]bounds) {
+func (m *monitor) cancelCostliest(s *Settings, now *sample, short shortage, applied [numKinds]bounds) {
 	// Memory that is already on its way back need not be freed again.
 	excess := now.memoryUsed - int64(s.Duress.Memory*float64(now.memoryLimit))
 	var candidates []candidate
@@ -78,7 +78,7 @@ func (m *monitor) cancelCostliest(s *Settings, now *sample, short shortage, appl
 	}
 	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.score, a.score) })
 
-	var spent [kinds]bool
+	var spent [numKinds]bool
 	for _, c := range candidates {
 		t := c.task
 		needless := excess < 0 && c.score == c.over[heapReason]
@@ -99,12 +99,8 @@ func (m *monitor) cancel(mode Mode, c *candidate, b bounds) {
 	cause := &cancellation{breaches: c.breaches(b), enforced: mode == Enforced}
 	m.guard.tally.cancelled(mode, c)
 	c.task.verdict.Store(cause)
-	if !cause.enforced {
-		return
-	}
-	c.task.cancel(cause)
-	if c.over[cpuReason] > 0 {
-		m.guard.queue.relieve()
+	if cause.enforced {
+		c.task.ctx.cancel(cause)
 	}
 }
 
@@ -113,7 +109,7 @@ func (t *task) stopping(mode Mode) bool {
 	if mode == MonitorOnly && (t.verdict.Load() != nil || t.parent != nil && t.parent.stopping(mode)) {
 		return true
 	}
-	return t.Err() != nil
+	return t.ctx.ended.Load() || t.ctx.Err() != nil
 }
 
 // A budget limits cancellations with two buckets, of which time refills one and

@@ -27,11 +27,11 @@ type collector struct {
 	wg      sync.WaitGroup
 }
 
-func (c *collector) consider(s *Settings, now *sample) {
+func (c *collector) consider(s *Settings, now *sample, short shortage) {
 	c.claimed = max(c.claimed, now.claimed)
 	freed := float64(c.claimed-now.claimed) >= freedShare*float64(now.memoryLimit)
 	refusing := now.memoryShare() > min(s.Search.Memory, s.Indexing.Memory)
-	if !freed && !refusing || now.at < time.Duration(c.due.Load()) {
+	if needed := refusing || freed && short.memory; !needed || s.Mode != Enforced || now.at < time.Duration(c.due.Load()) {
 		return
 	}
 	gap, at := minCollectGap, now.at

@@ -1,25 +1,10 @@
 package overload
 
 import (
-	"math"
 	"slices"
 	"time"
 )
 
-// The adaptive thresholds.
-const (
-	cpuFactor = 5                     // times the mean search
-	minCPU    = 50 * time.Millisecond // below this, sampling cannot tell
-	coldCPU   = time.Second           // until a search has completed
-
-	bytesFactor   = 2     // times the mean task
-	minBytesShare = 0.005 // of the memory limit
-	direShare     = 0.9   // from here on, being ordinary does not spare a task
-
-	meanTasks = 100 // how many recent tasks a mean reflects
-)
-
-// Sampling CPU by task.
 const (
 	// timeSlice is about how long Go lets a goroutine run while others wait.
 	timeSlice = 20 * time.Millisecond
@@ -28,8 +13,8 @@ const (
 	profileCost = 10 * time.Microsecond
 
 	// The CPU must be busy for this many times a profile's cost before one is
-	// taken; and for longer if the last found no task that stays on the CPU.
-	eagerSpacing, lazySpacing = 3, 30
+	// taken: eagerly if some task may be staying on the CPU, and otherwise lazily.
+	eagerSpacing, lazySpacing = 3, 50
 )
 
 // costs estimates the CPU time of running tasks, and learns what is usual.
@@ -38,145 +23,107 @@ const (
 // process uses is shared among the goroutines that a profile finds running, and
 // charged to the tasks whose labels they carry.
 type costs struct {
-	running func() map[string]int // goroutines by task id
+	profiler       profiler
+	span, unshared time.Duration // time and CPU since the last profile, while busy
+	last           findings
 
-	// Since the last profile, or since the CPU became busy:
-	span, unshared time.Duration
-	// What the last profile found:
-	active    int
-	fruitless bool
+	// The two differ while tasks pile up, as ones that only wait may.
+	perSearch, perAdmission mean // CPU time
+	peakBytes               [numKinds]mean
+	memoryLimit             int64
+}
 
-	searchCPU   mean
-	peakBytes   [kinds]mean
-	memoryLimit int64
+// findings are what the last profile showed.
+type findings struct {
+	active     int     // admitted tasks that were using the CPU
+	waiters    bool    // there were old tasks, and none of them was running
+	others     int     // running goroutines outside any task
+	background float64 // the cores that they use, if the profile before saw them too
 }
 
 // account charges tasks for a sample, and returns how many are using the CPU.
 func (c *costs) account(now *sample, busy bool) (active int) {
-	var charged time.Duration
-	if busy {
-		c.span += now.span
-		c.unshared += now.cpu
-		if c.profileDue(now) {
-			charged = c.charge(now)
-			c.span, c.unshared = 0, 0
-		}
-	} else {
-		c.span, c.unshared, c.active, c.fruitless = 0, 0, 0, false
-	}
-
-	// CPU that was charged to a task enters the mean when that task completes.
-	// The rest went to searches too short to be seen, unless there were none.
-	if len(now.tasks) > 0 || now.searches > 0 {
-		c.searchCPU.add(float64(now.cpu-charged+now.searchCPU), now.searches)
-	}
-	for k := range kinds {
-		c.peakBytes[k].add(float64(now.peakBytes[k]), now.completed[k])
-	}
 	c.memoryLimit = now.memoryLimit
-	return c.active
+	for k := range numKinds {
+		c.peakBytes[k].add(float64(now.peakBytes[k]), now.completed[k])
+		c.peakBytes[k].settle(float64(c.bytesBound(k)))
+	}
+
+	p := c.profiler.poll()
+	working := len(now.tasks) > 0 || now.searches > 0
+	if !busy || !working {
+		c.span, c.unshared, c.last = 0, 0, findings{}
+		if working {
+			c.learn(now, 0, true)
+		}
+		return 0
+	}
+
+	c.span += now.span
+	c.unshared += now.cpu
+	suspects := slices.ContainsFunc(now.tasks, now.isOld)
+	if p != nil {
+		c.learn(now, c.charge(now, p, suspects), true)
+		c.span, c.unshared = 0, 0
+	} else {
+		c.learn(now, 0, !suspects) // or else wait to see whose CPU it was
+	}
+
+	spacing := lazySpacing
+	if suspects && !c.last.waiters {
+		spacing = eagerSpacing
+	}
+	if scale(c.span+interval, now.cores) >= time.Duration(spacing*now.goroutines)*profileCost {
+		c.profiler.start(now.tasks)
+	}
+	return c.last.active
 }
 
-func (c *costs) profileDue(now *sample) bool {
-	if !slices.ContainsFunc(now.tasks, func(t *task) bool { return now.at-t.start >= timeSlice }) {
-		c.span, c.unshared, c.active = 0, 0, 0
-		return false
+// learn updates the mean CPU time of a search. What tasks were seen to use counts
+// when they complete, and background work never does. The rest went to searches
+// too short to be seen.
+func (c *costs) learn(now *sample, seen time.Duration, settle bool) {
+	used := float64(now.cpu - seen - scale(now.span, c.last.background) + now.searchCPU)
+	c.perSearch.add(used, now.searches)
+	c.perAdmission.add(used, now.admitted)
+	if most := float64(c.cpuBound()); settle {
+		c.perSearch.settle(most)
+		c.perAdmission.settle(most)
 	}
-	spacing := eagerSpacing
-	if c.fruitless {
-		spacing = lazySpacing
-	}
-	return scale(c.span, now.cores) >= time.Duration(spacing*now.goroutines)*profileCost
 }
 
-// charge takes a profile and shares out the CPU time since the last.
-func (c *costs) charge(now *sample) (charged time.Duration) {
-	running, total := c.running(), 0
-	for _, n := range running {
-		total += n
-	}
-	// A goroutine gets one time slice for each pass of the scheduler's queue.
-	// The rest of the pass goes to short work that no profile sees.
-	onCPU := min(float64(timeSlice)/float64(max(now.wait, 1)), 1)
+// isOld reports whether t has been there long enough to have been preempted.
+func (s *sample) isOld(t *task) bool { return s.at-t.start >= timeSlice }
 
-	admitted := make(map[*task]bool)
-	c.fruitless = true
-	for _, t := range now.tasks {
-		n := float64(running[t.id])
-		if n == 0 {
+// charge shares out the CPU time between the last profile and p. It returns how
+// much of that went to the tasks that were running.
+func (c *costs) charge(now *sample, p *profile, suspects bool) (seen time.Duration) {
+	// Each goroutine has an equal share, but no more than one time slice for each
+	// pass of the scheduler's queue. The rest goes to short work that no profile sees.
+	rate := min(
+		float64(c.unshared)/float64(c.span)/float64(max(p.total, 1)),
+		float64(timeSlice)/float64(max(now.wait, timeSlice)),
+	)
+	found := findings{waiters: suspects, others: p.others, background: float64(min(p.others, c.last.others)) * rate}
+
+	active := make(map[*task]bool)
+	for t, goroutines := range p.byTask {
+		if t = t.payer(); t == nil {
 			continue
 		}
-		span := min(c.span, now.at-t.start)
+		cores, span := float64(goroutines)*rate, min(c.span, now.at-t.start)
+		seen += scale(span, cores)
 		if t.cpuTime() == 0 {
-			span = min(span, interval) // it may have waited until just now
+			span = min(span, interval) // it may have waited until just then
 		}
-		share := min(scale(c.unshared, n/float64(total)*float64(span)/float64(c.span)), scale(span, n*onCPU))
-		t.cpu.Add(int64(share))
-		charged += share
+		t.cpu.Add(int64(scale(span, cores)))
 
-		c.fruitless = c.fruitless && now.at-t.start < 2*interval
 		for t.parent != nil {
 			t = t.parent
 		}
-		admitted[t] = true
+		active[t], found.waiters = true, false
 	}
-	c.active = len(admitted)
-	return charged
-}
-
-// bounds are the thresholds in force for one kind of task.
-type bounds struct {
-	cpu, elapsed time.Duration
-	bytes        int64
-}
-
-func (c *costs) bounds(t *Thresholds, k kind, now *sample) bounds {
-	b := bounds{cpu: t.CPU, bytes: t.Bytes, elapsed: t.Elapsed}
-	if b.cpu == 0 {
-		b.cpu = c.cpuBound()
-	}
-	if b.bytes == 0 {
-		b.bytes = c.bytesBound(k)
-		if now.memoryShare() >= direShare {
-			b.bytes = c.minBytes()
-		}
-	}
-	return b
-}
-
-func (c *costs) cpuBound() time.Duration {
-	if c.searchCPU.count == 0 {
-		return coldCPU
-	}
-	return max(time.Duration(cpuFactor*c.searchCPU.value()), minCPU)
-}
-
-func (c *costs) bytesBound(k kind) int64 {
-	return max(int64(bytesFactor*c.peakBytes[k].value()), c.minBytes())
-}
-
-func (c *costs) minBytes() int64 { return max(int64(minBytesShare*float64(c.memoryLimit)), 1) }
-
-// caps returns the most that one completed task may add to each mean.
-func (c *costs) caps() (cpu time.Duration, bytes [kinds]int64) {
-	for k := range kinds {
-		bytes[k] = c.bytesBound(k)
-	}
-	return c.cpuBound(), bytes
-}
-
-// A mean is a moving average over about meanTasks tasks.
-type mean struct{ sum, count float64 }
-
-// add takes n tasks, and an amount that they or later ones account for.
-func (m *mean) add(amount float64, n int) {
-	fade := math.Exp(-float64(n) / meanTasks)
-	m.sum, m.count = m.sum*fade+amount, m.count*fade+float64(n)
-}
-
-func (m *mean) value() float64 {
-	if m.count == 0 {
-		return 0
-	}
-	return max(m.sum/m.count, 0)
+	found.active = len(active)
+	c.last = found
+	return seen
 }

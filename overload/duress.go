@@ -27,7 +27,7 @@ type duress struct {
 func (d *duress) judge(s *Duress, now *sample, busy bool, running int) shortage {
 	d.busyStreak = extend(d.busyStreak, busy)
 	if busy {
-		queued := float64(now.arrived) * float64(now.wait) / float64(now.span) // Little's law
+		queued := float64(now.arrived()) * float64(now.wait) / float64(now.span) // Little's law
 		rivals := max(float64(running)-tasksPerCore*max(now.cores, 1), 0)
 		// The cap lets the mean forget a flood quickly.
 		d.waiting = min(d.waiting+weight(now.span, crowdWindow)*(queued+rivals-d.waiting), 2*crowd)

@@ -30,11 +30,12 @@ type Guard struct {
 	epoch    time.Time
 	settings atomic.Pointer[Settings]
 	updating sync.Mutex
+	closed   bool // under updating
 
 	tasks   registry
 	probe   probe
 	queue   queue
-	gates   [routes]gate
+	gates   [numRoutes]gate
 	monitor monitor
 	tally   tally
 
@@ -88,7 +89,7 @@ func New(opts ...Option) (*Guard, error) {
 	g.probe = probe
 	stop := g.monitor.start()
 	g.close = sync.OnceValue(func() error {
-		disabled := g.Update(func(s *Settings) { s.Mode = Disabled })
+		disabled := g.Update(func(s *Settings) { s.Mode, g.closed = Disabled, true })
 		stop()
 		return errors.Join(disabled, probe.Close(), g.tally.close())
 	})
@@ -121,6 +122,9 @@ func (g *Guard) Settings() Settings { return *g.settings.Load() }
 func (g *Guard) Update(change func(*Settings)) error {
 	g.updating.Lock()
 	defer g.updating.Unlock()
+	if g.closed {
+		return errors.New("overload: the guard is closed")
+	}
 	s := g.Settings()
 	change(&s)
 	if err := s.validate(); err != nil {

@@ -64,7 +64,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g.begin(ctx, &x.task)
 	defer g.end(ctx, &x.task)
 
-	inner := r.WithContext(&x.task)
+	x.request = *r.WithContext(&x.task.ctx)
+	inner := &x.request
 	if body != nil {
 		inner.Body = body
 	}
@@ -87,6 +88,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 type exchange struct {
 	http.ResponseWriter
 	task     task
+	request  http.Request // the handler's; held here to save an allocation
 	body     *body
 	encoding []string // as set by middleware outside, which will encode our answer too
 

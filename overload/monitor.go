@@ -3,15 +3,23 @@ package overload
 import (
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/host"
 )
 
-// The time between samples, while there are tasks and while there are none.
 const (
+	// interval is the time between samples. After idleInterval without a task,
+	// the monitor sleeps for that long, or until one begins.
 	interval     = 25 * time.Millisecond
-	idleInterval = 100 * time.Millisecond
+	idleInterval = time.Second
+
+	// probeFrom is the cores in use below which there is no queue worth probing.
+	probeFrom = 0.1
+
+	// quotaPeriod is the period over which Linux usually enforces a CPU quota.
+	quotaPeriod = 100 * time.Millisecond
 )
 
 // A monitor samples the process in the background, so that tasks never have to,
@@ -20,18 +28,21 @@ type monitor struct {
 	guard *Guard
 
 	at       time.Duration // of the last sample
+	needed   time.Duration // when it last saw a task
 	cpu      time.Duration // the process's CPU time then
 	overdraw time.Duration // CPU used ahead of a quota
-	refusals int64
 	tasks    []*task
 
 	duress  duress
 	costs   costs
-	budgets [kinds]budget
+	budgets [numKinds]budget
 	collect collector
 
 	mu     sync.Mutex
 	status status
+
+	asleep atomic.Bool
+	alarm  chan struct{}
 }
 
 // A sample is what the monitor knows of the time since the last one.
@@ -50,6 +61,8 @@ type sample struct {
 	claimed                 int64 // by tasks, through AddBytes
 }
 
+func (s *sample) arrived() int { return s.admitted + s.refused }
+
 func (s *sample) memoryShare() float64 {
 	if s.memoryLimit == 0 {
 		return 0
@@ -62,14 +75,15 @@ type status struct {
 	short                 shortage
 	cpuShare, memoryShare float64
 	wait                  time.Duration
-	bounds                [kinds]bounds
-	meanBytes             [kinds]int64
-	completed             [kinds]int64
+	bounds                [numKinds]bounds
+	meanBytes             [numKinds]int64
+	completed             [numKinds]int64
 }
 
 func (m *monitor) init(g *Guard) {
-	m.guard = g
-	m.costs.running = func() map[string]int { return host.Running(taskLabel) }
+	m.guard, m.alarm = g, make(chan struct{}, 1)
+	m.needed = -idleInterval
+	m.costs.profiler.count = func() map[string]int { return host.Running(taskLabel) }
 	m.collect.run = runtime.GC
 }
 
@@ -86,16 +100,28 @@ func (m *monitor) start() (stop func()) {
 		for timer := time.NewTimer(interval); ; {
 			select {
 			case <-timer.C:
-				timer.Reset(m.step(meter.Read()))
+			case <-m.alarm:
 			case <-quit:
 				return
 			}
+			timer.Reset(m.step(meter.Read()))
 		}
 	})
 	return func() {
 		close(quit)
 		wg.Wait()
+		m.costs.profiler.wg.Wait()
 		m.collect.wg.Wait()
+	}
+}
+
+// wake ends the monitor's sleep.
+func (m *monitor) wake() {
+	if m.asleep.Load() && m.asleep.Swap(false) {
+		select {
+		case m.alarm <- struct{}{}:
+		default:
+		}
 	}
 }
 
@@ -103,6 +129,8 @@ func (m *monitor) start() (stop func()) {
 func (m *monitor) step(r host.Reading) time.Duration {
 	g := m.guard
 	s := g.settings.Load()
+	// Set before looking, so that a task is either seen or wakes us.
+	m.asleep.Store(g.now()-m.needed >= idleInterval)
 	now := m.sample(r)
 	defer clear(m.tasks) // lets ended tasks be collected
 
@@ -111,26 +139,31 @@ func (m *monitor) step(r host.Reading) time.Duration {
 		busy := now.cpuShare >= s.Duress.CPU || now.wait >= s.lateAfter()
 		short = m.duress.judge(&s.Duress, &now, busy, m.costs.account(&now, busy))
 	}
-	for rt := range routes {
+	g.queue.expect(time.Duration(m.costs.perAdmission.value()), now.cores)
+	for rt := range numRoutes {
 		g.gates[rt].adjust(s, rt, &now)
 	}
-	var applied [kinds]bounds
-	for k := range kinds {
+	var applied [numKinds]bounds
+	for k := range numKinds {
 		m.budgets[k].refill(s.thresholds(k), now.span, now.completed[k])
 		applied[k] = m.costs.bounds(s.thresholds(k), k, &now)
 	}
 	if short.cpu || short.memory {
 		m.cancelCostliest(s, &now, short, applied)
 	}
-	if short.memory && s.Mode == Enforced {
-		m.collect.consider(s, &now)
-	}
+	m.collect.consider(s, &now, short)
 	m.publish(&now, short, applied)
 
-	if now.arrived == 0 && len(now.tasks) == 0 {
+	if now.arrived() > 0 || len(now.tasks) > 0 {
+		m.needed = now.at
+		m.asleep.Store(false)
+		if now.cpu >= scale(now.span, probeFrom) {
+			g.probe.Send()
+		}
+	}
+	if m.asleep.Load() {
 		return idleInterval
 	}
-	g.probe.Send()
 	return interval
 }
 
@@ -138,23 +171,18 @@ func (m *monitor) sample(r host.Reading) sample {
 	g := m.guard
 	m.tasks = g.tasks.snapshot(m.tasks[:0])
 	now := sample{
-		at: g.now(), traffic: g.tasks.drain(m.costs.caps()), tasks: m.tasks,
+		at: g.now(), traffic: g.tasks.drain(), tasks: m.tasks,
 		cores: r.Cores, cpu: r.CPU - m.cpu, goroutines: r.Goroutines,
-		wait: g.queue.sample(g.probe.Age(), time.Duration(m.costs.searchCPU.value())),
+		wait: g.queue.longestWait(g.probe.Age()),
 	}
 	now.span = max(now.at-m.at, 1)
 	m.at, m.cpu = now.at, r.CPU
-
-	// Refused work waited for the CPU too.
-	refusals := g.tally.refusals(queueLimit)
-	now.arrived += int(refusals - m.refusals)
-	m.refusals = refusals
 
 	// A quota lets the process run at full speed and then stops it. Carrying the
 	// excess over keeps that from reading as busy and idle by turns.
 	allowed := max(scale(now.span, r.Cores), 1)
 	used := now.cpu + m.overdraw
-	m.overdraw = min(max(used-allowed, 0), scale(idleInterval, r.Cores))
+	m.overdraw = min(max(used-allowed, 0), scale(quotaPeriod, r.Cores))
 	now.cpuShare = min(float64(used)/float64(allowed), 1)
 
 	for _, t := range now.tasks {
@@ -164,13 +192,13 @@ func (m *monitor) sample(r host.Reading) sample {
 	return now
 }
 
-func (m *monitor) publish(now *sample, short shortage, applied [kinds]bounds) {
+func (m *monitor) publish(now *sample, short shortage, applied [numKinds]bounds) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	st := &m.status
 	st.short, st.bounds, st.wait, st.memoryShare = short, applied, now.wait, now.memoryShare()
 	st.cpuShare += weight(now.span, demandWindow) * (now.cpuShare - st.cpuShare)
-	for k := range kinds {
+	for k := range numKinds {
 		st.completed[k] += int64(now.completed[k])
 		st.meanBytes[k] = int64(m.costs.peakBytes[k].value())
 	}

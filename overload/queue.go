@@ -9,10 +9,17 @@ const (
 	// A queue must stand for a grace period before it is cut, so that bursts get
 	// through. Slow searches make long bursts, so it is measured in searches.
 	graceSearches      = 20
-	minGrace, maxGrace = 300 * time.Millisecond, 2 * time.Second
+	minGrace, maxGrace = 250 * time.Millisecond, 2 * time.Second
+
+	// standingDecay is how much faster than it grew a standing queue is forgotten.
+	standingDecay = 4
 
 	// burstDelay is the wait that no grace period excuses.
 	burstDelay = 500 * time.Millisecond
+
+	// staleFactor times its limit is the wait at which a standing queue refuses
+	// work whatever it is thought to cost.
+	staleFactor = 4
 
 	// calmAfter is how long without a refusal ends the shedding.
 	calmAfter = 500 * time.Millisecond
@@ -21,89 +28,90 @@ const (
 // A queue decides admission from the scheduler's queue.
 //
 // The probe's trips through that queue divide time into rounds, and a round that
-// takes too long is late. After a run of late rounds the queue sheds: in each
-// round it admits work until the round is late, and refuses the rest, which
-// empties the queue in moments. So the CPU stays full, what is admitted is fresh,
-// and refusals stop when the excess does.
-//
-// Work that starts after its admission, on another goroutine, lengthens only a
-// later round. So a round also has a window: as many tasks as would have fitted
-// in the last late one.
+// takes too long is late. After a run of late rounds the queue sheds: each round
+// admits as much work as the CPU does in the allowed delay, and refuses the rest.
+// A round ends when the CPU has caught up, so the CPU itself sets the pace. It
+// stays full, only the excess is refused, and there is no rate to overshoot.
 type queue struct {
-	mu       sync.Mutex
-	grace    time.Duration
-	standing time.Duration // the length of the present run of late rounds
+	mu    sync.Mutex
+	cost  time.Duration // how much a search lengthens a round
+	grace time.Duration
+
+	standing time.Duration // how long rounds have been late
 	shedding bool
 	calm     time.Duration // the clock at which shedding ends
+	booked   time.Duration // the work admitted to this round while shedding
 
-	window            float64
-	admitted, refused int           // in this round
-	last, lastLate    time.Duration // lengths of rounds
-	longest           time.Duration // since the last sample
+	admitted, refused bool          // in this round
+	began             time.Duration // the clock at the end of the last round
+	last, longest     time.Duration // lengths: of that round, and since the last sample
 }
 
-// admit decides on work that has waited at least age. It returns the wait that
+// admit decides on work that has waited at least age. It returns the delay that
 // a refusal is based on.
-func (q *queue) admit(age, bound time.Duration) (wait time.Duration, ok bool) {
+func (q *queue) admit(age, bound time.Duration) (delay time.Duration, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	switch {
-	case age >= bound && (q.shedding || age >= burstDelay):
-		wait = age
-	case q.shedding && float64(q.admitted) >= q.window:
-		wait = q.lastLate
-	default:
-		q.admitted++
-		return 0, true
+	if age >= bound && (age >= burstDelay || q.standing > 0 && q.standing+age >= max(q.grace, minGrace)) {
+		q.shedding = true
 	}
-	q.refused++
-	return wait, false
+	if q.shedding {
+		if q.booked >= bound || age/staleFactor >= bound {
+			q.refused = true
+			return max(q.booked, age), false
+		}
+		q.booked += q.cost
+	}
+	q.admitted = true
+	return 0, true
 }
 
 // endRound takes the length of a round. It reports whether the queue needs
-// closer watching than one round per sample.
+// closer watching than one round for each sample.
 func (q *queue) endRound(now, length, lateAfter time.Duration) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	late := length >= lateAfter
-	if late {
-		q.lastLate = length
-		q.window = float64(q.admitted) * float64(lateAfter) / float64(length)
-		if q.admitted > 0 { // otherwise it kept nobody waiting
-			q.standing += length
-		}
-	} else {
-		q.window = min(q.window*1.25+1, 1e9)
-		q.standing = 0
+	grace := max(q.grace, minGrace)
+	if length < lateAfter {
+		// New connections queue twice, to be accepted and to be read, and a
+		// round can slip between. So one timely round does not clear the record.
+		q.standing = max(q.standing-standingDecay*(now-q.began), 0)
+	} else if q.admitted { // or else it kept nobody waiting
+		q.standing = min(q.standing+length, grace)
 	}
-	if q.refused > 0 || q.standing >= max(q.grace, minGrace) {
+	if q.refused {
 		q.calm = now + calmAfter
 	}
-	q.shedding = now < q.calm
-	q.admitted, q.refused = 0, 0
-	q.last, q.longest = length, max(q.longest, length)
-	return q.shedding || length >= lateAfter/4
+	q.shedding = now < q.calm || q.standing == grace
+	queued := length >= lateAfter/4
+	if q.shedding && queued {
+		q.booked = max(q.booked-lateAfter, 0)
+	} else {
+		q.booked = 0
+	}
+	q.admitted, q.refused = false, false
+	q.began, q.last, q.longest = now, length, max(q.longest, length)
+	return q.shedding || q.standing > 0 || queued
 }
 
-// sample returns the longest wait since it was last called, given the age of the
-// present round. It also fits the grace period to the CPU time of a search.
-func (q *queue) sample(age, searchCPU time.Duration) time.Duration {
+// expect sets the CPU time of a search, and the cores that share the work.
+func (q *queue) expect(searchCPU time.Duration, cores float64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.grace = min(graceSearches*searchCPU, maxGrace)
+	q.cost, q.grace = scale(searchCPU, 1/cores), min(graceSearches*searchCPU, maxGrace)
+}
+
+// longestWait returns the longest wait since it was last called, given the age of
+// the present round.
+func (q *queue) longestWait(age time.Duration) time.Duration {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	wait := max(q.longest, age)
 	if age > 0 {
-		wait = max(wait, q.last)
+		wait = max(wait, q.last) // this round may turn out as long
 	}
 	q.longest = 0
 	return wait
-}
-
-// relieve starts the grace period again, because a cancellation has freed CPU.
-func (q *queue) relieve() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.standing = 0
 }
 
 func (g *Guard) probeReturned(wait time.Duration) (again bool) {

@@ -84,7 +84,7 @@ func (g *Guard) stats() nodeStats {
 		Duress:    duressStats{st.short.cpu, st.short.memory, st.cpuShare, st.memoryShare, st.wait.Milliseconds()},
 	}
 	node.Backpressure.Mode = g.Settings().Mode
-	for k, out := range [kinds]*taskStats{&node.Backpressure.Request, &node.Backpressure.Call} {
+	for k, out := range [numKinds]*taskStats{&node.Backpressure.Request, &node.Backpressure.Call} {
 		counts, now, bounds := &g.tally.cancellations[k], running[k], st.bounds[k]
 		times := func(r reason, threshold time.Duration) timeStats {
 			const ms = int64(time.Millisecond)
@@ -114,12 +114,12 @@ func (g *Guard) stats() nodeStats {
 // A census sums up the running tasks of one kind.
 type census struct {
 	tasks, lingering int64
-	sum, max         [reasons]int64
+	sum, max         [numReasons]int64
 }
 
 func (c *census) mean(r reason) int64 { return c.sum[r] / max(c.tasks, 1) }
 
-func (g *Guard) census() (all [kinds]census) {
+func (g *Guard) census() (all [numKinds]census) {
 	tasks := g.tasks.snapshot(nil)
 	now := g.now()
 	for _, t := range tasks {
@@ -127,7 +127,7 @@ func (g *Guard) census() (all [kinds]census) {
 		c.tasks++
 		verdict := t.verdict.Load()
 		c.lingering += oneIf(verdict != nil && verdict.enforced)
-		for r, cost := range [reasons]int64{cpuReason: t.cpu.Load(), heapReason: t.heldBytes(), elapsedReason: int64(now - t.start)} {
+		for r, cost := range [numReasons]int64{cpuReason: t.cpu.Load(), heapReason: t.heldBytes(), elapsedReason: int64(now - t.start)} {
 			c.sum[r] += cost
 			c.max[r] = max(c.max[r], cost)
 		}

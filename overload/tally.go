@@ -26,16 +26,16 @@ const (
 
 // A tally counts a Guard's decisions, for its stats and as metrics.
 type tally struct {
-	rejections    [routes][limits]atomic.Int64
-	cancellations [kinds]struct {
+	rejections    [numRoutes][numLimits]atomic.Int64
+	cancellations [numKinds]struct {
 		total, limitReached atomic.Int64
-		byReason            [reasons]atomic.Int64
+		byReason            [numReasons]atomic.Int64
 	}
 
 	rejectionCounter, cancellationCounter, limitCounter metric.Int64Counter
 
 	// Made once, since a flood is the worst time to build attribute sets.
-	rejectionAttrs [Disabled][routes][limits][]metric.AddOption
+	rejectionAttrs [Disabled][numRoutes][numLimits][]metric.AddOption
 
 	close func() error
 }
@@ -63,8 +63,8 @@ func (t *tally) init(g *Guard, provider metric.MeterProvider) error {
 	}
 
 	for mode := range Disabled {
-		for rt := range routes {
-			for l := range limits {
+		for rt := range numRoutes {
+			for l := range numLimits {
 				t.rejectionAttrs[mode][rt][l] = []metric.AddOption{metric.WithAttributes(
 					modeKey.String(mode.String()), routeKey.String(routeNames[rt]), limitKey.String(limitNames[l].key))}
 			}
@@ -90,11 +90,6 @@ func (t *tally) init(g *Guard, provider metric.MeterProvider) error {
 func (t *tally) refused(mode Mode, rt route, l limit) {
 	t.rejections[rt][l].Add(1)
 	t.rejectionCounter.Add(context.Background(), 1, t.rejectionAttrs[mode][rt][l]...)
-}
-
-// refusals returns how much one limit has refused, on all routes.
-func (t *tally) refusals(l limit) int64 {
-	return t.rejections[searchRoute][l].Load() + t.rejections[indexingRoute][l].Load()
 }
 
 // cancelled counts a task under each of its reasons in the stats, as OpenSearch

@@ -43,9 +43,9 @@ func (e *guarded[Q, R]) Search(ctx context.Context, query Q) (result R, err erro
 	g.begin(ctx, t)
 	defer g.end(ctx, t)
 
-	result, err = e.next.Search(t, query)
-	if err != nil && shed.Ended(t) {
-		err = &shed.CallError{Cause: context.Cause(t)}
+	result, err = e.next.Search(&t.ctx, query)
+	if err != nil && shed.Ended(&t.ctx) {
+		err = &shed.CallError{Cause: context.Cause(&t.ctx)}
 	}
 	return result, err
 }

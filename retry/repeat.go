@@ -9,6 +9,8 @@ import (
 
 var errOneShot = errors.New("the query holds an io.Reader, which can be sent only once")
 
+var noBody = reflect.ValueOf(http.NoBody)
+
 // repeat returns a query that says the same as one already sent. An empty body
 // in its place would, to OpenSearch, ask for every document.
 func repeat[Q any](query Q) (Q, error) {
@@ -47,7 +49,7 @@ func holdsReader(v reflect.Value, seen map[reference]bool) bool {
 		}
 	}
 	if v.Type().Implements(reflect.TypeFor[io.Reader]()) {
-		return v.Type() != reflect.TypeOf(http.NoBody)
+		return !v.Equal(noBody)
 	}
 	if kind := v.Kind(); kind == reflect.Pointer || kind == reflect.Map || kind == reflect.Slice {
 		ref := reference{v.Type(), v.Pointer()}

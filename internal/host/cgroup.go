@@ -79,7 +79,7 @@ func cgroupDirs(controller, groups, mounts string) []string {
 			continue
 		}
 		// A container often has only its own part of the tree mounted.
-		below, ok := strings.CutPrefix(group+"/", strings.TrimSuffix(mountEscapes.Replace(mount[3]), "/")+"/")
+		below, ok := strings.CutPrefix(withSlash(group), withSlash(mountEscapes.Replace(mount[3])))
 		if below = path.Clean(below); !ok || !fs.ValidPath(below) {
 			continue
 		}
@@ -108,6 +108,8 @@ func ownGroup(controller, groups string) (group, fsType string) {
 	}
 	return group, fsType
 }
+
+func withSlash(dir string) string { return strings.TrimSuffix(dir, "/") + "/" }
 
 func listed(name, list string) bool { return slices.Contains(strings.Split(list, ","), name) }
 

@@ -62,9 +62,6 @@ func (p *Probe) Close() error {
 func (p *Probe) receive(back func(time.Duration) bool) {
 	defer close(p.done)
 	defer p.r.Close()
-	// Sending from here would find the byte ready, and skip the queue.
-	resend := time.AfterFunc(probePause, p.Send)
-	defer resend.Stop()
 	for buf := make([]byte, 1); ; {
 		if _, err := p.r.Read(buf); err != nil {
 			return
@@ -72,7 +69,8 @@ func (p *Probe) receive(back func(time.Duration) bool) {
 		wait := p.Age()
 		p.sent.Store(0)
 		if back(wait) {
-			resend.Reset(probePause)
+			// Sending from here would find the byte ready, and skip the queue.
+			time.AfterFunc(probePause, p.Send)
 		}
 	}
 }

@@ -14,12 +14,12 @@ import (
 func Running(label string) map[string]int {
 	var profile strings.Builder
 	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Builder does not fail
-	return countRunning(profile.String(), label, isRunning)
+	return countRunning(profile.String(), label)
 }
 
 // countRunning reads a profile in text form. Blank lines part its groups of like
 // goroutines, each of which starts "COUNT @ PC PC..." and may list its labels.
-func countRunning(profile, label string, running func(pc uintptr) bool) map[string]int {
+func countRunning(profile, label string) map[string]int {
 	counts := make(map[string]int)
 	key := strconv.Quote(label) + `:"`
 	_, profile, _ = strings.Cut(profile, "\n")
@@ -28,10 +28,13 @@ func countRunning(profile, label string, running func(pc uintptr) bool) map[stri
 		stack, details, _ := strings.Cut(stack, "\n")
 		innermost, _, _ := strings.Cut(stack, " ")
 		n, _ := strconv.Atoi(count)
-		if pc, err := strconv.ParseUint(innermost, 0, 64); err == nil && n > 0 && running(uintptr(pc)) {
+		if pc, err := strconv.ParseUint(innermost, 0, 64); err == nil && n > 0 && isRunning(uintptr(pc)) {
 			_, value, _ := strings.Cut(details, key)
 			value, _, _ = strings.Cut(value, `"`)
-			counts[value] += n
+			// A connection's goroutine that has yet to start is queued work, not background work.
+			if value != "" || !unstarted(uintptr(pc)) {
+				counts[value] += n
+			}
 		}
 	}
 	return counts
@@ -46,6 +49,11 @@ func isRunning(pc uintptr) bool {
 		}
 	}
 	return true
+}
+
+func unstarted(pc uintptr) bool {
+	f := runtime.FuncForPC(pc)
+	return f != nil && pc <= f.Entry()+4 // a profile adds one instruction to the address
 }
 
 var waitingIn = []string{

@@ -1,0 +1,105 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"runtime"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/otelsearch/otelsearch/overload"
+)
+
+// serve prints its address, and answers searches until its standard input closes.
+func serve(guard string) error {
+	handler, err := guards[guard](http.HandlerFunc(search))
+	if err != nil {
+		return err
+	}
+	if cpu, err := time.ParseDuration(os.Getenv("BACKGROUND")); err == nil {
+		go burn(context.Background(), cpu)
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		os.Exit(0)
+	}()
+	fmt.Println(listener.Addr())
+	return http.Serve(listener, handler)
+}
+
+// search waits for ?wait, takes ?hoard MiB at ?pace, and burns ?burn of CPU
+// on ?split goroutines. It stops when its context ends.
+func search(w http.ResponseWriter, r *http.Request) {
+	ctx, query := r.Context(), r.URL.Query()
+	if wait, err := time.ParseDuration(query.Get("wait")); err == nil {
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+	}
+	if mebibytes, err := strconv.Atoi(query.Get("hoard")); err == nil {
+		pace, _ := time.ParseDuration(query.Get("pace"))
+		hoard(ctx, mebibytes, pace)
+	}
+	cpu, _ := time.ParseDuration(query.Get("burn"))
+	if split, err := strconv.Atoi(query.Get("split")); err == nil {
+		var wg sync.WaitGroup
+		for range split {
+			wg.Go(func() { burn(ctx, cpu/time.Duration(split)) })
+		}
+		wg.Wait()
+	} else {
+		burn(ctx, cpu)
+	}
+	if ctx.Err() != nil {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+	_, _ = io.WriteString(w, "{}")
+}
+
+// hoard takes one MiB after another, pace apart.
+func hoard(ctx context.Context, mebibytes int, pace time.Duration) {
+	var held [][]byte
+	for start := time.Now(); len(held) < mebibytes && ctx.Err() == nil; {
+		block := make([]byte, 1<<20)
+		for i := 0; i < len(block); i += os.Getpagesize() {
+			block[i] = 1
+		}
+		held = append(held, block)
+		overload.AddBytes(ctx, int64(len(block)))
+		time.Sleep(time.Until(start.Add(time.Duration(len(held)) * pace)))
+		if hoarded.Add(1) > 2048 {
+			os.Exit(3) // where a kernel would have stepped in long ago
+		}
+		defer hoarded.Add(-1)
+	}
+	runtime.KeepAlive(held)
+}
+
+// hoarded is the MiB held by all searches.
+var hoarded atomic.Int64
+
+// burn spins for cpu. It leaves out the gaps in which it was not running.
+func burn(ctx context.Context, cpu time.Duration) {
+	const gap = 100 * time.Microsecond
+	start := time.Now()
+	for last := time.Duration(0); cpu > 0 && ctx.Err() == nil; {
+		now := time.Since(start)
+		if now-last < gap {
+			cpu -= now - last
+		}
+		last = now
+	}
+}

@@ -1,0 +1,126 @@
+package host
+
+import (
+	"context"
+	"maps"
+	"runtime"
+	"runtime/debug"
+	"runtime/pprof"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestPressureCountsGarbageOnlyWhereItCanKill(t *testing.T) {
+	for name, tt := range map[string]struct {
+		memory               Memory
+		claimed, used, limit int64
+	}{
+		"a cgroup":                   {Memory{InUse: 80, Live: 30, Limit: 100, Others: 5}, 0, 85, 100},
+		"GOMEMLIMIT":                 {Memory{InUse: 80, Live: 30, GoLimit: 90}, 0, 30, 90},
+		"GOMEMLIMIT within a cgroup": {Memory{InUse: 80, Live: 30, GoLimit: 90, Limit: 100, Others: 5}, 0, 30, 90},
+		"GOMEMLIMIT out of reach":    {Memory{InUse: 60, Live: 30, GoLimit: 90, Limit: 100, Others: 20}, 0, 80, 100},
+		"claims since a collection":  {Memory{InUse: 80, Live: 30, GoLimit: 90}, 40, 70, 90},
+		"claims beyond what is used": {Memory{InUse: 80, Live: 30, GoLimit: 90}, 400, 80, 90},
+	} {
+		if used, limit := tt.memory.Pressure(tt.claimed); used != tt.used || limit != tt.limit {
+			t.Errorf("%s: %d of %d, want %d of %d", name, used, limit, tt.used, tt.limit)
+		}
+	}
+}
+
+func TestMeterReadsThisProcess(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(1 << 40))
+	meter := NewMeter()
+	runtime.GC()
+	before := meter.Read()
+	block := make([]byte, 32<<20)
+	runtime.GC()
+	after := meter.Read()
+	for deadline := time.Now().Add(time.Minute); after.CPU == before.CPU && time.Now().Before(deadline); {
+		after = meter.Read()
+	}
+	runtime.KeepAlive(block)
+
+	if after.CPU <= before.CPU || after.Cores <= 0 || after.Cores > 1 {
+		t.Errorf("CPU went from %v to %v, on %v cores", before.CPU, after.CPU, after.Cores)
+	}
+	if m := after.Memory; m.Live-before.Memory.Live < 30<<20 || m.GoLimit != 1<<40 || m.Limit < m.InUse {
+		t.Errorf("memory went from %+v to %+v", before.Memory, m)
+	}
+}
+
+func TestRunningCountsBusyGoroutinesByLabel(t *testing.T) {
+	var stop atomic.Bool
+	var started, ended sync.WaitGroup
+	release := make(chan struct{})
+	for name, n := range map[string]int{"one": 1, "three": 3, "waiting": 50} {
+		pprof.Do(t.Context(), pprof.Labels("a", `"task":"x`, "task", name, "z", "y\n\n"), func(context.Context) {
+			for range n {
+				started.Add(1)
+				ended.Go(func() {
+					started.Done()
+					if name == "waiting" {
+						<-release
+					}
+					for !stop.Load() {
+						continue
+					}
+				})
+			}
+		})
+	}
+	defer ended.Wait()
+	defer close(release)
+	defer stop.Store(true)
+	started.Wait()
+
+	// A waiter may not have parked yet.
+	want, deadline := map[string]int{"one": 1, "three": 3}, time.Now().Add(time.Minute)
+	for got := Running("task"); !maps.Equal(got, want); got = Running("task") {
+		if time.Now().After(deadline) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	}
+}
+
+func FuzzCountRunning(f *testing.F) {
+	f.Add("goroutine profile: total 3\n2 @ 0x1 0x2\n# labels: {\"task\":\"a\"}\n#\t0x1\tmain.f+0x1\tf.go:1\n\n1 @ 0x3\n\n")
+	f.Fuzz(func(t *testing.T, profile string) {
+		for label, n := range countRunning(profile, "task") {
+			if n == 0 {
+				t.Errorf("%q is listed with no goroutines", label)
+			}
+		}
+	})
+}
+
+func TestProbeGoesAgainWhenTold(t *testing.T) {
+	trips, n := make(chan time.Duration, 10), 0
+	probe, err := NewProbe(func(wait time.Duration) bool {
+		trips <- wait
+		n++
+		return n < 3
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	probe.Send()
+	for range 3 {
+		if wait := <-trips; wait < 0 {
+			t.Errorf("a trip took %v", wait)
+		}
+	}
+	if err := probe.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if probe.Send(); probe.Age() != 0 || len(trips) > 0 {
+		t.Errorf("after Close the age is %v, and there were %d more trips", probe.Age(), len(trips))
+	}
+}
