@@ -56,12 +56,15 @@ func (b backends) instrumented(guard *overload.Guard) (map[string]textEngine, er
 
 // byName gives the engines one type, so that they can be asked alike.
 func (b backends) byName() map[string]textEngine {
-	bleveText := engine.Func(func(ctx context.Context, q engine.Query) (engine.Response, error) {
+	bleveText := engine.Func(func(ctx context.Context, q engine.Query) (response engine.Response, _ error) {
 		res, err := b.bleve.Search(ctx, stdlib.BleveRequest(q))
 		if err != nil {
-			return engine.Response{}, err
+			return response, err
 		}
-		return stdlib.BleveResponse(res), nil
+		for _, hit := range res.Hits {
+			response.Results = append(response.Results, stdlib.BleveResult(hit))
+		}
+		return response, nil
 	})
 	return map[string]textEngine{bleveName: bleveText, namesName: b.names, regexpName: b.regexp}
 }
@@ -78,6 +81,16 @@ func reportingBytes(index bleve.Index) bleveEngine {
 	})
 }
 
+// describeBleve is all that an engine with types of its own needs.
 func describeBleve(req *bleve.SearchRequest, res *bleve.SearchResult) engine.Outcome {
-	return engine.Describe(engine.Query{Text: req.Query.(*query.MatchQuery).Match}, stdlib.BleveResponse(res))
+	outcome := engine.Outcome{Results: len(res.Hits), Partial: res.Status.Failed > 0}
+	for _, hit := range res.Hits {
+		outcome.AvgScore += hit.Score / float64(len(res.Hits))
+	}
+	if match, ok := req.Query.(*query.MatchQuery); ok {
+		outcome.OffTopic = engine.OffTopic(match.Match, len(res.Hits), func(i int) engine.Result {
+			return stdlib.BleveResult(res.Hits[i])
+		})
+	}
+	return outcome
 }

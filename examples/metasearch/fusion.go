@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 const (
 	pageSize      = 10 // results asked of each engine, and in an answer
 	searchTimeout = 5 * time.Second
-	snippetBytes  = 240
 
 	// rankOffset is the k of reciprocal rank fusion: the higher, the more that
 	// agreement between engines counts for, against a first place in one.
@@ -83,7 +81,7 @@ func fuse(query string, replies []reply, weights map[string]float64) answer {
 			i := slices.IndexFunc(a.Results, func(h hit) bool { return h.URL == result.URL })
 			if i < 0 {
 				i = len(a.Results)
-				a.Results = append(a.Results, hit{Title: result.Title, URL: result.URL, Snippet: shorten(result.Snippet)})
+				a.Results = append(a.Results, hit{Title: result.Title, URL: result.URL, Snippet: result.Snippet})
 			}
 			a.Results[i].Score += weights[r.engine] / float64(rankOffset+1+rank)
 			a.Results[i].Engines = append(a.Results[i].Engines, r.engine)
@@ -92,12 +90,4 @@ func fuse(query string, replies []reply, weights map[string]float64) answer {
 	slices.SortStableFunc(a.Results, func(a, b hit) int { return cmp.Compare(b.Score, a.Score) })
 	a.Results = a.Results[:min(len(a.Results), pageSize)]
 	return a
-}
-
-// shorten cuts text between words.
-func shorten(text string) string {
-	if len(text) <= snippetBytes {
-		return text
-	}
-	return text[:max(strings.LastIndexByte(text[:snippetBytes], ' '), 0)] + " …"
 }

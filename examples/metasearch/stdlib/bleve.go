@@ -8,6 +8,7 @@ import (
 	"github.com/blevesearch/bleve/v2"
 	"github.com/blevesearch/bleve/v2/analysis/lang/en"
 	"github.com/blevesearch/bleve/v2/index/scorch"
+	"github.com/blevesearch/bleve/v2/search"
 
 	"github.com/otelsearch/otelsearch/engine"
 )
@@ -23,7 +24,7 @@ func NewBleve(docs []Doc) (bleve.Index, error) {
 	mapping.DefaultAnalyzer, mapping.DefaultField, mapping.ScoringModel = en.AnalyzerName, "words", "bm25"
 	mapping.DefaultMapping.AddFieldMappingsAt("words", searched)
 	mapping.DefaultMapping.AddFieldMappingsAt("title", stored)
-	mapping.DefaultMapping.AddFieldMappingsAt("text", stored)
+	mapping.DefaultMapping.AddFieldMappingsAt("snippet", stored)
 	index, err := bleve.NewUsing("", mapping, scorch.Name, scorch.Name, nil)
 	if err != nil {
 		return nil, err
@@ -31,9 +32,9 @@ func NewBleve(docs []Doc) (bleve.Index, error) {
 
 	batch := index.NewBatch()
 	for _, d := range docs {
-		// The title counts twice, and "ReadFile" is found by "read file" too.
-		words := undot(d.Title + " " + hump.ReplaceAllString(d.Title, "$1 $2") + " " + d.Text)
-		if err := batch.Index(d.URL, map[string]string{"words": words, "title": d.Title, "text": d.Text}); err != nil {
+		// "os.ReadFile" is found by that, by "ReadFile" and by "read file".
+		words := d.Name() + " " + undot(d.Title+" "+hump.ReplaceAllString(d.Title, "$1 $2")+" "+d.Text)
+		if err := batch.Index(d.URL, map[string]string{"words": words, "title": d.Title, "snippet": d.Snippet}); err != nil {
 			return nil, err
 		}
 	}
@@ -47,18 +48,18 @@ func undot(s string) string { return strings.ReplaceAll(s, ".", " ") }
 
 // BleveRequest asks for documents that have any word of q.
 func BleveRequest(q engine.Query) *bleve.SearchRequest {
-	req := bleve.NewSearchRequestOptions(bleve.NewMatchQuery(undot(q.Text)), cmp.Or(q.Limit, defaultLimit), 0, false)
-	req.Fields = []string{"title", "text"}
+	words := q.Text
+	if strings.Contains(words, ".") {
+		words += " " + undot(words)
+	}
+	req := bleve.NewSearchRequestOptions(bleve.NewMatchQuery(words), cmp.Or(q.Limit, defaultLimit), 0, false)
+	req.Fields = []string{"title", "snippet"}
 	return req
 }
 
-// BleveResponse converts the answer to a [BleveRequest].
-func BleveResponse(res *bleve.SearchResult) engine.Response {
-	response := engine.Response{Partial: res.Status.Failed > 0}
-	for _, hit := range res.Hits {
-		title, _ := hit.Fields["title"].(string)
-		text, _ := hit.Fields["text"].(string)
-		response.Results = append(response.Results, Doc{Title: title, URL: hit.ID, Text: text}.Result(hit.Score))
-	}
-	return response
+// BleveResult converts a hit of a [BleveRequest].
+func BleveResult(hit *search.DocumentMatch) engine.Result {
+	title, _ := hit.Fields["title"].(string)
+	snippet, _ := hit.Fields["snippet"].(string)
+	return engine.Result{URL: hit.ID, Title: title, Snippet: snippet, Score: hit.Score}
 }

@@ -25,9 +25,10 @@ import (
 
 // A Doc documents a package, or one of its exported names.
 type Doc struct {
-	Title string // as in "net/http.Client.Do"
-	URL   string
-	Text  string // on one line
+	Title   string // as in "net/http.Client.Do"
+	URL     string
+	Text    string // on one line
+	Snippet string // the start of Text
 }
 
 // Name returns the title as code spells it, as in "http.Client.Do".
@@ -35,7 +36,7 @@ func (d Doc) Name() string { return d.Title[strings.LastIndexByte(d.Title, '/')+
 
 // Result returns d as a hit.
 func (d Doc) Result(score float64) engine.Result {
-	return engine.Result{URL: d.URL, Title: d.Title, Snippet: d.Text, Score: score}
+	return engine.Result{URL: d.URL, Title: d.Title, Snippet: d.Snippet, Score: score}
 }
 
 // Load reads the documentation from the installed toolchain's source.
@@ -109,7 +110,8 @@ func loadPackage(ctx *build.Context, dir, path string) ([]Doc, error) {
 // docsOf lists what is documented in pkg.
 func docsOf(pkg *doc.Package) (docs []Doc) {
 	add := func(name, text string) {
-		d := Doc{Title: pkg.ImportPath, URL: "https://pkg.go.dev/" + pkg.ImportPath, Text: strings.Join(strings.Fields(text), " ")}
+		text = strings.Join(strings.Fields(text), " ")
+		d := Doc{Title: pkg.ImportPath, URL: "https://pkg.go.dev/" + pkg.ImportPath, Text: text, Snippet: shorten(text)}
 		if name != "" {
 			d.Title, d.URL = d.Title+"."+name, d.URL+"#"+name
 		}
@@ -139,6 +141,15 @@ func docsOf(pkg *doc.Package) (docs []Doc) {
 		}
 	}
 	return docs
+}
+
+// shorten cuts text between words.
+func shorten(text string) string {
+	const maxBytes = 200
+	if len(text) <= maxBytes {
+		return text
+	}
+	return text[:strings.LastIndexByte(text[:maxBytes], ' ')+1] + "…"
 }
 
 // defaultLimit is how many results a query without a limit gets.

@@ -2,6 +2,7 @@ package stdlib
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"regexp/syntax"
 	"strings"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/otelsearch/otelsearch/engine"
 )
+
+const maxInstructions = 2000 // in one compiled expression
 
 // A Scan has no index. It takes each word of a query as a regular expression,
 // and reads every document to find those that match them all, in any case. Its
@@ -27,40 +30,37 @@ func NewScan(docs []Doc) *Scan {
 	return s
 }
 
-// Search fails if a word is not a valid expression.
+// Search scores a document 1 if every word matches in its title, and less the
+// further into its text they match. It fails if a word is no valid expression.
 func (s *Scan) Search(ctx context.Context, q engine.Query) (engine.Response, error) {
-	var patterns []*regexp.Regexp
-	for word := range strings.FieldsSeq(q.Text) {
+	const halfway = 40 // bytes into the text
+	words, scores := strings.Fields(q.Text), make([]float64, len(s.docs))
+	for n, word := range words {
 		pattern, err := compileLower(word)
 		if err != nil {
 			return engine.Response{}, err
 		}
-		patterns = append(patterns, pattern)
+		for i, text := range s.lower {
+			if n > 0 && scores[i] == 0 { // an earlier word did not match
+				continue
+			}
+			if err := ctx.Err(); err != nil {
+				return engine.Response{}, err
+			}
+			if at := pattern.FindStringIndex(text); at != nil {
+				scores[i] += halfway / float64(halfway+max(at[1]-len(s.docs[i].Title), 0))
+			} else {
+				scores[i] = 0
+			}
+		}
 	}
 	var hits []engine.Result
-	for i, text := range s.lower {
-		if err := ctx.Err(); err != nil {
-			return engine.Response{}, err
-		}
-		if score := earliness(patterns, text, len(s.docs[i].Title)); score > 0 {
-			hits = append(hits, s.docs[i].Result(score))
+	for i, score := range scores {
+		if score > 0 {
+			hits = append(hits, s.docs[i].Result(score/float64(len(words))))
 		}
 	}
 	return best(hits, q), nil
-}
-
-// earliness is 1 if every pattern matches in the title, less the further into
-// the text they match, and 0 if one does not.
-func earliness(patterns []*regexp.Regexp, text string, titleLen int) (score float64) {
-	const halfway = 40 // bytes
-	for _, pattern := range patterns {
-		at := pattern.FindStringIndex(text)
-		if at == nil {
-			return 0
-		}
-		score += halfway / float64(halfway+max(at[1]-titleLen, 0)) / float64(len(patterns))
-	}
-	return score
 }
 
 // compileLower compiles an expression for text in lower case. With (?i) instead,
@@ -69,6 +69,10 @@ func compileLower(expr string) (*regexp.Regexp, error) {
 	tree, err := syntax.Parse(expr, syntax.Perl&^syntax.OneLine|syntax.FoldCase)
 	if err != nil {
 		return nil, err
+	}
+	// A search can be cancelled only between documents, so none may take long.
+	if prog, err := syntax.Compile(tree.Simplify()); err != nil || len(prog.Inst) > maxInstructions {
+		return nil, fmt.Errorf("the expression %#q repeats too much", expr)
 	}
 	lowerLiterals(tree)
 	return regexp.Compile(tree.String())

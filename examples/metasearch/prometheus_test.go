@@ -1,0 +1,226 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/vectors"
+	"github.com/otelsearch/otelsearch/overload"
+	"github.com/otelsearch/otelsearch/stats"
+)
+
+const rulesDir = "../../prometheus"
+
+func TestAlertRulesPassTheirCases(t *testing.T) {
+	for _, name := range []string{"alerts.yml", "alerts_test.yml"} {
+		must(os.Stat(filepath.Join(rulesDir, name))) // so that go test's cache notices a change
+	}
+	promtool := valkeytest.Program(t, "promtool")
+	if out, err := exec.Command(promtool, "test", "rules", filepath.Join(rulesDir, "alerts_test.yml")).CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+// samples are the series of one scrape.
+type samples model.Vector
+
+func scrape(t *testing.T, baseURL string) (all samples) {
+	_, body := get(t, baseURL+"/metrics")
+	decoder := expfmt.SampleDecoder{Dec: expfmt.NewDecoder(strings.NewReader(body), expfmt.NewFormat(expfmt.TypeTextPlain)), Opts: &expfmt.DecodeOptions{}}
+	for family := (model.Vector{}); decoder.Decode(&family) == nil; {
+		all = append(all, family...)
+	}
+	return all
+}
+
+// with returns the series that have all these label values. A name is a label too.
+func (s samples) with(values ...string) samples {
+	return slices.DeleteFunc(slices.Clone(s), func(sample *model.Sample) bool {
+		has := slices.Collect(maps.Values(sample.Metric))
+		return slices.ContainsFunc(values, func(v string) bool { return !slices.Contains(has, model.LabelValue(v)) })
+	})
+}
+
+func (s samples) sum(values ...string) (sum int64) {
+	for _, sample := range s.with(values...) {
+		sum += int64(sample.Value)
+	}
+	return sum
+}
+
+// serveMetrics runs the server's telemetry and routes in this process.
+func serveMetrics(t *testing.T, valkeyURL string, s *server) (*sdkmetric.MeterProvider, *overload.Guard, string) {
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "")
+	t.Setenv("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", "")
+	provider := must(startTelemetry(t.Context(), valkeyURL))
+	t.Cleanup(func() { _ = provider.Shutdown(t.Context()) })
+	guard := newGuard(t, overload.WithSettings(patient))
+	web := httptest.NewServer(s.routes(guard, http.NotFoundHandler()))
+	t.Cleanup(web.Close)
+	return provider, guard, web.URL
+}
+
+func TestPrometheusShowsValkeysTotals(t *testing.T) {
+	valkeytest.Both(t, func(t *testing.T, addr string) {
+		provider, _, base := serveMetrics(t, addr, &server{})
+		names := vectors.Replay(t, provider)
+		if err := provider.ForceFlush(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		all, inValkey := scrape(t, base), stored(t, addr)
+		for name := range names {
+			const calls = "search_engine_calls_total"
+			s := all.with(name)
+			got := stats.Totals{
+				Queries:         s.sum(calls),
+				ResultsReturned: s.sum("search_engine_results_total"),
+				Errors:          s.sum(calls, "error") + s.sum(calls, "timeout"),
+				RateLimited:     s.sum(calls, "rate_limited"),
+				TotalLatencyMS:  s.sum("search_engine_truncated_time_milliseconds_total"),
+				TotalScore:      s.sum("search_engine_score_total", "positive") - s.sum("search_engine_score_total", "negative"),
+			}
+			if got != inValkey[name] || got.Queries == 0 {
+				t.Errorf("%s: Prometheus has %+v, Valkey %+v", name, got, inValkey[name])
+			}
+			// docs/prometheus.md states this cost.
+			if statuses := len(s.with("search_engine_duration_seconds_count")); len(s) != 16+26*statuses {
+				t.Errorf("%s has %d series for %d statuses, want 16 and 26 for each", name, len(s), statuses)
+			}
+		}
+	})
+}
+
+// faultyEngines returns engines with one fault each. That of "emptied" waits for
+// a switch, since it is judged against its own past.
+func faultyEngines(b backends, emptied *atomic.Bool) map[string]textEngine {
+	after := func(fault func(context.Context) error) textEngine {
+		return engine.Func(func(ctx context.Context, q engine.Query) (engine.Response, error) {
+			return must(b.names.Search(ctx, q)), fault(ctx)
+		})
+	}
+	everyOther := func(err error) textEngine {
+		var calls atomic.Int64
+		return after(func(context.Context) error { return []error{nil, err}[calls.Add(1)%2] })
+	}
+	return map[string]textEngine{
+		"healthy":   b.names,
+		"garbage":   scrambled(b.names, b.docs),
+		"flaky":     everyOther(errors.New("broken")),
+		"throttled": everyOther(engine.ErrRateLimited),
+		"down":      after(func(context.Context) error { return errors.New("broken") }),
+		"slow":      after(func(context.Context) error { time.Sleep(2600 * time.Millisecond); return nil }),
+		"hoarder":   after(func(ctx context.Context) error { overload.AddBytes(ctx, 1); <-ctx.Done(); return ctx.Err() }),
+		"emptied": engine.Func(func(ctx context.Context, q engine.Query) (engine.Response, error) {
+			if emptied.Load() {
+				return engine.Response{}, nil
+			}
+			return b.names.Search(ctx, q)
+		}),
+	}
+}
+
+func TestEveryAlertFiresInARealPrometheus(t *testing.T) {
+	program := valkeytest.Program(t, "prometheus")
+	var emptied atomic.Bool
+	s := &server{engines: faultyEngines(must(sharedBackends()), &emptied), weights: newCalibrator(nil).weights}
+	_, guard, base := serveMetrics(t, valkeytest.FreeAddr(t), s)
+	for name, e := range s.engines {
+		s.engines[name] = must(instrument(guard, name, e, engine.Describe))
+	}
+	if err := guard.Update(func(s *overload.Settings) {
+		s.Duress.Memory, s.Call.Bytes, s.Call.Rate, s.Search.BodyBytes = 1e-9, 1, 1000, 1
+	}); err != nil {
+		t.Fatal(err)
+	}
+	query := startPrometheus(t, program, base)
+
+	var clients sync.WaitGroup
+	t.Cleanup(clients.Wait)
+	for range 30 {
+		clients.Go(func() {
+			for t.Context().Err() == nil {
+				get(t, searchURL(base, "gzip"))
+				tooLarge := must(http.NewRequest(http.MethodGet, base+"/search", strings.NewReader("body")))
+				must(http.DefaultClient.Do(tooLarge)).Body.Close() //nolint:bodyclose // closed here
+			}
+		})
+	}
+	valkeytest.Eventually(t, "Prometheus has seen healthy answers", func() bool {
+		return len(query(`increase(search_engine_calls_total{search_engine_name="emptied"}[1m]) > 50`)) > 0
+	})
+	emptied.Store(true)
+
+	want := []string{
+		"SearchEngineDown down", "SearchEngineEmpty emptied", "SearchEngineErrors flaky", "SearchEngineOffTopic garbage",
+		"SearchEngineSlow slow", "SearchEngineThrottled throttled", "SearchLoadShed", "SearchRequestsRefused", "SearchStatsBacklog",
+	}
+	var fired []string
+	defer func() { t.Logf("fired: %q", fired) }()
+	valkeytest.Eventually(t, "the alerts fire", func() bool {
+		fired = nil
+		for _, alert := range query(`last_over_time(ALERTS{alertstate="firing"}[5m])`) {
+			fired = append(fired, strings.TrimSpace(string(alert.Metric["alertname"]+" "+alert.Metric["search_engine_name"])))
+		}
+		slices.Sort(fired)
+		return !slices.ContainsFunc(want, func(alert string) bool { return !slices.Contains(fired, alert) })
+	})
+	if !slices.Equal(fired, want) {
+		t.Errorf("want only %q", want)
+	}
+}
+
+// startPrometheus scrapes target, with the shipped rules cut to seconds. Its query
+// function returns nothing until Prometheus is ready.
+func startPrometheus(t *testing.T, program, target string) (query func(string) model.Vector) {
+	rules := string(must(os.ReadFile(filepath.Join(rulesDir, "alerts.yml"))))
+	rules = regexp.MustCompile(`\[\d+m\]`).ReplaceAllString(rules, "[10s]")
+	rules = regexp.MustCompile(`for: \w+`).ReplaceAllString(rules, "for: 0s")
+	rules = strings.ReplaceAll(rules, "offset 1h", "offset 10s")
+	config := fmt.Sprintf(`
+global: {scrape_interval: 1s, evaluation_interval: 1s}
+rule_files: [alerts.yml]
+scrape_configs: [{job_name: metasearch, static_configs: [{targets: [%q]}]}]`, strings.TrimPrefix(target, "http://"))
+
+	addr := valkeytest.FreeAddr(t)
+	cmd := exec.CommandContext(t.Context(), program, "--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+addr, "--log.level=error")
+	cmd.Dir, cmd.Stderr = t.TempDir(), os.Stderr
+	if err := errors.Join(
+		os.WriteFile(filepath.Join(cmd.Dir, "alerts.yml"), []byte(rules), 0o600),
+		os.WriteFile(filepath.Join(cmd.Dir, "prometheus.yml"), []byte(config), 0o600),
+		cmd.Start(),
+	); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = cmd.Wait() })
+
+	return func(expr string) model.Vector {
+		var reply struct{ Data struct{ Result model.Vector } }
+		if resp, err := http.Get("http://" + addr + "/api/v1/query?query=" + url.QueryEscape(expr)); err == nil {
+			defer resp.Body.Close()
+			_ = json.NewDecoder(resp.Body).Decode(&reply)
+		}
+		return reply.Data.Result
+	}
+}
