@@ -1,7 +1,6 @@
 package overload
 
 import (
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -115,8 +114,10 @@ func (g *gate) adjust(s *Settings, rt route, now *sample) {
 	if l.CPU < 1 && g.demand > l.CPU {
 		forCPU = max(l.CPU/g.demand, leastKept)
 	}
-	if share := now.memoryShare(); share > l.Memory {
-		forMemory = max(1-share, 0) / max(1-l.Memory, math.SmallestNonzeroFloat64)
+	if share := now.memoryShare(); share >= 1 {
+		forMemory = 0
+	} else if share > l.Memory {
+		forMemory = (1 - share) / (1 - l.Memory)
 	}
 	switch {
 	case forMemory < forCPU:
@@ -126,9 +127,4 @@ func (g *gate) adjust(s *Settings, rt route, now *sample) {
 	default:
 		g.thinning.Store(nil)
 	}
-}
-
-// weight is what a reading that covers span counts for in a rolling average.
-func weight(span, window time.Duration) float64 {
-	return -math.Expm1(-span.Seconds() / window.Seconds())
 }

@@ -7,11 +7,14 @@ import (
 	"time"
 )
 
-// Forced collections are at least minCollectGap apart, and take at most one part
-// in collectSpacing of the time.
 const (
-	minCollectGap  = 100 * time.Millisecond
-	collectSpacing = 10
+	// freedShare of the memory limit, once tasks have let go of it, is worth collecting.
+	freedShare = 0.02
+
+	// Collections are this far apart after tasks have freed memory, and this far
+	// when it may well be live. They take at most one part in collectSpacing of the time.
+	freedGap, blindGap = 100 * time.Millisecond, time.Second
+	collectSpacing     = 10
 )
 
 // A collector forces a garbage collection when memory is short and there is
@@ -29,15 +32,19 @@ type collector struct {
 
 func (c *collector) consider(s *Settings, now *sample, short shortage) {
 	c.claimed = max(c.claimed, now.claimed)
-	freed := float64(c.claimed-now.claimed) >= freedShare*float64(now.memoryLimit)
-	refusing := now.memoryShare() > min(s.Search.Memory, s.Indexing.Memory)
-	if needed := refusing || freed && short.memory; !needed || s.Mode != Enforced || now.at < time.Duration(c.due.Load()) {
+	if s.Mode != Enforced || now.at < time.Duration(c.due.Load()) {
 		return
 	}
-	gap, at := minCollectGap, now.at
-	if !freed {
-		gap = time.Second // the memory may well be live
+	var gap time.Duration
+	switch {
+	case short.memory && float64(c.claimed-now.claimed) >= freedShare*float64(now.memoryLimit):
+		gap = freedGap
+	case now.memoryShare() > min(s.Search.Memory, s.Indexing.Memory):
+		gap = blindGap
+	default:
+		return
 	}
+	at := now.at
 	c.claimed = now.claimed
 	c.due.Store(math.MaxInt64)
 	c.wg.Go(func() {
@@ -46,6 +53,3 @@ func (c *collector) consider(s *Settings, now *sample, short shortage) {
 		c.due.Store(int64(at + max(gap, collectSpacing*time.Since(start))))
 	})
 }
-
-// freedShare is how much of the memory limit tasks must have let go of.
-const freedShare = 0.02

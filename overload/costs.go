@@ -92,9 +92,6 @@ func (c *costs) learn(now *sample, seen time.Duration, settle bool) {
 	}
 }
 
-// isOld reports whether t has been there long enough to have been preempted.
-func (s *sample) isOld(t *task) bool { return s.at-t.start >= timeSlice }
-
 // charge shares out the CPU time between the last profile and p. It returns how
 // much of that went to the tasks that were running.
 func (c *costs) charge(now *sample, p *profile, suspects bool) (seen time.Duration) {

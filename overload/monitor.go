@@ -17,9 +17,6 @@ const (
 
 	// probeFrom is the cores in use below which there is no queue worth probing.
 	probeFrom = 0.1
-
-	// quotaPeriod is the period over which Linux usually enforces a CPU quota.
-	quotaPeriod = 100 * time.Millisecond
 )
 
 // A monitor samples the process in the background, so that tasks never have to,
@@ -27,47 +24,18 @@ const (
 type monitor struct {
 	guard *Guard
 
-	at       time.Duration // of the last sample
-	needed   time.Duration // when it last saw a task
-	cpu      time.Duration // the process's CPU time then
-	overdraw time.Duration // CPU used ahead of a quota
-	tasks    []*task
-
-	duress  duress
-	costs   costs
-	budgets [numKinds]budget
-	collect collector
+	sampler   sampler
+	duress    duress
+	costs     costs
+	budgets   [numKinds]budget
+	collector collector
+	needed    time.Duration // when it last saw a task
 
 	mu     sync.Mutex
 	status status
 
 	asleep atomic.Bool
 	alarm  chan struct{}
-}
-
-// A sample is what the monitor knows of the time since the last one.
-type sample struct {
-	at, span time.Duration
-	traffic
-	tasks []*task
-
-	cores      float64
-	cpu        time.Duration
-	cpuShare   float64
-	wait       time.Duration // the longest in the scheduler's queue
-	goroutines int
-
-	memoryUsed, memoryLimit int64
-	claimed                 int64 // by tasks, through AddBytes
-}
-
-func (s *sample) arrived() int { return s.admitted + s.refused }
-
-func (s *sample) memoryShare() float64 {
-	if s.memoryLimit == 0 {
-		return 0
-	}
-	return float64(s.memoryUsed) / float64(s.memoryLimit)
 }
 
 // status is what the monitor last concluded, for stats and metrics.
@@ -84,14 +52,14 @@ func (m *monitor) init(g *Guard) {
 	m.guard, m.alarm = g, make(chan struct{}, 1)
 	m.needed = -idleInterval
 	m.costs.profiler.count = func() map[string]int { return host.Running(taskLabel) }
-	m.collect.run = runtime.GC
+	m.collector.run = runtime.GC
 }
 
 // start samples the host until stop is called.
 func (m *monitor) start() (stop func()) {
 	meter := host.NewMeter()
 	first := meter.Read()
-	m.cpu = first.CPU
+	m.sampler.cpu = first.CPU
 	m.step(first)
 
 	quit := make(chan struct{})
@@ -111,7 +79,7 @@ func (m *monitor) start() (stop func()) {
 		close(quit)
 		wg.Wait()
 		m.costs.profiler.wg.Wait()
-		m.collect.wg.Wait()
+		m.collector.wg.Wait()
 	}
 }
 
@@ -131,8 +99,8 @@ func (m *monitor) step(r host.Reading) time.Duration {
 	s := g.settings.Load()
 	// Set before looking, so that a task is either seen or wakes us.
 	m.asleep.Store(g.now()-m.needed >= idleInterval)
-	now := m.sample(r)
-	defer clear(m.tasks) // lets ended tasks be collected
+	now := m.sampler.take(g, r)
+	defer clear(now.tasks) // lets ended tasks be collected
 
 	var short shortage
 	if s.Mode != Disabled {
@@ -151,7 +119,7 @@ func (m *monitor) step(r host.Reading) time.Duration {
 	if short.cpu || short.memory {
 		m.cancelCostliest(s, &now, short, applied)
 	}
-	m.collect.consider(s, &now, short)
+	m.collector.consider(s, &now, short)
 	m.publish(&now, short, applied)
 
 	if now.arrived() > 0 || len(now.tasks) > 0 {
@@ -165,31 +133,6 @@ func (m *monitor) step(r host.Reading) time.Duration {
 		return idleInterval
 	}
 	return interval
-}
-
-func (m *monitor) sample(r host.Reading) sample {
-	g := m.guard
-	m.tasks = g.tasks.snapshot(m.tasks[:0])
-	now := sample{
-		at: g.now(), traffic: g.tasks.drain(), tasks: m.tasks,
-		cores: r.Cores, cpu: r.CPU - m.cpu, goroutines: r.Goroutines,
-		wait: g.queue.longestWait(g.probe.Age()),
-	}
-	now.span = max(now.at-m.at, 1)
-	m.at, m.cpu = now.at, r.CPU
-
-	// A quota lets the process run at full speed and then stops it. Carrying the
-	// excess over keeps that from reading as busy and idle by turns.
-	allowed := max(scale(now.span, r.Cores), 1)
-	used := now.cpu + m.overdraw
-	m.overdraw = min(max(used-allowed, 0), scale(quotaPeriod, r.Cores))
-	now.cpuShare = min(float64(used)/float64(allowed), 1)
-
-	for _, t := range now.tasks {
-		now.claimed += t.heldBytes()
-	}
-	now.memoryUsed, now.memoryLimit = r.Memory.Pressure(now.claimed)
-	return now
 }
 
 func (m *monitor) publish(now *sample, short shortage, applied [numKinds]bounds) {
@@ -209,5 +152,3 @@ func (m *monitor) latest() status {
 	defer m.mu.Unlock()
 	return m.status
 }
-
-func scale(d time.Duration, factor float64) time.Duration { return time.Duration(float64(d) * factor) }

@@ -67,7 +67,7 @@ func scripted(t *testing.T, test func(*testing.T, *rig), opts ...Option) {
 			r.profiles++
 			return maps.Clone(r.running)
 		}
-		g.monitor.collect.run = func() { r.collections++ }
+		g.monitor.collector.run = func() { r.collections++ }
 		test(t, r)
 	})
 }

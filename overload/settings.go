@@ -61,9 +61,9 @@ type Settings struct {
 
 // Limits decide what is admitted. Over a limit, only the excess is refused.
 type Limits struct {
-	// QueueDelay is how long work may wait for a CPU before it starts, once
-	// there is a standing queue. Bursts may wait longer. The default is 25ms for
-	// search and 10ms for indexing; it must be positive.
+	// QueueDelay is how much work, in time, may queue for a CPU once there is a
+	// standing queue. Bursts may queue for longer. The default is 25ms for search
+	// and 10ms for indexing; it must be positive.
 	QueueDelay time.Duration
 
 	// CPU is the share of its CPU that the process may use, as a rolling

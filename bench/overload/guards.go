@@ -26,7 +26,7 @@ import (
 var guards = map[string]func(next http.Handler) (http.Handler, error){
 	"none": func(next http.Handler) (http.Handler, error) { return next, nil },
 
-	"deadline": func(next http.Handler) (http.Handler, error) {
+	"deadline": func(next http.Handler) (http.Handler, error) { //nolint:unparam // the map's type
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 			defer cancel()
@@ -93,9 +93,13 @@ func concurrencyLimits() (acquire, error) {
 	}, err
 }
 
-func goZero() (acquire, error) {
-	logx.Disable() // it logs every refusal
+// go-zero logs every refusal, and its CPU usage from the moment it is imported.
+func init() {
+	logx.Disable()
 	stat.SetReporter(nil)
+}
+
+func goZero() (acquire, error) {
 	// It reads the whole machine's CPU, so its 90% is scaled to the server's cores.
 	cpuinfo, err := os.ReadFile("/proc/cpuinfo")
 	if err != nil {
