@@ -33,7 +33,8 @@ type Writer struct {
 	log   *slog.Logger
 
 	wake    chan struct{}
-	sending chan struct{} // held for the length of an attempt
+	sending chan struct{}   // held for the length of an attempt
+	life    context.Context // ends when Close begins
 	stop    context.CancelFunc
 	done    chan struct{}
 
@@ -63,7 +64,7 @@ const (
 func NewWriter(s store.Store, log *slog.Logger) *Writer {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &Writer{
-		store: s, log: log, stop: stop, done: make(chan struct{}),
+		store: s, log: log, life: ctx, stop: stop, done: make(chan struct{}),
 		wake: make(chan struct{}, 1), sending: make(chan struct{}, 1),
 		journal: journal{layout: s.Layout, streams: map[store.Stream]*stream{}},
 	}
@@ -183,6 +184,13 @@ func (w *Writer) note(err error) {
 // Flush sends every recent day, and returns an [*UnwrittenError] if some calls
 // remain unwritten.
 func (w *Writer) Flush(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(w.life, cancel)()
+	return w.flush(ctx)
+}
+
+func (w *Writer) flush(ctx context.Context) error {
 	err := w.attempt(ctx, true)
 	if err != nil && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) {
 		err = w.attempt(ctx, true) // a connection that broke while idle fails once
@@ -202,7 +210,10 @@ func (w *Writer) Flush(ctx context.Context) error {
 func (w *Writer) Close(ctx context.Context) error {
 	w.stop()
 	<-w.done
-	defer w.store.Close()
+	defer func() {
+		w.sending <- struct{}{} // for good, or a late Flush would connect again
+		w.store.Close()
+	}()
 
 	// Other readers shut down after this one, on the same context.
 	retryFor := patience
@@ -210,7 +221,7 @@ func (w *Writer) Close(ctx context.Context) error {
 		retryFor = min(retryFor, time.Until(deadline)/2)
 	}
 	for until := time.Now().Add(retryFor); ; {
-		err := w.Flush(ctx)
+		err := w.flush(ctx)
 		if err == nil || errors.Is(err, store.ErrBadKey) || time.Now().After(until) {
 			return err
 		}
