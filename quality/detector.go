@@ -74,7 +74,7 @@ func (d *detector) reset(g *gauge) {
 func (d *detector) ready() bool { return !d.fitted.IsZero() }
 
 // add judges the next sample. Fitting is the costly part, so unless exact is
-// set an old baseline serves for as long as it finds nothing suspect.
+// set an old baseline serves for as long as it finds nothing near a fault.
 func (d *detector) add(s sample, exact bool) {
 	if len(d.run) > 0 && s.start.Sub(d.run[0].start) >= d.accept {
 		if d.faulty {
@@ -82,15 +82,15 @@ func (d *detector) add(s sample, exact bool) {
 		}
 		d.endRun(true)
 	}
-	suspect := d.suspect(s)
-	if len(d.run) == 0 && (exact || suspect || !d.ready()) && s.start.Sub(d.fitted) > day-2*time.Hour {
+	lean := d.lean(s)
+	if !d.faulty && (exact || lean > 2*suspicion || !d.ready()) && s.start.Sub(d.fitted) > day-2*time.Hour {
 		d.refit(s.start)
-		suspect = d.suspect(s)
+		lean = d.lean(s)
 	}
 
 	d.run = append(d.run, s)
 	switch {
-	case suspect:
+	case lean > suspicion:
 		d.calm = 0
 		for n := 1; n <= min(len(d.run), maxPooled) && !d.faulty; n++ {
 			d.faulty = d.alarming(d.run[len(d.run)-n:])
@@ -128,12 +128,15 @@ func (d *detector) refit(now time.Time) {
 // usual returns what is usual for s, on the gauge's scale.
 func (d *detector) usual(s sample) float64 { return d.base.level + d.base.effect[s.slot] + s.shift }
 
-// suspect reports whether s leans the wrong way, however few its calls.
-func (d *detector) suspect(s sample) bool {
+// lean returns how much of the margin s uses up, however few its calls, or zero
+// if s is plainly usual.
+func (d *detector) lean(s sample) float64 {
 	usual := d.usual(s)
 	excess := s.x + s.shift - usual
-	return d.ready() && excess > d.base.spread &&
-		excess > suspicion*d.margin(usual, max(s.calls, d.base.calls), d.confirm)
+	if !d.ready() || excess <= d.base.spread {
+		return 0
+	}
+	return excess / d.margin(usual, max(s.calls, d.base.calls), d.confirm)
 }
 
 func (d *detector) alarming(samples []sample) bool {

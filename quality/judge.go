@@ -62,7 +62,7 @@ func (j *judge) walk(d *detector, s Signal, visit func(*detector, sample)) (rece
 		}
 		x.x = d.to(x.value) - x.shift
 		isRecent := !p.start.Before(from)
-		d.add(x, visit != nil || isRecent && d == j.byDay)
+		d.add(x, visit != nil || isRecent)
 		if isRecent {
 			recent += calls
 		}
@@ -116,11 +116,12 @@ func (j *judge) verdict(s Signal) (_ *Finding, unjudged string) {
 
 // overruled reports whether the hours contradict a fault in the days' totals:
 // it is over, or it rests on so little of today that the hours know better. A
-// day that has ended is judged as a whole.
+// day that has ended is judged as a whole, but for a spike of latency.
 func (j *judge) overruled(s Signal) bool {
 	d := j.byDay
 	today := d.run[len(d.run)-1]
-	if today.start.AddDate(0, 0, 1).Sub(j.now).Abs() <= time.Millisecond {
+	ended := today.start.AddDate(0, 0, 1).Sub(j.now).Abs() <= time.Millisecond
+	if ended && (s != Latency || !j.spiked(today)) {
 		return false
 	}
 	var sum, calls, rhythm float64
@@ -133,12 +134,25 @@ func (j *judge) overruled(s Signal) bool {
 		if calls >= enoughCalls && len(j.hours)-i >= hourly.confirm {
 			lately := today
 			lately.x = d.to(sum/calls) - rhythm/calls
-			over := !d.suspect(lately) || lately.x < (today.x+d.usual(today))/2
+			over := d.lean(lately) <= suspicion || lately.x < (today.x+d.usual(today))/2
 			_, _, faultCalls := d.pool(d.run)
 			return over || j.byHour.ready() && faultCalls < d.base.calls/2
 		}
 	}
 	return false
+}
+
+// spiked reports whether fewer than four hours made a day slow. Latency, unlike
+// the other signals, has no bound, so one hour can carry a whole day's mean.
+func (j *judge) spiked(today sample) bool {
+	var slow int
+	for i := range j.hours {
+		p := &j.hours[i]
+		if sum, calls := Latency.of(p); !p.start.Before(today.start) && sum > calls*today.value {
+			slow++
+		}
+	}
+	return slow < 4
 }
 
 // finding describes d's fault by its latest samples, or a silence by all of them.

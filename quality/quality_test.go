@@ -288,3 +288,12 @@ func BenchmarkCheck(b *testing.B) {
 		})
 	}
 }
+
+func TestPastDayKeepsASlowSpellButNotASpike(t *testing.T) {
+	end := midnight.Add(day)
+	slowFor := func(hours time.Duration) []stats.Day {
+		return history(end, false, []simulate.Fault{{From: midnight, Until: midnight.Add(hours * time.Hour), Change: func(p *profile) { p.Latency *= 50 }}})
+	}
+	expect(t, slowFor(1), end, quality.Healthy)
+	expect(t, slowFor(5), end, quality.Degraded, quality.Latency)
+}

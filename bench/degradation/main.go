@@ -1,0 +1,29 @@
+// Degradation measures how well package quality finds faults: on simulated
+// fleets, and on real latency series with labelled incidents.
+//
+//	GOWORK=off go run ./degradation -series DIR
+package main
+
+import (
+	"flag"
+	"log"
+	"os"
+)
+
+func main() {
+	log.SetFlags(0)
+	series := flag.String("series", "", "`directory` of CSV files with the columns TimeStamp, Value and Label")
+	engines := flag.Int("engines", 100, "engines in each simulated fleet; 0 skips the simulation")
+	seed := flag.Uint64("seed", 2027, "seed of the simulation")
+	only := flag.String("fleet", "", "simulate only the fleets whose name contains this `text`")
+	flag.Parse()
+
+	if *series != "" {
+		if err := evaluateSeries(os.Stdout, *series); err != nil {
+			log.Fatal(err)
+		}
+	}
+	if *engines > 0 {
+		evaluateFleets(os.Stdout, *seed, *engines, *only)
+	}
+}
