@@ -36,5 +36,6 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"script":    func() template.JS { return template.JS(script) },
 	"printable": printable.Text,
 	"grouped":   grouped,
+	"join":      strings.Join,
 	"words":     func(s quality.State) string { return strings.ReplaceAll(string(s), "_", " ") },
 }).ParseFS(pages, "assets/*.html"))

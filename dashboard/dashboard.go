@@ -79,7 +79,7 @@ func (d *Dashboard) page(r *http.Request) (p page, status int) {
 		return page{Title: "Cannot read the stats", Notice: err.Error()}, http.StatusServiceUnavailable
 	}
 	const maxProblems = 5
-	p = page{Updated: s.now, Problems: s.problems[:min(maxProblems, len(s.problems))], NumProblems: len(s.problems)}
+	p = page{Updated: s.now, Problems: s.Problems[:min(maxProblems, len(s.Problems))], NumProblems: len(s.Problems)}
 
 	query := r.URL.Query()
 	if !query.Has("engine") {

@@ -27,10 +27,11 @@ func parseRange(param string) (days int, ok bool) {
 
 type enginePage struct {
 	quality.Report
-	Days   int
-	Ranges []int
-	Hourly bool
-	Charts []chart
+	Days    int
+	Ranges  []int
+	Hourly  bool
+	Charts  []chart
+	Unknown []string // the signals that have nothing to chart
 
 	Totals, Outcomes []figure
 	Queries, Covered int64 // in the range, and those of them that have detail
@@ -56,19 +57,22 @@ type step struct{ At, Width, Text string }
 func newEnginePage(s *snapshot, r quality.Report, days int) *enginePage {
 	p := &enginePage{Report: r, Days: days, Ranges: ranges}
 	w := lastDays(s.now, days)
-	inRange := slices.DeleteFunc(slices.Clone(s.days[r.Engine]), func(d stats.Day) bool { return d.Start.Before(w.from) })
+	inRange := s.daysWhere(func(d *stats.Day) bool { return d.Engine == r.Engine && !d.Start.Before(w.from) })
 	p.addFigures(stats.Sum(inRange))
 
 	// Hours would hide most of the calls of an engine that another tracker counts.
 	if hours := lastHours(s.now, 24*days); days <= maxHourlyDays && 2*p.Covered >= p.Queries &&
-		len(hours.points(s.charts, r.Engine, quality.Traffic)) > 0 {
+		len(s.points(hours, r.Engine, quality.Traffic)) > 0 {
 		w, p.Hourly = hours, true
 	}
 	var faulty, rest []chart
 	for _, signal := range quality.Signals() {
-		if c := newChart(r, signal, newPlot(w, w.points(s.charts, r.Engine, signal))); c.Degraded {
+		switch c := newChart(r, signal, newPlot(w, s.points(w, r.Engine, signal))); {
+		case c.Plot.Empty():
+			p.Unknown = append(p.Unknown, strings.ToLower(signal.Label()))
+		case c.Degraded:
 			faulty = append(faulty, c)
-		} else {
+		default:
 			rest = append(rest, c)
 		}
 	}
@@ -115,17 +119,17 @@ func newChart(r quality.Report, s quality.Signal, p *plot) chart {
 			c.Note = u.Reason
 		}
 	}
+	number := func(v float64) string {
+		text, _, _ := strings.Cut(s.Format(v), " ") // the unit is in the readout
+		return text
+	}
 	for _, at := range [...]float64{0, 0.5, 1} {
-		label := s.Format(p.high - at*(p.high-p.low))
-		if s == quality.Traffic {
-			label, _, _ = strings.Cut(label, " ")
-		}
-		c.Y = append(c.Y, tick{percent(at), label})
+		c.Y = append(c.Y, tick{percent(at), number(p.high - at*(p.high-p.low))})
 	}
 	for _, pt := range p.points {
 		text := p.name(pt.Start) + ": " + s.Format(pt.Value)
 		if pt.Judged {
-			text += ", usually " + s.Format(pt.Low) + " to " + s.Format(pt.High)
+			text += ", usually " + number(pt.Low) + " to " + number(pt.High)
 		}
 		at := p.position(pt.Start)
 		c.Steps = append(c.Steps, step{percent(at), percent(p.position(pt.Start.Add(p.step)) - at), text})

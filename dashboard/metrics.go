@@ -64,5 +64,5 @@ func writeMetrics(w *bufio.Writer, s *snapshot) {
 		}
 	}
 	name = gauge("skipped_keys", "Foreign or broken keys among the stats.")
-	fmt.Fprintln(w, name, len(s.problems))
+	fmt.Fprintln(w, name, len(s.Problems))
 }

@@ -14,12 +14,12 @@ import (
 const (
 	sparkDays   = 14
 	sparkHours  = 48
-	rowsPerPage = 100
+	rowsPerPage = 50
 )
 
 var (
 	// The six fields are enough for each of these.
-	overviewSignals = []quality.Signal{quality.Traffic, quality.Errors, quality.Results, quality.Score, quality.Latency}
+	overviewSignals = []quality.Signal{quality.Traffic, quality.Errors, quality.Results, quality.Latency}
 	worstFirst      = []quality.State{quality.Degraded, quality.Healthy, quality.InsufficientData}
 )
 
@@ -105,18 +105,22 @@ func newRow(s *snapshot, r quality.Report) row {
 	row := row{Engine: r.Engine, State: r.State}
 	days, today := lastDays(s.now, sparkDays), dayStart(s.now, 1)
 	for _, signal := range overviewSignals {
-		points := days.points(s.charts, r.Engine, signal)
-		c := cell{Signal: signal, Today: unknown, Degraded: hasFinding(r, signal), Spark: newPlot(days, points)}
+		points := s.points(days, r.Engine, signal)
+		c := cell{Signal: signal, Today: unknown, Degraded: hasFinding(r, signal)}
 		if n := len(points); n > 0 && points[n-1].Start.Equal(today) {
 			c.Today = signal.Format(points[n-1].Value)
+			if signal == quality.Traffic && !c.Degraded {
+				points = points[:n-1] // an unfinished day would look like an outage
+			}
 		}
+		c.Spark = newPlot(days, points)
 		row.Cells = append(row.Cells, c)
 	}
 	for _, f := range r.Findings {
 		w := lastHours(s.now, sparkHours)
-		points := w.points(s.charts, r.Engine, f.Signal)
+		points := s.points(w, r.Engine, f.Signal)
 		if !f.Since.After(w.from) || !slices.ContainsFunc(points, func(p quality.Point) bool { return p.Degraded }) {
-			w, points = days, days.points(s.charts, r.Engine, f.Signal) // the hours do not show where it began
+			w, points = days, s.points(days, r.Engine, f.Signal) // the hours do not show where it began
 		}
 		row.Reasons = append(row.Reasons, reason{f, newPlot(w, points)})
 	}

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -26,13 +27,18 @@ func percent(share float64) string { return strconv.FormatFloat(100*share, 'f', 
 
 func newPlot(w window, points []quality.Point) *plot {
 	p := &plot{window: w, points: points}
-	var band float64
+	var highs []float64
 	for _, pt := range points {
 		p.low, p.high = min(p.low, pt.Value, pt.Usual), max(p.high, pt.Value, pt.Usual)
-		band = max(band, pt.High)
+		if pt.Judged {
+			highs = append(highs, pt.High)
+		}
 	}
 	// The usual range of a quiet hour is very wide, and must not flatten the line.
-	p.low, p.high = -roundUp(-p.low), roundUp(max(p.high, min(band, 1.25*p.high)))
+	if slices.Sort(highs); len(highs) > 0 {
+		p.high = max(p.high, highs[len(highs)*9/10])
+	}
+	p.low, p.high = 0-roundUp(-p.low), roundUp(p.high)
 	if p.low == p.high {
 		p.high = 1
 	}
@@ -91,8 +97,8 @@ func (p *plot) Band() string {
 		}
 		path = p.appendXY(path, last.Start.Add(p.step), last.High)
 		path = p.appendXY(path, last.Start.Add(p.step), last.Low)
-		for i := len(run) - 1; i >= 0; i-- {
-			path = p.appendXY(path, run[i].Start.Add(p.step/2), run[i].Low)
+		for _, pt := range slices.Backward(run) {
+			path = p.appendXY(path, pt.Start.Add(p.step/2), pt.Low)
 		}
 		path = append(p.appendXY(path, first.Start, first.Low), 'Z')
 	}

@@ -1,11 +1,9 @@
 package dashboard
 
 import (
-	"slices"
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/store"
-	"github.com/otelsearch/otelsearch/quality"
 )
 
 const day = 24 * time.Hour
@@ -34,15 +32,6 @@ func lastHours(now time.Time, n int) window {
 }
 
 func (w window) hourly() bool { return w.step == time.Hour }
-
-// points returns the part of an engine's signal that lies in w.
-func (w window) points(charts *quality.Charts, engine string, s quality.Signal) []quality.Point {
-	series := charts.Daily
-	if w.hourly() {
-		series = charts.Hourly
-	}
-	return slices.DeleteFunc(series(engine, s), func(p quality.Point) bool { return p.Start.Before(w.from) })
-}
 
 // position returns how far into w a time is, from 0 to 1.
 func (w window) position(t time.Time) float64 {

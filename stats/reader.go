@@ -81,7 +81,7 @@ func (r *Reader) Read(ctx context.Context, q Query) (Result, error) {
 	for len(starts) < q.Days {
 		starts = append(starts, r.layout.PreviousDay(starts[len(starts)-1]))
 	}
-	client, err := r.conn.Client(ctx)
+	client, nodes, err := r.connect(ctx)
 	if err != nil {
 		return Result{}, err
 	}
@@ -92,7 +92,7 @@ func (r *Reader) Read(ctx context.Context, q Query) (Result, error) {
 	}
 	var foreign []Problem
 	if len(q.Engines) == 0 {
-		foreign, err = r.scan(ctx, client, func(at address) {
+		foreign, err = r.scan(ctx, nodes, func(at address) {
 			if !at.start.After(starts[0]) && !at.start.Before(starts[len(starts)-1]) {
 				f.add(at)
 			}
@@ -125,12 +125,12 @@ type Span struct {
 // Engines lists every engine that has a key, in order of name. It scans the
 // whole database, but opens no key.
 func (r *Reader) Engines(ctx context.Context) ([]Span, error) {
-	client, err := r.conn.Client(ctx)
+	_, nodes, err := r.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	spans := map[string]Span{}
-	_, err = r.scan(ctx, client, func(at address) {
+	_, err = r.scan(ctx, nodes, func(at address) {
 		s, known := spans[at.engine]
 		if !known || at.start.Before(s.First) {
 			s.First = at.start

@@ -2,9 +2,6 @@ package stats
 
 import (
 	"context"
-	"fmt"
-	"net"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -20,11 +17,7 @@ var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`
 
 // scan calls found once for each daily hash's key, one call at a time, and
 // returns the other keys that have the prefix.
-func (r *Reader) scan(ctx context.Context, client valkey.Client, found func(address)) (foreign []Problem, err error) {
-	nodes, err := r.primaries(ctx, client)
-	if err != nil {
-		return nil, err
-	}
+func (r *Reader) scan(ctx context.Context, nodes []valkey.Client, found func(address)) (foreign []Problem, err error) {
 	var mu sync.Mutex
 	seen := map[string]bool{} // SCAN may repeat a key
 	visit := func(keys []string) {
@@ -58,47 +51,4 @@ func (r *Reader) scan(ctx context.Context, client valkey.Client, found func(addr
 	}
 	err = g.Wait()
 	return foreign, err
-}
-
-// primaries returns a client for each server that owns keys. The cluster is
-// asked afresh, since a client learns of a new node only when it is redirected,
-// and a SCAN never is.
-func (r *Reader) primaries(ctx context.Context, client valkey.Client) (map[string]valkey.Client, error) {
-	if client.Mode() != valkey.ClientModeCluster {
-		return map[string]valkey.Client{"": client}, nil
-	}
-	ranges, err := client.Do(ctx, client.B().ClusterSlots().Build()).ToArray()
-	if err != nil {
-		return nil, err
-	}
-	known, nodes := client.Nodes(), map[string]valkey.Client{}
-	for _, slots := range ranges {
-		addr := owner(slots)
-		for at, node := range known {
-			if at == addr || strings.HasPrefix(addr, ":") && strings.HasSuffix(at, addr) {
-				nodes[addr] = node
-			}
-		}
-		if nodes[addr] == nil {
-			r.conn.Close() // so that the next read learns of it
-			return nil, fmt.Errorf("the cluster has a new node, %s", addr)
-		}
-	}
-	return nodes, nil
-}
-
-// owner returns the primary's address from an entry of CLUSTER SLOTS. The host
-// is empty where a node does not know its own.
-func owner(slots valkey.ValkeyMessage) string {
-	entry, _ := slots.ToArray()
-	if len(entry) < 3 {
-		return ""
-	}
-	node, _ := entry[2].ToArray()
-	if len(node) < 2 {
-		return ""
-	}
-	host, _ := node[0].ToString()
-	port, _ := node[1].AsInt64()
-	return net.JoinHostPort(host, strconv.FormatInt(port, 10))
 }

@@ -1,0 +1,129 @@
+// Package operators times enginestats and the dashboard on a real Valkey that
+// holds 90 days of stats among a million unrelated keys.
+package operators
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/otelsearch/otelsearch/dashboard"
+	"github.com/otelsearch/otelsearch/internal/seed"
+	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/stats"
+)
+
+func BenchmarkEngines200(b *testing.B)  { benchmark(b, 200) }
+func BenchmarkEngines2000(b *testing.B) { benchmark(b, 2000) }
+
+func benchmark(b *testing.B, engines int) {
+	program := filepath.Join(b.TempDir(), "enginestats")
+	build := exec.Command("go", "build", "-C", "../..", "-o", program, "./cmd/enginestats")
+	if out, err := build.CombinedOutput(); err != nil {
+		b.Fatalf("%v: %s", err, out)
+	}
+	server := valkeytest.Start(b, "enable-debug-command local")
+	server.Do("DEBUG", "POPULATE", "1000000", "session")
+	fill(b, server.Addr, engines)
+
+	// Any reader has to find the engines. This is the server's own tool doing only that.
+	b.Run("valkey-cli --scan", func(b *testing.B) {
+		timeCommand(b, valkeytest.Program(b, "valkey-cli"), "-p", valkeytest.Port(server.Addr),
+			"--scan", "--pattern", "engine_stats:*", "--count", "10000")
+	})
+	for _, args := range []string{
+		"show", "show --days 90", "show --days 90 --format json", "show --days 90 --format csv",
+		"show --days 90 --engine web-0", "check", "weights",
+	} {
+		b.Run(args, func(b *testing.B) {
+			timeCommand(b, program, append(strings.Fields(args), "--valkey", server.Addr)...)
+		})
+	}
+
+	reader, err := stats.NewReader(stats.WithURL(server.Addr))
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer reader.Close()
+	b.Run("overview first visit", func(b *testing.B) {
+		for b.Loop() {
+			get(b, dashboard.New(reader), "/")
+		}
+	})
+	board := dashboard.New(reader)
+	b.Run("overview refresh", func(b *testing.B) {
+		get(b, board, "/")
+		for b.Loop() {
+			b.StopTimer()
+			time.Sleep(3 * time.Second) // as an open page does
+			b.StartTimer()
+			get(b, board, "/")
+		}
+	})
+	for name, page := range map[string]struct {
+		http.Handler
+		url string
+	}{
+		"overview": {board, "/"}, "7 days": {board, "/?engine=web-0"}, "90 days": {board, "/?engine=web-0&days=90"},
+		"metrics": {board.MetricsHandler(), "/"},
+	} {
+		b.Run(name+" cached", func(b *testing.B) {
+			get(b, page, page.url)
+			for b.Loop() {
+				get(b, page, page.url)
+			}
+		})
+	}
+}
+
+// fill stores copies of the sample's engines that have detail and hours on all
+// 90 days. Half of them are degraded.
+func fill(b *testing.B, addr string, engines int) {
+	var sample []stats.Day
+	for _, day := range seed.Sample(time.Now().UTC(), 90) {
+		if day.Engine != "legacy" && day.Engine != "videos" {
+			sample = append(sample, day)
+		}
+	}
+	client := valkeytest.Client(b, addr)
+	for n := range engines / 4 {
+		var days []stats.Day
+		for _, day := range sample {
+			day.Engine = fmt.Sprint(day.Engine, "-", n)
+			days = append(days, day)
+		}
+		if err := seed.Write(b.Context(), client, store.DefaultLayout(), days); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
+// timeCommand times the whole process, from its start to its last output.
+func timeCommand(b *testing.B, program string, args ...string) {
+	for b.Loop() {
+		cmd := exec.Command(program, args...)
+		cmd.Stdout = io.Discard
+		want := 0
+		if args[0] == "check" {
+			want = 1
+		}
+		if err := cmd.Run(); cmd.ProcessState.ExitCode() != want {
+			b.Fatalf("%v: %v", args, err)
+		}
+	}
+}
+
+func get(b *testing.B, h http.Handler, url string) {
+	w := httptest.NewRecorder()
+	h.ServeHTTP(w, httptest.NewRequest(http.MethodGet, url, nil))
+	if w.Code != http.StatusOK {
+		b.Fatalf("GET %s: %d %s", url, w.Code, w.Body)
+	}
+}

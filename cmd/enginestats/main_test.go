@@ -1,0 +1,302 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/csv"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+
+	"github.com/alicebob/miniredis/v2"
+
+	"github.com/otelsearch/otelsearch/internal/seed"
+	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/stats"
+)
+
+var june10 = time.Date(2026, 6, 10, 0, 0, 0, 0, time.UTC)
+
+// database sets VALKEY_URL to a server that holds days.
+func database(t *testing.T, days ...stats.Day) *miniredis.Miniredis {
+	t.Helper()
+	server := miniredis.RunT(t)
+	t.Setenv("VALKEY_URL", "valkey://"+server.Addr())
+	if err := seed.Write(t.Context(), valkeytest.Client(t, server.Addr()), store.DefaultLayout(), days); err != nil {
+		t.Fatal(err)
+	}
+	return server
+}
+
+// sample ends with the whole of 10 June.
+func sample() []stats.Day { return seed.Sample(june10.AddDate(0, 0, 1), 30) }
+
+// enginestats runs the command, and checks its exit code.
+func enginestats(t *testing.T, want int, args ...string) (stdout, stderr string) {
+	t.Helper()
+	var out, errOut bytes.Buffer
+	if code := run(t.Context(), args, &out, &errOut); code != want {
+		t.Fatalf("%q exits with %d, want %d\n%s%s", args, code, want, &out, &errOut)
+	}
+	return out.String(), errOut.String()
+}
+
+func decode[T any](t *testing.T, text string) (items []T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(text), &items); err != nil || items == nil {
+		t.Fatalf("%v in %q", err, text)
+	}
+	return items
+}
+
+func readCSV(t *testing.T, text string) [][]string {
+	t.Helper()
+	rows, err := csv.NewReader(strings.NewReader(text)).ReadAll()
+	if err != nil {
+		t.Fatalf("%v in %q", err, text)
+	}
+	return rows
+}
+
+func contains(t *testing.T, text string, patterns ...string) {
+	t.Helper()
+	for _, pattern := range patterns {
+		if !regexp.MustCompile(pattern).MatchString(text) {
+			t.Errorf("no match for %s in:\n%s", pattern, text)
+		}
+	}
+}
+
+func TestShowGivesTheSameFiguresInEachFormat(t *testing.T) {
+	server := database(t, stats.Day{
+		Engine: "brave", Start: june10,
+		Totals: stats.Totals{Queries: 8, ResultsReturned: 30, Errors: 2, RateLimited: 1, TotalLatencyMS: 100, TotalScore: -4000},
+	})
+	server.HSet("engine_stats:idle:2026-06-09", "queries", "0")
+	server.HSet(store.DefaultLayout().Keys("brave", june10).Detail, "v", "1", "day", "0:3 2:1 7:9 8:1 11:50000 39:4", "h9", "0:2 7:9 11:3000")
+	show := func(args ...string) string {
+		out, _ := enginestats(t, 0, append([]string{"show", "--day", "2026-06-10", "--days", "2"}, args...)...)
+		return out
+	}
+
+	want := `[
+{"engine":"brave","day":"2026-06-10","queries":8,"results_returned":30,"errors":2,"rate_limited":1,"total_latency_ms":100,"total_score":-4000,` +
+		`"avg_latency_ms":12.5,"avg_score":-0.5,"error_rate":0.25,"rate_limit_rate":0.125,"detail":{"calls":4,"ok_calls":3,"rate_limited_calls":0,` +
+		`"blocked_calls":1,"error_calls":0,"timeout_calls":0,"canceled_calls":0,"shed_calls":0,"results":9,"score":0,"latency_us":50000,` +
+		`"empty":1,"partial":0,"off_topic":0,"empty_share":0.25,"partial_share":0,"off_topic_share":0,"p50_ms":15,"p95_ms":19.5,"p99_ms":19.9}},
+{"engine":"idle","day":"2026-06-09","queries":0,"results_returned":0,"errors":0,"rate_limited":0,"total_latency_ms":0,"total_score":0,` +
+		`"avg_latency_ms":0,"avg_score":0,"error_rate":0,"rate_limit_rate":0,"detail":null}
+]
+`
+	if got := show("--format", "json"); got != want {
+		t.Errorf("got %s\nwant %s", got, want)
+	}
+	contains(t, show("--format", "csv"), `^engine,day,queries,.*,p99_ms\n`,
+		`\nbrave,2026-06-10,8,30,2,1,100,-4000,12.5,-0.5,0.25,0.125,4,3,.*,19.9\n`, `\nidle,2026-06-09(,0){10},{20}\n$`)
+	contains(t, show(), `^ENGINE +DAY +QUERIES`, `\nbrave +2026-06-10 +8 +30 +-0.5 +25% `, `\nidle .* 0 ms( +-){7}\n$`)
+	contains(t, show("--hours"), `\nbrave +2026-06-10T09:00:00Z +2 +9 +0 +0% +0% +1.5 ms`)
+	if hours := decode[struct{ Hour string }](t, show("--hours", "--format=json")); len(hours) != 1 || hours[0].Hour != "2026-06-10T09:00:00Z" {
+		t.Errorf("hours = %v", hours)
+	}
+}
+
+func TestCheckExitsWithOneOnlyIfAnEngineIsDegraded(t *testing.T) {
+	database(t, sample()...)
+	type report struct {
+		Engine, State string
+		Findings      []struct{ Signal string }
+	}
+	out, _ := enginestats(t, 1, "check", "--day", "2026-06-10", "--format", "json")
+	states := map[string]string{}
+	for _, r := range decode[report](t, out) {
+		if states[r.Engine] = r.State; r.Findings == nil || (len(r.Findings) > 0) != (r.State == "degraded") {
+			t.Errorf("got %+v", r)
+		}
+	}
+	want := map[string]string{"news": "degraded", "wiki": "degraded", "legacy": "healthy", "products": "healthy", "web": "healthy", "videos": "insufficient_data"}
+	if !reflect.DeepEqual(states, want) {
+		t.Errorf("states = %v, want %v", states, want)
+	}
+
+	out, _ = enginestats(t, 1, "check", "--day", "2026-06-10")
+	contains(t, out, `FINDINGS\nnews +degraded +Off-topic share`, `\nlegacy +healthy +none; not judged: .*off-topic share`, `\nweb +healthy +none\n`)
+	out, _ = enginestats(t, 1, "check", "--day", "2026-06-10", "--format", "csv")
+	if rows := readCSV(t, out); !slices.Equal(rows[2][:3], []string{"news", "degraded", "off_topic_share"}) {
+		t.Errorf("rows = %q", rows)
+	}
+	enginestats(t, 0, "check", "--day", "2026-06-05")
+}
+
+func TestWeightsTrustADegradedEngineLess(t *testing.T) {
+	database(t, sample()...)
+	out, _ := enginestats(t, 0, "weights", "--day", "2026-06-10", "--format", "json")
+	weight := map[string]float64{}
+	for _, c := range decode[struct {
+		Engine string
+		Weight float64
+	}](t, out) {
+		weight[c.Engine] = c.Weight
+	}
+	if weight["news"] <= 0 || weight["news"] >= weight["web"] {
+		t.Errorf("weights = %v", weight)
+	}
+	out, note := enginestats(t, 0, "weights", "--day", "2026-06-10")
+	contains(t, out+note, `\nnews +degraded +0\.\d+ `, "not from relevance judgments")
+}
+
+func TestNamesStayText(t *testing.T) {
+	inCSV := map[string]string{
+		"=1+1": "'=1+1", "+a": "'+a", "-a": "'-a", "@a": "'@a", " =a": "' =a", "＝a": "'＝a", "a;=b": "a;'=b", `"=a`: `'"=a`,
+		"\t=a": `"\t=a"`, "a\x1b[2J\r\n": `"a\x1b[2J\r\n"`, "a\u009b\u202e\U000e0001": `"a\u009b\u202e\U000e0001"`, "a\xff": `"a\xff"`,
+		`a, "b"`: `a, "b"`, "a-b": "a-b", "百度": "百度",
+	}
+	var days []stats.Day
+	for name := range inCSV {
+		days = append(days, stats.Day{Engine: name, Start: june10, Totals: stats.Totals{Queries: 1}})
+	}
+	database(t, days...).HSet("engine_stats:\x1b[2J\n", "a", "1")
+	slices.SortFunc(days, func(a, b stats.Day) int { return strings.Compare(a.Engine, b.Engine) })
+
+	for _, command := range []string{"show", "check", "weights"} {
+		outputs := map[string]string{}
+		for _, format := range []string{"table", "csv", "json"} {
+			out, note := enginestats(t, 0, command, "--day", "2026-06-10", "--format", format)
+			if outputs[format] = out; strings.ContainsFunc(out+note, func(r rune) bool {
+				return r != '\n' && !unicode.IsGraphic(r) || r == unicode.ReplacementChar
+			}) {
+				t.Errorf("%s as %s prints %q", command, format, out+note)
+			}
+			contains(t, note, `skipped key "engine_stats:\\x1b`)
+		}
+		rows, objects := readCSV(t, outputs["csv"])[1:], decode[struct{ Engine string }](t, outputs["json"])
+		for i, d := range days {
+			if rows[i][0] != inCSV[d.Engine] || objects[i].Engine != d.Engine && d.Engine != "a\xff" {
+				t.Errorf("%s writes %q as %q in CSV and %q in JSON", command, d.Engine, rows[i][0], objects[i].Engine)
+			}
+		}
+	}
+}
+
+func TestFlagsWorkAsPeopleTypeThem(t *testing.T) {
+	server := database(t)
+	server.HSet("shop:a, b:2026-06-01", "queries", "7")
+	t.Setenv("VALKEY_URL", "")
+	for _, args := range [][]string{
+		{"--day", "2026-06-01"}, {"--day", " 2026-6-1 "}, {"--day=2026/06/01", "--format", "CSV"},
+		{"--day", "2026-06-08", "--days", "08"}, {"--day", "2026-06-07", "--days", "7d", "--engine", "a, b"},
+		{"--day", "2026-06-01", "--timezone", "Pacific/Kiritimati"}, {"--day", "2026-06-01", "--timezone", "utc"},
+	} {
+		out, _ := enginestats(t, 0, append([]string{"--valkey", server.Addr(), "--prefix", "shop:", "show"}, args...)...)
+		contains(t, out, `a, b"?[ ,]+2026-06-01[ ,]+7`)
+	}
+}
+
+func TestDayEndsInTheZone(t *testing.T) {
+	zone, err := parseZone("America/Santiago") // where 6 September has no midnight
+	if err != nil {
+		t.Fatal(err)
+	}
+	now := time.Date(2026, 9, 7, 8, 0, 0, 0, zone)
+	for text, want := range map[string]string{
+		"Today": "09-07 08:00", "2026-09-07": "09-07 08:00", "yesterday": "09-06 23:59", "2026-09-06": "09-06 23:59", "2026-09-05": "09-05 23:59",
+	} {
+		if got, err := parseDay(text, now); err != nil || got.Format("01-02 15:04") != want {
+			t.Errorf("%s gives %v, %v; want %s", text, got, err, want)
+		}
+	}
+}
+
+func TestFailureIsOneLineWithoutThePassword(t *testing.T) {
+	server := database(t)
+	server.RequireAuth("right")
+	url := "valkey://:hunter2@" + server.Addr()
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer taken.Close()
+	t.Setenv("VALKEY_URL", "")
+	for args, want := range map[string]string{
+		"check":                 "VALKEY_URL",
+		"check --valkey " + url: "WRONGPASS",
+		"serve --valkey " + url: "WRONGPASS",
+		"show --valkey valkey://:hunter2@" + valkeytest.FreeAddr(t):                   "connecting to Valkey at 127.0.0.1.*refused",
+		"serve --valkey :right@" + server.Addr() + " --addr " + taken.Addr().String(): "another --addr",
+		"show --valkey valkey://:hunter2#@" + server.Addr():                           "%23",
+		"check " + url: "unknown command",
+		url:            "unknown command",
+		"check " + server.Addr() + "?sentinel_password=hunter2": "unknown command",
+		"show -valkey=" + url:               "see enginestats show --help",
+		"show brave":                        "--engine NAME",
+		"chek":                              "check",
+		"show --format xml":                 "table, json or csv",
+		"show --day 10.06.2026":             "YYYY-MM-DD",
+		"show --day 2026-02-30":             "YYYY-MM-DD",
+		"check --day 2999-01-01":            "in the future",
+		"show --timezone Berlin":            "Europe/Berlin",
+		"serve --day yesterday":             "the present",
+		"show --days 0 --valkey " + url:     "from 1 to",
+		"show --prefix {a} --valkey " + url: "brace",
+	} {
+		out, message := enginestats(t, 2, strings.Fields(args)...)
+		if contains(t, message, "^enginestats: .*"+want+".*\n$"); out != "" || strings.Contains(message, "hunter2") {
+			t.Errorf("%s prints %q and %q", args, out, message)
+		}
+	}
+	t.Setenv("VALKEY_URL", url)
+	if help, _ := enginestats(t, 0, "show", "--help"); strings.Contains(help, "hunter2") {
+		t.Error("the help has the password")
+	}
+}
+
+func TestFindingNothingSaysWhatToDo(t *testing.T) {
+	server := database(t)
+	for command, code := range map[string]int{"show": 0, "check": 2, "weights": 2} {
+		out, hint := enginestats(t, code, command, "--format", "json")
+		if contains(t, hint, "no stats under the prefix.*otelsearch.Wrap"); len(decode[struct{}](t, out)) > 0 {
+			t.Errorf("%s prints %s", command, out)
+		}
+	}
+	server.HSet("engine_stats:brave:2020-01-02", "queries", "1")
+	_, hint := enginestats(t, 0, "show")
+	contains(t, hint, "try --day 2020-01-02")
+	_, hint = enginestats(t, 0, "show", "--day", "2020-01-02", "--engine", "brave", "--engine", "Bravo")
+	contains(t, hint, `no stats for \["Bravo"\].*"brave"`)
+}
+
+func TestServeHasTheDashboardAndMetricsOnLoopback(t *testing.T) {
+	database(t, seed.Sample(time.Now().UTC(), 20)...)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	messages, stderr := io.Pipe()
+	exit := make(chan int, 1)
+	go func() { exit <- run(ctx, []string{"serve", "--addr", "0", "--label", "staging"}, io.Discard, stderr) }()
+	line, _ := bufio.NewReader(messages).ReadString('\n')
+	base := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(line)
+	if base == "" {
+		t.Fatalf("serve says %q", line)
+	}
+	for path, want := range map[string]string{"/": ">staging<", "/metrics": `engine="news",state="degraded"} 1`, "/other": "404"} {
+		response, err := http.Get(base + path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		body, _ := io.ReadAll(response.Body)
+		response.Body.Close()
+		contains(t, string(body), want)
+	}
+	stop()
+	if code := <-exit; code != 0 {
+		t.Errorf("serve exits with %d", code)
+	}
+}
