@@ -20,6 +20,9 @@ type mapper struct {
 	refusals refusals
 
 	service, writer, instrument string // of the points being read
+
+	bounds []float64 // scratch space, as pdata does not lend its slices
+	counts []uint64
 }
 
 func (m *mapper) addMetrics(md pmetric.Metrics) {
@@ -66,12 +69,21 @@ type dataPoint interface {
 	Flags() pmetric.DataPointFlags
 }
 
-type dataPoints[P dataPoint] interface {
+// A slice is any of pdata's.
+type slice[E any] interface {
 	Len() int
-	At(int) P
+	At(int) E
 }
 
-func addEach[P dataPoint](m *mapper, points dataPoints[P], t pmetric.AggregationTemporality, badUnit error, add func(P) error) {
+func refill[E any, S slice[E]](dst []E, src S) []E {
+	dst = dst[:0]
+	for i := range src.Len() {
+		dst = append(dst, src.At(i))
+	}
+	return dst
+}
+
+func addEach[P dataPoint](m *mapper, points slice[P], t pmetric.AggregationTemporality, badUnit error, add func(P) error) {
 	switch {
 	case t != pmetric.AggregationTemporalityCumulative:
 		m.refuse(points.Len(), errDelta)
@@ -100,38 +112,39 @@ func (m *mapper) addCount(p pmetric.NumberDataPoint, counter *schema.Counter) er
 	}
 	switch double := p.DoubleValue(); {
 	case p.ValueType() == pmetric.NumberDataPointValueTypeInt:
-		return m.add(p, column, p.IntValue())
+		return addPoint(m, p, column, p.IntValue())
 	case p.ValueType() == pmetric.NumberDataPointValueTypeEmpty:
 		return fmt.Errorf("%w: the point has none", delivery.ErrValue)
 	case double >= 0 && double < math.MaxInt64:
-		return m.add(p, column, int64(double))
+		return addPoint(m, p, column, int64(double))
 	default:
 		return fmt.Errorf("%w: %v is not a count", delivery.ErrValue, double)
 	}
 }
 
 func (m *mapper) addExplicit(p pmetric.HistogramDataPoint) error {
-	bounds, counts := p.ExplicitBounds().AsRaw(), p.BucketCounts().AsRaw()
-	if len(counts) > 0 && len(counts) != len(bounds)+1 {
-		return fmt.Errorf("%w: %d bucket counts for %d bounds", delivery.ErrValue, len(counts), len(bounds))
+	m.bounds, m.counts = refill(m.bounds, p.ExplicitBounds()), refill(m.counts, p.BucketCounts())
+	if len(m.counts) > 0 && len(m.counts) != len(m.bounds)+1 {
+		return fmt.Errorf("%w: %d bucket counts for %d bounds", delivery.ErrValue, len(m.counts), len(m.bounds))
 	}
-	return m.addLatency(p, schema.ExplicitBuckets(bounds, counts))
+	return addLatency(m, p, schema.ExplicitBuckets(m.bounds, m.counts))
 }
 
 func (m *mapper) addExponential(p pmetric.ExponentialHistogramDataPoint) error {
-	return m.addLatency(p, schema.ExponentialBuckets(p.Scale(), p.Positive().Offset(), p.ZeroCount(), p.Positive().BucketCounts().AsRaw()))
+	m.counts = refill(m.counts, p.Positive().BucketCounts())
+	return addLatency(m, p, schema.ExponentialBuckets(p.Scale(), p.Positive().Offset(), p.ZeroCount(), m.counts))
 }
 
-func (m *mapper) addLatency(p dataPoint, buckets schema.Buckets) error {
+func addLatency[P dataPoint](m *mapper, p P, buckets schema.Buckets) error {
 	label := text(p.Attributes(), schema.StatusKey)
 	status, ok := schema.ParseStatus(label)
 	if !ok {
 		return errAttribute(schema.StatusKey, label)
 	}
-	return m.add(p, schema.FirstBucket(status), buckets[:]...)
+	return addPoint(m, p, schema.FirstBucket(status), buckets[:]...)
 }
 
-func (m *mapper) add(p dataPoint, first schema.Column, values ...int64) error {
+func addPoint[P dataPoint](m *mapper, p P, first schema.Column, values ...int64) error {
 	id := store.Stream{Writer: m.writer, Engine: text(p.Attributes(), schema.EngineKey)}
 	return m.batch.Add(id, p.StartTimestamp().AsTime(), p.Timestamp().AsTime(), first, values...)
 }

@@ -30,6 +30,7 @@ type Batch struct {
 	now     time.Time
 	samples []*sample
 	index   map[streamDay]*sample
+	values  []int64 // room for points' values, so that they share allocations
 
 	day, nextDay time.Time // around the latest point, as most points share a day
 }
@@ -57,7 +58,7 @@ type point struct {
 
 // Add takes one point: the lifetime totals, as of at, of a series that began at
 // start. That is one value for a counter's column, or a status's buckets from
-// [schema.FirstBucket]. The batch keeps values.
+// [schema.FirstBucket].
 func (b *Batch) Add(id store.Stream, start, at time.Time, first schema.Column, values ...int64) error {
 	switch age := b.now.Sub(at); {
 	case age > maxAge || age < -maxSkew:
@@ -87,8 +88,16 @@ func (b *Batch) Add(id store.Stream, start, at time.Time, first schema.Column, v
 		s.at = at
 	}
 	s.began = min(s.began, start.Unix())
-	s.points = append(s.points, point{start.Unix(), first, values})
+	s.points = append(s.points, point{start.Unix(), first, b.keep(values)})
 	return nil
+}
+
+func (b *Batch) keep(values []int64) []int64 {
+	if len(values) > cap(b.values)-len(b.values) {
+		b.values = make([]int64, 0, 1024)
+	}
+	b.values = append(b.values, values...)
+	return b.values[len(b.values)-len(values):]
 }
 
 // Empty reports whether the batch has taken no point.

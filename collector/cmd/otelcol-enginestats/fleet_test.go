@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/pmetric/pmetricotlp"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
@@ -28,6 +30,7 @@ const (
 	instances, engines = 500, 50
 	interval           = 10 * time.Second
 	callsPerInterval   = 20 // to each engine of each instance, so that every stream has news
+	history            = 2000
 	senders            = 8
 )
 
@@ -49,24 +52,27 @@ func BenchmarkFleet(b *testing.B) {
 			collectorCPU := func() float64 { return c.metric("otelcol_process_cpu_seconds", "") }
 			valkeyCPU := func() float64 { return d.info("used_cpu_user") + d.info("used_cpu_sys") }
 
-			request := model.export(2000) // a history that fills the histograms
+			// Streams cost most from their second day on, with full histograms.
+			exportAll(b, send, dayEarlier(model.export(history)))
+			collector0, valkey0 := collectorCPU(), valkeyCPU()
+			request := model.export(history)
 			exportAll(b, send, request)
-			firstCollector, firstValkey := collectorCPU(), valkeyCPU()
+			collector1, valkey1 := collectorCPU(), valkeyCPU()
 			for b.Loop() {
 				exportAll(b, send, model.export(callsPerInterval))
 			}
-			perRound := (collectorCPU() - firstCollector) / float64(b.N)
+			perRound := (collectorCPU() - collector1) / float64(b.N)
 			b.ReportMetric(perRound, "collector-cpu-s/op")
 			b.ReportMetric(interval.Seconds()/perRound, "headroom")
-			b.ReportMetric((valkeyCPU()-firstValkey)/float64(b.N), "valkey-cpu-s/op")
-			b.ReportMetric(firstCollector, "collector-cpu-s/first")
-			b.ReportMetric(firstValkey, "valkey-cpu-s/first")
+			b.ReportMetric((valkeyCPU()-valkey1)/float64(b.N), "valkey-cpu-s/op")
+			b.ReportMetric(collector1-collector0, "collector-cpu-s/midnight")
+			b.ReportMetric(valkey1-valkey0, "valkey-cpu-s/midnight")
 			b.ReportMetric(c.metric("otelcol_process_memory_rss", "")/1e6, "collector-MB")
 			b.ReportMetric(d.info("used_memory")/1e6, "valkey-MB")
 			b.ReportMetric(float64(request.Metrics().DataPointCount()), "points/request")
 
 			for e := range engines {
-				if got, want := d.hash(today(engineName(e)))["queries"], int64(instances*(2000+b.N*callsPerInterval)); got != want {
+				if got, want := d.hash(today(engineName(e)))["queries"], int64(instances*(history+b.N*callsPerInterval)); got != want {
 					b.Errorf("%s has %d queries, want %d", engineName(e), got, want)
 				}
 			}
@@ -116,6 +122,26 @@ func (in instance) export(calls int) pmetricotlp.ExportRequest {
 	in.flush()
 	request := pmetricotlp.NewExportRequest()
 	must(in.t, request.UnmarshalProto(<-in.exported))
+	return request
+}
+
+// dayEarlier dates a request's stored points back by a day.
+func dayEarlier(request pmetricotlp.ExportRequest) pmetricotlp.ExportRequest {
+	then := pcommon.NewTimestampFromTime(time.Now().Add(-24 * time.Hour))
+	for _, m := range request.Metrics().ResourceMetrics().At(0).ScopeMetrics().At(0).Metrics().All() {
+		switch m.Type() {
+		case pmetric.MetricTypeSum:
+			for _, p := range m.Sum().DataPoints().All() {
+				p.SetStartTimestamp(then)
+				p.SetTimestamp(then)
+			}
+		case pmetric.MetricTypeHistogram:
+			for _, p := range m.Histogram().DataPoints().All() {
+				p.SetStartTimestamp(then)
+				p.SetTimestamp(then)
+			}
+		}
+	}
 	return request
 }
 
