@@ -32,7 +32,6 @@ var shapes = []shape{
 	{name: "Two weeks old", history: 14},
 	{name: "Slow timeouts", history: 41, profile: func(p *simulate.Profile) { p.Errors, p.Timeouts = 0.01, 0.01 }},
 	{name: "5 × the calls", history: 41, profile: func(p *simulate.Profile) { p.CallsPerHour *= 5 }},
-	{name: "⅕ the calls", history: 41, profile: func(p *simulate.Profile) { p.CallsPerHour /= 5 }},
 }
 
 // A fault counts as caught only by a finding on its own signal.

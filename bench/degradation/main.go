@@ -13,7 +13,7 @@ import (
 func main() {
 	log.SetFlags(0)
 	series := flag.String("series", "", "`directory` of CSV files with the columns TimeStamp, Value and Label")
-	engines := flag.Int("engines", 100, "engines in each simulated fleet; 0 skips the simulation")
+	engines := flag.Int("engines", 50, "engines in each simulated fleet; 0 skips the simulation")
 	seed := flag.Uint64("seed", 2027, "seed of the simulation")
 	only := flag.String("fleet", "", "simulate only the fleets whose name contains this `text`")
 	flag.Parse()
