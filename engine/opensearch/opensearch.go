@@ -32,8 +32,7 @@ type Request struct {
 // and an [*engine.HTTPError] with the true status, which [engine.Classify] reads.
 func New(client *opensearchapi.Client) engine.Engine[Request, *opensearchapi.SearchResp] {
 	return engine.Func(func(ctx context.Context, r Request) (*opensearchapi.SearchResp, error) {
-		// The client adds its own headers to the map that it is given.
-		req := opensearchapi.SearchReq{Indices: r.Indices, Params: r.Params, Header: r.Header.Clone()}
+		req := opensearchapi.SearchReq{Indices: r.Indices, Params: r.Params, Header: r.Header}
 		if len(r.Body) > 0 {
 			req.Body = bytes.NewReader(r.Body)
 		}

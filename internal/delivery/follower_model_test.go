@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -148,7 +149,7 @@ func (m *model) export(lost bool) {
 func (m *model) observe() {
 	if m.writer != nil {
 		at, totals := m.now.Add(-1), map[store.Stream]*schema.Row{m.app.Stream: new(m.app.lifetime)}
-		m.backlog = append(m.backlog, func() { m.writer.Observe(at, totals) })
+		m.backlog = append(m.backlog, func() { m.writer.Observe(at, maps.All(totals)) })
 	}
 }
 
