@@ -65,22 +65,24 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer g.end(ctx, &x.task)
 
 	x.request = *r.WithContext(&x.task.ctx)
-	inner := &x.request
 	if body != nil {
-		inner.Body = body
+		x.request.Body = body
 	}
-	// The server cleans up only after the request that it made.
-	defer func() {
-		if inner.MultipartForm != nil && inner.MultipartForm != r.MultipartForm {
-			_ = inner.MultipartForm.RemoveAll()
-		}
-	}()
-	h.next.ServeHTTP(x, inner)
-	// Middleware outside, such as otelhttp, names the route from what a ServeMux matched.
-	if inner.Pattern != r.Pattern {
-		r.Pattern = inner.Pattern
-	}
+	defer handBack(&x.request, r)
+	h.next.ServeHTTP(x, &x.request)
 	x.finish(r)
+}
+
+// handBack makes up for the handler having had a copy of the request.
+func handBack(inner, outer *http.Request) {
+	// Middleware such as otelhttp names the route from what a ServeMux matched.
+	if inner.Pattern != outer.Pattern {
+		outer.Pattern = inner.Pattern
+	}
+	// The server removes uploaded files only for the request that it made.
+	if inner.MultipartForm != nil && inner.MultipartForm != outer.MultipartForm {
+		_ = inner.MultipartForm.RemoveAll()
+	}
 }
 
 // An exchange is a request's task and the writer of its answer. It holds back

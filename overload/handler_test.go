@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
+	"mime/multipart"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -230,6 +232,22 @@ func TestMatchedPatternReachesOuterMiddleware(t *testing.T) {
 		mux.HandleFunc("GET /{$}", ok)
 		if r.Handler(mux).ServeHTTP(httptest.NewRecorder(), req); req.Pattern != "GET /{$}" {
 			t.Errorf("the pattern is %q", req.Pattern)
+		}
+	})
+}
+
+func TestUploadedFilesAreRemoved(t *testing.T) {
+	scripted(t, func(t *testing.T, r *rig) {
+		req := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(
+			"--b\r\nContent-Disposition: form-data; name=f; filename=f\r\n\r\ndocuments\r\n--b--\r\n"))
+		req.Header.Set("Content-Type", "multipart/form-data; boundary=b")
+		var form *multipart.Form
+		r.serve(req, func(_ http.ResponseWriter, req *http.Request) {
+			_ = req.ParseMultipartForm(0)
+			form = req.MultipartForm
+		})
+		if _, err := form.File["f"][0].Open(); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("opening the upload afterwards gave %v", err)
 		}
 	})
 }
