@@ -106,17 +106,18 @@ func (m *middleware[Q, R]) failed(ctx context.Context, err error) (status engine
 
 	// net/http returns a context's cause, which may be a sibling engine's 429.
 	// So when the context ended the call, it alone says why.
-	ended := ctx.Err()
+	ended, cause := ctx.Err(), context.Cause(ctx)
+	siblingRefused := errors.Is(cause, engine.ErrRefused) && errors.Is(err, cause)
 	switch {
 	case err == errPanicked: //nolint:errorlint // never wrapped
 		return engine.StatusError, true
-	case ended != nil && (errors.Is(err, ended) || errors.Is(err, context.Cause(ctx))):
+	case errors.Is(err, engine.ErrRefused) && !siblingRefused:
+		return status, false
+	case ended != nil && (errors.Is(err, ended) || errors.Is(err, cause)):
 		if shed.Ended(ctx) {
 			return engine.StatusShed, true
 		}
 		return engine.Classify(ended), true
-	case errors.Is(err, engine.ErrRefused):
-		return status, false
 	case errors.Is(err, engine.ErrShed):
 		return engine.StatusShed, true
 	default:

@@ -74,6 +74,9 @@ func TestFailureInsideAnAnswer(t *testing.T) {
 func TestRefusedCallIsNotCounted(t *testing.T) {
 	r := newRig(t)
 	_, _ = r.wrap(returning(engine.Outcome{}, fmt.Errorf("busy: %w", engine.ErrRefused))).Search(t.Context(), "q")
+	expired, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+	_, _ = r.wrap(returning(engine.Outcome{}, errors.Join(engine.ErrRefused, expired.Err()))).Search(expired, "q")
 	r.want(counts{})
 }
 
@@ -98,7 +101,20 @@ func TestEnginePanicIsCountedAndGoesOn(t *testing.T) {
 	r.want(counts{"calls error": 2})
 }
 
-func TestPanicInDescribeHarmsNothing(t *testing.T) {
+func TestStuckErrorHandlerDoesNotHoldUpTheSearch(t *testing.T) {
+	r, release := newRig(t), make(chan struct{})
+	defer close(release)
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) {
+		<-release
+		panic("and then it panics")
+	}))
+	_, _ = r.wrap(returning(engine.Outcome{Results: -1}, nil)).Search(t.Context(), "q")
+	r.want(counts{"calls ok": 1})
+}
+
+func TestPanicInDescribeHarmsNothing(t *testing.T) { synctest.Test(t, panicInDescribe) }
+
+func panicInDescribe(t *testing.T) {
 	r := newRig(t)
 	answer := engine.Outcome{Results: 1}
 	e, _ := otelsearch.Wrap("e", engine.Func(returning(answer, nil)), func(q string, _ engine.Outcome) engine.Outcome { panic(q) }, r.option())

@@ -89,8 +89,20 @@ func (r *Recorder) survive(what string) {
 	}
 }
 
+// complain reports a fault. It waits a moment, so that a program about to exit
+// still hears of it, but a slow or broken handler cannot hold up the search.
 func (r *Recorder) complain(format string, args ...any) {
-	if r.record.Complaints.Allow() {
-		otel.Handle(fmt.Errorf("otelsearch: engine %q: %s", r.name, fmt.Sprintf(format, args...)))
+	if !r.record.Complaints.Allow() {
+		return
+	}
+	err, done := fmt.Errorf("otelsearch: engine %q: %s", r.name, fmt.Sprintf(format, args...)), make(chan struct{})
+	go func() {
+		defer close(done)
+		defer func() { _ = recover() }()
+		otel.Handle(err)
+	}()
+	select {
+	case <-done:
+	case <-time.After(5 * time.Millisecond):
 	}
 }

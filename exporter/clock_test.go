@@ -15,6 +15,7 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/valkey-io/valkey-go"
+	"go.opentelemetry.io/otel/metric"
 
 	"github.com/otelsearch/otelsearch/exporter"
 	"github.com/otelsearch/otelsearch/internal/store"
@@ -106,6 +107,49 @@ func TestCallsJustBeforeMidnightLandOnThatDay(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestStuckCallbackOfAnotherLibraryDelaysNothing(t *testing.T) {
+	startBubbled(t, func(t *testing.T, b *bubbled) {
+		midnight, reports := time.Now().Add(24*time.Hour), handled()
+		time.Sleep(24*time.Hour - time.Minute)
+		a, l := b.app(t, time.UTC, 5*time.Second)
+		a.search("e", 1)
+		a.flush()
+		release := make(chan struct{})
+		defer close(release)
+		_, _ = a.Meter("other").Int64ObservableGauge("stuck", metric.WithInt64Callback(func(context.Context, metric.Int64Observer) error {
+			<-release
+			return nil
+		}))
+		time.Sleep(time.Minute - 100*time.Millisecond)
+		a.search("e", 2)
+		time.Sleep(200 * time.Millisecond)
+		a.search("e", 4)
+
+		start := time.Now()
+		if err := a.Shutdown(within(t, time.Second)); err != nil || time.Since(start) > time.Second {
+			t.Errorf("Shutdown: %v after %v", err, time.Since(start))
+		}
+		b.wantCalls(l.Keys("e", midnight.Add(-1)), 3)
+		b.wantCalls(l.Keys("e", midnight), 4)
+		if reports.count("stuck") != 1 {
+			t.Errorf("reported: %s", reports)
+		}
+	})
+}
+
+func TestLastingFaultOfAnIdleEngineIsLoggedOnce(t *testing.T) {
+	startBubbled(t, func(t *testing.T, b *bubbled) {
+		a, l := b.app(t, time.UTC, 5*time.Second)
+		a.search("e", 1)
+		a.flush()
+		b.do("SET", l.Keys("e", time.Now()).Ledger, "x")
+		time.Sleep(5 * time.Minute)
+		if a.log.count("\n") != 1 {
+			t.Errorf("log: %s", a.log)
+		}
+	})
 }
 
 func TestIdleEngineIsRestoredWithinAMinute(t *testing.T) {

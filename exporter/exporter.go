@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/otelsearch/otelsearch/internal/delivery"
+	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
 )
@@ -43,7 +45,7 @@ type Exporter struct {
 	mu      sync.Mutex
 	mapper  mapper
 	mapping once
-	writers map[string]bool // the ids seen so far
+	writers map[string]bool // by id: whether the mapper has released its totals
 }
 
 var _ sdkmetric.Exporter = (*Exporter)(nil)
@@ -115,14 +117,42 @@ func (e *Exporter) store(rm *metricdata.ResourceMetrics, at time.Time) {
 	defer e.mu.Unlock()
 	for _, sm := range rm.ScopeMetrics {
 		if id := text(&sm.Scope.Attributes, schema.WriterKey); sm.Scope.Name == schema.Scope && id != "" {
-			if !e.writers[id] {
-				e.writers[id] = true
+			mapped, known := e.writers[id]
+			if !known {
 				publishHealth(id, e.writer)
 			}
-			e.writer.Observe(at, e.mapper.add(id, sm.Metrics))
+			totals := e.mapper.add(id, sm.Metrics)
+			e.writers[id] = mapped || len(totals) > 0
+			e.writer.Observe(at, maps.All(totals))
 		}
 	}
 	e.mapping.report(e.mapper.problem)
+}
+
+// snapshot hands the writer the counters as they stand, straight from their
+// records, so that no other library's callback can delay them. That works once
+// a collection has shown which records are this provider's.
+//
+// It returns the date for the collection that follows: zero, for "when it
+// ends", if the calls up to at are already placed, and otherwise at.
+func (e *Exporter) snapshot(at time.Time) time.Time {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	next := at
+	for id, mapped := range e.writers {
+		if !mapped || e.mapper.problem != nil {
+			continue
+		}
+		e.writer.Observe(at, func(yield func(store.Stream, *schema.Row) bool) {
+			for name, totals := range record.Totals(id) {
+				if !yield(store.Stream{Writer: id, Engine: name}, totals) {
+					return
+				}
+			}
+		})
+		next = time.Time{}
+	}
+	return next
 }
 
 // ForceFlush waits until Valkey and the next exporter have what has been
@@ -174,13 +204,16 @@ func lastChance(ctx context.Context) (context.Context, context.CancelFunc) {
 }
 
 // A once reports a lasting problem through otel.Handle when it begins or
-// changes, and not on every collection.
-type once struct{ last string }
+// changes, and at most once a minute.
+type once struct {
+	last     string
+	throttle record.Throttle
+}
 
 func (o *once) report(err error) {
 	if err == nil {
 		o.last = ""
-	} else if err.Error() != o.last {
+	} else if err.Error() != o.last && o.throttle.Allow() {
 		o.last = err.Error()
 		otel.Handle(err)
 	}

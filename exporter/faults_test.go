@@ -193,6 +193,45 @@ func TestEvictedSiblingsCauseNoRecount(t *testing.T) {
 	}
 }
 
+func TestOutageAfterAnEvictionLosesNothing(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t)
+	gone, a := startApp(t, server.Addr), startApp(t, server.Addr)
+	gone.search("e", 1000)
+	if err := gone.Shutdown(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	server.Do("DEL", today("e").Ledger)
+	a.search("e", 1)
+	a.flush()
+	server.Do("SAVE")
+	server.Kill()
+	a.search("e", 500)
+	wantUnwritten(t, a.ForceFlush(t.Context()), 500)
+	server.Start()
+	a.flushEventually()
+	openDB(t, server.Addr).wantCalls(today("e"), 1501)
+}
+
+func TestNewWriterComesFirstAfterBothSiblingsAreEvicted(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t)
+	old, keys := startApp(t, server.Addr), today("e")
+	old.search("e", 1000)
+	old.flush()
+	server.Do("SAVE")
+	server.Kill()
+	server.Start()
+	old.flushEventually()
+
+	server.Do("DEL", keys.Detail, keys.Ledger)
+	young := startApp(t, server.Addr)
+	young.search("e", 1)
+	young.flush()
+	old.flush()
+	openDB(t, server.Addr).wantCalls(keys, 1001)
+}
+
 func TestDeletedHashHoldsOnlyLaterCalls(t *testing.T) {
 	t.Parallel()
 	valkeytest.Both(t, func(t *testing.T, addr string) {

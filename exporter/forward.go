@@ -28,9 +28,9 @@ type forwarder struct {
 
 	mu      sync.Mutex
 	held    outbox
-	ready   bool                  // held has a whole collection
-	collect func(context.Context) // makes one; nil under a stock reader
-	differ  *differ               // nil unless next wants observable counters as deltas
+	ready   bool    // held has a whole collection
+	collect func()  // makes one; nil under a stock reader
+	differ  *differ // nil unless next wants observable counters as deltas
 }
 
 func newForwarder(next sdkmetric.Exporter) *forwarder {
@@ -57,7 +57,7 @@ func (f *forwarder) temporality(kind sdkmetric.InstrumentKind) metricdata.Tempor
 	return f.next.Temporality(kind)
 }
 
-func (f *forwarder) collectWith(collect func(context.Context)) {
+func (f *forwarder) collectWith(collect func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.collect = collect
@@ -68,17 +68,19 @@ func (f *forwarder) add(rm *metricdata.ResourceMetrics, all bool) {
 	f.resource.Store(rm.Resource)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.held.add(rm.ScopeMetrics, all)
+	f.held.add(rm.ScopeMetrics, func(data metricdata.Aggregation) bool {
+		return all || temporality(data, f.next.Temporality(sdkmetric.InstrumentKindGauge)) != metricdata.CumulativeTemporality
+	})
 	f.ready = f.ready || all
 }
 
 // Produce implements sdkmetric.Producer for the sender.
-func (f *forwarder) Produce(ctx context.Context) ([]metricdata.ScopeMetrics, error) {
+func (f *forwarder) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if collect := f.collect; collect != nil && !f.ready {
 		f.mu.Unlock()
-		collect(ctx)
+		collect()
 		f.mu.Lock()
 	}
 	scopes := f.held

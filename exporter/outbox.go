@@ -14,11 +14,10 @@ import (
 // their buffers.
 type outbox []metricdata.ScopeMetrics
 
-// add leaves out cumulative data unless all is set.
-func (o *outbox) add(scopes []metricdata.ScopeMetrics, all bool) {
+func (o *outbox) add(scopes []metricdata.ScopeMetrics, keep func(metricdata.Aggregation) bool) {
 	for _, sm := range scopes {
 		for _, m := range sm.Metrics {
-			if all || !cumulative(m.Data) {
+			if keep(m.Data) {
 				held := o.find(sm, m)
 				held.Data = merge(held.Data, m.Data)
 			}
@@ -42,23 +41,24 @@ func (o *outbox) find(sm metricdata.ScopeMetrics, m metricdata.Metrics) *metricd
 	return &(*metrics)[j]
 }
 
-func cumulative(data metricdata.Aggregation) bool {
-	var t metricdata.Temporality
+// temporality returns ofGauges for data that does not state its own.
+func temporality(data metricdata.Aggregation, ofGauges metricdata.Temporality) metricdata.Temporality {
 	switch d := data.(type) {
 	case metricdata.Sum[int64]:
-		t = d.Temporality
+		return d.Temporality
 	case metricdata.Sum[float64]:
-		t = d.Temporality
+		return d.Temporality
 	case metricdata.Histogram[int64]:
-		t = d.Temporality
+		return d.Temporality
 	case metricdata.Histogram[float64]:
-		t = d.Temporality
+		return d.Temporality
 	case metricdata.ExponentialHistogram[int64]:
-		t = d.Temporality
+		return d.Temporality
 	case metricdata.ExponentialHistogram[float64]:
-		t = d.Temporality
+		return d.Temporality
+	default:
+		return ofGauges
 	}
-	return t == metricdata.CumulativeTemporality
 }
 
 // merge folds data into held, which is nil or of the same type.

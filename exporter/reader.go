@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,10 +19,16 @@ import (
 
 const (
 	defaultInterval = 5 * time.Second
-	// collectTimeout is how long other libraries' callbacks may hold up the stats.
-	collectTimeout = 5 * time.Second
+	// collectTimeout is how long a collection may take, other libraries' callbacks included.
+	collectTimeout = 10 * time.Second
 	// lastCall is how long before midnight a day's last collection is due.
 	lastCall = 50 * time.Millisecond
+)
+
+var (
+	errStuck = errors.New("otelsearch: collecting metrics took too long; an observable callback may be stuck")
+	errStray = errors.New("otelsearch: searches are being counted, but none reaches this exporter; " +
+		"pass its provider to otel.SetMeterProvider or otelsearch.WithMeterProvider, and check that no view drops every instrument")
 )
 
 // A ReaderOption configures [NewReader].
@@ -41,35 +48,36 @@ func WithInterval(d time.Duration) ReaderOption {
 
 // NewReader returns the reader to register with a meter provider. Unlike
 // [sdkmetric.NewPeriodicReader], it collects once more just before midnight,
-// keeps a collection when another library's callback fails, has room for every
+// goes on when another library's callback fails or hangs, has room for every
 // engine, and makes a last collection even if Shutdown's context has ended.
 //
 // The exporter given to [WithForward] keeps OTel's standard cadence of 60s, or
 // OTEL_METRIC_EXPORT_INTERVAL. It also gets the collections made at the end of
 // the day, by ForceFlush and by Shutdown.
 func NewReader(e *Exporter, opts ...ReaderOption) sdkmetric.Reader {
-	ctx, stop := context.WithCancel(context.Background())
 	r := &reader{
 		ManualReader: sdkmetric.NewManualReader(
 			sdkmetric.WithTemporalitySelector(e.Temporality),
 			sdkmetric.WithAggregationSelector(e.Aggregation),
 			sdkmetric.WithCardinalityLimitSelector(cardinalityLimit),
 		),
-		exporter: e, interval: defaultInterval,
-		collecting: make(chan struct{}, 1), stop: stop, done: make(chan struct{}),
+		exporter: e, interval: defaultInterval, collecting: make(chan struct{}, 1),
 	}
+	r.life, r.stop = context.WithCancel(context.Background())
 	for _, opt := range opts {
 		opt(r)
 	}
 	if e.forward != nil {
-		e.forward.collectWith(func(ctx context.Context) { _ = r.collect(ctx, time.Time{}, true) })
+		e.forward.collectWith(func() { _ = r.collect(r.life, collectTimeout, time.Time{}, true) })
 	}
-	go r.run(ctx)
+	if e.forward != nil || e.writer != nil {
+		r.running.Go(r.run)
+	}
 	return r
 }
 
 // cardinalityLimit makes room for every engine in the kinds of instrument that
-// we use, but still bounds other libraries' instruments.
+// we use. The SDK has no limit for a single instrument.
 func cardinalityLimit(kind sdkmetric.InstrumentKind) (limit int, fallback bool) {
 	const overflowSeries = 1
 	return schema.MaxEngines*int(schema.NumStatuses) + overflowSeries, !ours(kind)
@@ -85,30 +93,26 @@ type reader struct {
 	exporter *Exporter
 	interval time.Duration
 
-	stop   context.CancelFunc
-	done   chan struct{}
-	closed atomic.Bool
+	life    context.Context // ends when Shutdown begins
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	closed  atomic.Bool
+	stuck   record.Throttle
 
-	collecting chan struct{} // held for the length of a collection
+	collecting chan struct{} // held for the length of a collection; guards the rest
 	connected  bool          // some collection had our instruments
 	callbacks  once
 	wiring     once
 }
 
-var errStray = errors.New("otelsearch: searches are being counted, but none reaches this exporter; " +
-	"pass its provider to otel.SetMeterProvider or otelsearch.WithMeterProvider, and check that no view drops every instrument")
-
-func (r *reader) run(ctx context.Context) {
-	defer close(r.done)
-	if r.exporter.writer == nil && r.exporter.forward == nil {
-		return
-	}
+// run keeps time. It never waits for a collection, which any library can hold up.
+func (r *reader) run() {
 	tick := time.NewTicker(r.interval)
 	defer tick.Stop()
-	dayEnd := r.dayEndAfter(time.Now())
-	for {
+	var busy atomic.Bool
+	for dayEnd := r.dayEndAfter(time.Now()); ; {
 		select {
-		case <-ctx.Done():
+		case <-r.life.Done():
 			return
 		case <-tick.C:
 		// Timers do not follow the wall clock, so look at it now and then.
@@ -118,14 +122,20 @@ func (r *reader) run(ctx context.Context) {
 			}
 		}
 		now := time.Now()
-		collectCtx, cancel := context.WithTimeout(ctx, collectTimeout)
-		if late := now.Sub(dayEnd); late < 0 || late > max(r.interval, time.Second) {
-			_ = r.collect(collectCtx, time.Time{}, false)
-		} else if r.collect(collectCtx, dayEnd, true) == nil && r.exporter.forward != nil {
-			// Dated as due: even if it came late, most of its calls are the old day's.
-			r.exporter.forward.sendSoon()
+		if late := now.Sub(dayEnd); late >= 0 && late <= max(r.interval, time.Second) {
+			// Dated as due: even if it comes late, most of its calls are the old day's.
+			at := r.exporter.snapshot(dayEnd)
+			r.running.Go(func() {
+				if r.collect(r.life, collectTimeout, at, true) == nil && r.exporter.forward != nil {
+					r.exporter.forward.sendSoon()
+				}
+			})
+		} else if at := r.exporter.snapshot(now); r.exporter.writer != nil && !busy.Swap(true) {
+			r.running.Go(func() {
+				defer busy.Store(false)
+				_ = r.collect(r.life, collectTimeout, at, false)
+			})
 		}
-		cancel()
 		dayEnd = r.dayEndAfter(now)
 	}
 }
@@ -134,18 +144,35 @@ func (r *reader) dayEndAfter(t time.Time) time.Time {
 	return r.exporter.layout.NextDay(t.Add(lastCall)).Add(-lastCall)
 }
 
-// collect passes one collection to the exporter, dated at or else now. Unless
-// it is for forwarding, the forwarder keeps only what the next will not repeat.
-func (r *reader) collect(ctx context.Context, at time.Time, forwarding bool) error {
+// collect passes one collection to the exporter, dated at or, if that is zero,
+// when it ends. Callbacks are asked to stop after half of the time, and left
+// behind after all of it.
+func (r *reader) collect(ctx context.Context, timeout time.Duration, at time.Time, forwarding bool) error {
+	waiting, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	select {
 	case r.collecting <- struct{}{}:
-		defer func() { <-r.collecting }()
-	case <-ctx.Done():
-		return ctx.Err()
+		done := make(chan error, 1)
+		go func() {
+			defer func() { <-r.collecting }()
+			ctx, cancel := context.WithTimeout(ctx, timeout/2)
+			defer cancel()
+			done <- r.collectLocked(ctx, at, forwarding)
+		}()
+		select {
+		case err := <-done:
+			return err
+		case <-waiting.Done():
+		}
+	case <-waiting.Done():
 	}
-	if at.IsZero() {
-		at = time.Now()
+	if ctx.Err() == nil && r.stuck.Allow() {
+		otel.Handle(errStuck)
 	}
+	return errStuck
+}
+
+func (r *reader) collectLocked(ctx context.Context, at time.Time, forwarding bool) error {
 	stray := !r.connected && record.Unobserved()
 	// Not reused: the SDK reserves kilobytes for each point's exemplars.
 	var data metricdata.ResourceMetrics
@@ -153,30 +180,37 @@ func (r *reader) collect(ctx context.Context, at time.Time, forwarding bool) err
 	if data.Resource == nil { // set whenever it collected, even if a callback failed
 		return err
 	}
-	r.callbacks.report(err)
-	r.connected = r.connected || slices.ContainsFunc(data.ScopeMetrics, func(sm metricdata.ScopeMetrics) bool { return sm.Scope.Name == schema.Scope })
-	if stray && !r.connected {
-		r.wiring.report(errStray)
+	if at.IsZero() {
+		at = time.Now()
 	}
 	r.exporter.store(&data, at)
 	if r.exporter.forward != nil {
 		r.exporter.forward.add(&data, forwarding)
 	}
+
+	r.callbacks.report(err)
+	r.connected = r.connected || slices.ContainsFunc(data.ScopeMetrics, func(sm metricdata.ScopeMetrics) bool { return sm.Scope.Name == schema.Scope })
+	if stray && !r.connected {
+		r.wiring.report(errStray)
+	}
 	return nil
 }
 
 // collectNow collects even if ctx has ended, so that a flush can say how many
-// calls are unwritten. It leaves half of the caller's time for writing them.
+// calls are unwritten. It leaves half of the caller's time for writing them,
+// unless this collection is the only way to learn of them.
 func (r *reader) collectNow(ctx context.Context) error {
 	ctx, cancel := lastChance(ctx)
 	defer cancel()
-	timeout := collectTimeout
-	if deadline, ok := ctx.Deadline(); ok {
-		timeout = min(timeout, max(time.Until(deadline)/2, 100*time.Millisecond))
+	at, timeout := r.exporter.snapshot(time.Now()), collectTimeout
+	if deadline, ok := ctx.Deadline(); ok && (at.IsZero() || r.exporter.writer == nil) {
+		timeout = min(timeout, time.Until(deadline)/2)
 	}
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), timeout)
-	defer cancel()
-	return r.collect(ctx, time.Time{}, true)
+	err := r.collect(context.WithoutCancel(ctx), timeout, at, true)
+	if at.IsZero() && r.exporter.forward == nil {
+		return nil // the snapshot had every call
+	}
+	return err
 }
 
 // ForceFlush collects, and then flushes the exporter.
@@ -193,12 +227,10 @@ func (r *reader) Shutdown(ctx context.Context) error {
 		return sdkmetric.ErrReaderShutdown
 	}
 	r.stop()
+	r.running.Wait()
 	err := r.collectNow(ctx)
 	if errors.Is(err, sdkmetric.ErrReaderNotRegistered) {
 		err = nil
-	}
-	if err == nil { // otherwise the loop may be stuck in a callback
-		<-r.done
 	}
 	return errors.Join(err, r.ManualReader.Shutdown(ctx), r.exporter.Shutdown(ctx))
 }

@@ -28,11 +28,13 @@ func TestSentinelFailoverRestoresAcknowledgedWrites(t *testing.T) {
 	set.Primary.Kill()
 
 	valkeytest.Eventually(t, "the idle engine is restored without a flush", func() bool {
-		return maps.Equal(replica.hash(today("idle").Hash), hashOf(10))
+		// The sentinel disconnects the clients of the replica that it promotes.
+		hash, _ := replica.Do(t.Context(), replica.B().Hgetall().Key(today("idle").Hash).Build()).AsIntMap()
+		return maps.Equal(hash, hashOf(10))
 	})
 	calls := stopLoad()
 	a.flushEventually()
-	replica.wantCalls(today("busy"), calls)
+	openDB(t, set.Replica.Addr).wantCalls(today("busy"), calls)
 }
 
 // load searches until the function it returns is called, which returns how often.
@@ -143,6 +145,21 @@ func TestOtherNodesKeepFlowingWhileOneIsDown(t *testing.T) {
 	for _, name := range names {
 		db.wantCalls(today(name), 4)
 	}
+}
+
+func TestHungNodeLeavesTimeToLoadTheScriptOnOthers(t *testing.T) {
+	t.Parallel()
+	nodes := valkeytest.StartCluster(t)
+	nodes[2].Do("CLIENT", "PAUSE", "60000", "WRITE")
+	a := startApp(t, nodes[0].Addr)
+	var hung int64
+	for i := range 30 {
+		a.search(fmt.Sprint("e", i), 1)
+		if _, node := owner(nodes, fmt.Sprint("e", i)); node == 2 {
+			hung++
+		}
+	}
+	wantUnwritten(t, a.Shutdown(within(t, 5*time.Second)), hung)
 }
 
 func TestAddressThatMovesToANewPrimaryIsDialedAgain(t *testing.T) {

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"errors"
+	"iter"
 	"slices"
 	"time"
 
@@ -33,10 +34,11 @@ type day struct {
 	acked      string
 	ackedCalls int64
 	receipt    store.Receipt
+	failed     bool // the last write, even if it only repeated acked
 	unsure     bool // a write beyond acked may have been applied
 }
 
-func (j *journal) observe(at time.Time, totals map[store.Stream]*schema.Row) {
+func (j *journal) observe(at time.Time, totals iter.Seq2[store.Stream, *schema.Row]) {
 	start := j.layout.Day(at)
 	for id, lifetime := range totals {
 		s := j.streams[id]
@@ -44,12 +46,10 @@ func (j *journal) observe(at time.Time, totals map[store.Stream]*schema.Row) {
 			s = &stream{id: id}
 			j.streams[id] = s
 		}
-		if s.lifetime == *lifetime {
-			continue
+		if growth := lifetime.Above(&s.lifetime); growth != (schema.Row{}) {
+			s.lifetime.Raise(lifetime)
+			s.day(start).grow(int(at.Sub(start)/time.Hour), &growth)
 		}
-		growth := lifetime.Above(&s.lifetime)
-		s.lifetime.Raise(lifetime)
-		s.day(start).grow(int(at.Sub(start)/time.Hour), &growth)
 	}
 }
 
@@ -93,7 +93,7 @@ func (j *journal) pending(now time.Time, all bool) (writes []store.Write, sent [
 			s.days = slices.Delete(s.days, 0, 1)
 		}
 		for _, d := range s.days {
-			if !d.dirty && (!all || d.start.Before(yesterday)) {
+			if !d.dirty && (!all && !d.failed || d.start.Before(yesterday)) {
 				continue
 			}
 			totals := schema.Pack(d.totals[:])
@@ -113,9 +113,10 @@ func (j *journal) pending(now time.Time, all bool) (writes []store.Write, sent [
 func (j *journal) settle(sent []parcel, results []store.Result) (carried bool, err error) {
 	for i, p := range sent {
 		d, r := p.day, results[i]
+		d.failed = r.Err != nil
 		switch {
-		case r.Err != nil:
-			d.unsure = d.unsure || p.totals != d.acked && !errors.Is(r.Err, store.ErrBadKey)
+		case d.failed:
+			d.unsure = d.unsure || p.totals != d.acked && !r.Refused
 			err = worse(err, r.Err)
 		case r.Verdict == store.Sealed:
 			carried = j.carry(p.stream, d, r.Stored) || carried

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"sync"
 	"time"
@@ -74,7 +75,7 @@ func NewWriter(s store.Store, log *slog.Logger) *Writer {
 
 // Observe takes the streams' lifetime totals as of a time. What they have grown
 // by counts towards that time's day and hour. It does not wait for Valkey.
-func (w *Writer) Observe(at time.Time, totals map[store.Stream]*schema.Row) {
+func (w *Writer) Observe(at time.Time, totals iter.Seq2[store.Stream, *schema.Row]) {
 	w.mu.Lock()
 	w.journal.observe(at, totals)
 	w.mu.Unlock()

@@ -21,6 +21,7 @@ type Record struct {
 
 	Complaints Throttle // paces reports of this engine's bad outcomes
 
+	name     string
 	registry *registry // held so that it lives as long as its records
 	duration metric.Float64Histogram
 
@@ -74,7 +75,7 @@ func newRecord(reg *registry, name string) *Record {
 	with := func(attrs ...attribute.KeyValue) metric.MeasurementOption {
 		return metric.WithAttributeSet(attribute.NewSet(append(attrs, attribute.String(schema.EngineKey, name))...))
 	}
-	r := &Record{registry: reg, duration: reg.duration, byName: []metric.ObserveOption{with()}}
+	r := &Record{name: name, registry: reg, duration: reg.duration, byName: []metric.ObserveOption{with()}}
 	r.totals.state = noState
 	for s := range r.byStatus {
 		r.byStatus[s] = []metric.RecordOption{with(AppendStatus(nil, engine.Status(s))...)}

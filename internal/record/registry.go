@@ -5,10 +5,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"iter"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"weak"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -35,7 +37,7 @@ type registry struct {
 	// Observed in a fixed order, so that a reader's cardinality limit always
 	// cuts off the same engines.
 	records  []*Record
-	observed bool
+	observed atomic.Bool
 }
 
 // A provider keeps its registry alive through the callback. This list must
@@ -57,12 +59,36 @@ func For(provider metric.MeterProvider, name string) (*Record, error) {
 
 // Provider returns the meter provider that publishes under writerID, or nil.
 func Provider(writerID string) metric.MeterProvider {
+	_, provider := lookUp(writerID)
+	return provider
+}
+
+func lookUp(writerID string) (*registry, metric.MeterProvider) {
 	registriesMu.Lock()
 	defer registriesMu.Unlock()
 	if reg := find(func(r *registry) bool { return r.writerID == writerID }); reg != nil {
-		return reg.provider
+		return reg, reg.provider
 	}
-	return nil
+	return nil, nil
+}
+
+// Totals yields the counters of each engine that publishes under writerID. A
+// row is valid until the next.
+func Totals(writerID string) iter.Seq2[string, *schema.Row] {
+	return func(yield func(string, *schema.Row) bool) {
+		reg, _ := lookUp(writerID)
+		if reg == nil {
+			return
+		}
+		var row schema.Row
+		for _, r := range reg.list() {
+			counts := r.snapshot().counts
+			copy(row[:], counts[:])
+			if !yield(r.name, &row) {
+				return
+			}
+		}
+	}
 }
 
 // Unobserved reports whether some provider has counted calls that no reader has
@@ -71,9 +97,7 @@ func Unobserved() bool {
 	registriesMu.Lock()
 	defer registriesMu.Unlock()
 	unobserved := find(func(reg *registry) bool {
-		reg.mu.Lock()
-		defer reg.mu.Unlock()
-		return !reg.observed && slices.ContainsFunc(reg.records, func(r *Record) bool { return r.snapshot().state != noState })
+		return !reg.observed.Load() && slices.ContainsFunc(reg.list(), func(r *Record) bool { return r.snapshot().state != noState })
 	})
 	return unobserved != nil
 }
@@ -150,15 +174,17 @@ func (reg *registry) record(name string) (*Record, error) {
 	return r, nil
 }
 
+func (reg *registry) list() []*Record {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	return reg.records
+}
+
 // observe publishes every counter, zeros too: a series that is missing then
 // means a fault, and the first error of an engine shows in a rate.
 func (reg *registry) observe(_ context.Context, o metric.Observer) error {
-	reg.mu.Lock()
-	records := reg.records
-	reg.observed = true
-	reg.mu.Unlock()
-
-	for _, r := range records {
+	reg.observed.Store(true)
+	for _, r := range reg.list() {
 		t := r.snapshot()
 		for i := range schema.Counters {
 			c := &schema.Counters[i]

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/valkey-io/valkey-go"
 	"golang.org/x/sync/errgroup"
@@ -31,8 +33,9 @@ func newScript(source string) script {
 type (
 	invocation struct{ keys, args []string }
 	reply      struct {
-		values [3]string
-		err    error
+		values  [3]string
+		err     error
+		refused bool
 	}
 )
 
@@ -55,8 +58,9 @@ func (c *Conn) run(ctx context.Context, s script, calls []invocation) []reply {
 	demoted := false
 	// Each round after the first leads with the source, which loads it on one more node.
 	for round := 0; len(todo) > 0; round++ {
-		results := doEach(ctx, client, len(todo), func(n int) valkey.Completed {
-			call := calls[todo[n]]
+		batch := todo // an abandoned send may still be reading it
+		results := c.send(ctx, client, len(batch), func(n int) valkey.Completed {
+			call := calls[batch[n]]
 			if round > 0 && n == 0 {
 				return client.B().Eval().Script(s.source).Numkeys(int64(len(call.keys))).Key(call.keys...).Arg(call.args...).Build()
 			}
@@ -65,7 +69,8 @@ func (c *Conn) run(ctx context.Context, s script, calls []invocation) []reply {
 		var again []int
 		for n, result := range results {
 			values, err := result.AsStrSlice()
-			if refusal, ok := valkey.IsValkeyErr(err); ok {
+			refusal, refused := valkey.IsValkeyErr(err)
+			if refused {
 				if refusal.IsNoScript() && (round == 0 || n > 0) {
 					again = append(again, todo[n])
 				}
@@ -74,7 +79,7 @@ func (c *Conn) run(ctx context.Context, s script, calls []invocation) []reply {
 					err = fmt.Errorf("%w: key %s", ErrBadKey, why[1])
 				}
 			}
-			replies[todo[n]].err = err
+			replies[todo[n]] = reply{err: err, refused: refused}
 			copy(replies[todo[n]].values[:], values)
 		}
 		todo = again
@@ -87,6 +92,28 @@ func (c *Conn) run(ctx context.Context, s script, calls []invocation) []reply {
 
 // badKey finds the script's own words among what servers add to an error.
 var badKey = regexp.MustCompile(`BADKEY (.*);`)
+
+// send pipelines n commands, and returns in time for another round.
+func (c *Conn) send(ctx context.Context, client valkey.Client, n int, build func(int) valkey.Completed) []valkey.ValkeyResult {
+	if deadline, ok := ctx.Deadline(); ok && client.Mode() == valkey.ClientModeCluster {
+		// A hung node takes all the time that it is given.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	if c.borrowed == nil {
+		return doEach(ctx, client, n, build)
+	}
+	// With valkey-go's default options, a client notices only the deadline.
+	done := make(chan []valkey.ValkeyResult, 1)
+	go func() { done <- doEach(ctx, client, n, build) }()
+	select {
+	case results := <-done:
+		return results
+	case <-ctx.Done():
+		return slices.Repeat([]valkey.ValkeyResult{valkey.NewErrorResult(ctx.Err())}, n)
+	}
+}
 
 // doEach is DoMulti, except that a slot without a node fails only its own commands.
 func doEach(ctx context.Context, client valkey.Client, n int, build func(int) valkey.Completed) []valkey.ValkeyResult {

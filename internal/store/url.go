@@ -15,7 +15,7 @@ import (
 
 var schemes = []string{"valkey", "valkeys", "redis", "rediss", "unix"}
 
-const encodeHint = "; in a password, write @ / ? # % and spaces as %40 %2F %3F %23 %25 and %20"
+const encodeHint = "; in a password, write @ / ? # % & ; and spaces as %40 %2F %3F %23 %25 %26 %3B and %20"
 
 // ParseURL reads a Valkey URL or a bare host:port. Its errors quote no part of
 // the input: in a malformed URL, any part may be the password.
@@ -58,8 +58,11 @@ func parseURL(raw string) (opt valkey.ClientOption, problem error) {
 	if u.Scheme != "unix" && slices.ContainsFunc(opt.InitAddress, badAddress) {
 		return opt, errors.New("want HOST:PORT with a port from 1 to 65535; add further nodes as ?addr=HOST:PORT")
 	}
-	opt.Sentinel.Username = u.Query().Get("sentinel_username")
-	opt.Sentinel.Password = u.Query().Get("sentinel_password")
+	query, err := url.ParseQuery(strings.ReplaceAll(u.RawQuery, "+", "%2B")) // a + in a password is no space
+	if err != nil {
+		return opt, errors.New("separate parameters with &" + encodeHint)
+	}
+	opt.Sentinel.Username, opt.Sentinel.Password = query.Get("sentinel_username"), query.Get("sentinel_password")
 	opt.Sentinel.TLSConfig = opt.TLSConfig
 	return opt, nil
 }

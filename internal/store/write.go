@@ -55,10 +55,10 @@ type Step struct {
 // A Receipt identifies the ledger and the server run that took a write.
 type Receipt struct{ epoch, run string }
 
-// A Result is the answer to a Write. If Err is set, the write may still have
-// been applied.
+// A Result is the answer to a Write.
 type Result struct {
 	Err     error
+	Refused bool // Err is the server's answer; after any other, the write may have been applied
 	Verdict Verdict
 	Receipt Receipt // for Written
 	Stored  string  // the final mark for Sealed, the base for Rebased
@@ -83,7 +83,10 @@ func (s Store) Write(ctx context.Context, writes []Write) []Result {
 	for i, r := range results {
 		if r.Verdict == stale {
 			w := writes[i]
-			w.Receipt = r.Receipt
+			w.Receipt.epoch = ""
+			if w.Sure {
+				w.Receipt.epoch = r.Receipt.epoch
+			}
 			again, at = append(again, w), append(at, i)
 		}
 	}
@@ -103,9 +106,10 @@ func (s Store) write(ctx context.Context, writes []Write) []Result {
 	ttl, ledgerTTL := seconds(s.TTL), seconds(LedgerTTL)
 	calls := make([]invocation, len(writes))
 	for i, w := range writes {
-		var sure string
+		// While the epoch lasts, the stored mark itself tells which calls are new.
+		sure := w.Receipt.epoch
 		if w.Sure {
-			sure = cmp.Or(w.Receipt.epoch, "0")
+			sure = cmp.Or(sure, "0")
 		}
 		args := append(make([]string, 0, 8+2*len(w.Steps)), w.Writer, ttl, ledgerTTL, w.Acked, sure, w.Receipt.run, w.OldBase, w.Base)
 		for _, step := range w.Steps {
@@ -117,7 +121,7 @@ func (s Store) write(ctx context.Context, writes []Write) []Result {
 
 	results := make([]Result, len(writes))
 	for i, r := range s.run(ctx, writeScript, calls) {
-		results[i] = Result{Err: r.err, Verdict: Verdict(r.values[0]), Stored: r.values[1], Receipt: Receipt{r.values[1], r.values[2]}}
+		results[i] = Result{Err: r.err, Refused: r.refused, Verdict: Verdict(r.values[0]), Stored: r.values[1], Receipt: Receipt{r.values[1], r.values[2]}}
 	}
 	return results
 }

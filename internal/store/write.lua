@@ -49,9 +49,9 @@ local function serverRun()
 end
 
 local markField, baseField = 'm:' .. writer, 'b:' .. writer
-local ledger = read(ledgerKey, 'sum', markField, baseField, 's:' .. writer, 'kept')
+local ledger = read(ledgerKey, 'sum', markField, baseField, 's:' .. writer, 'found')
 local detail = read(detailKey, 'v', 'day', 'epoch')
-local oldSum, oldMark, storedBase, sealed, kept = unpack(ledger, 1, 5)
+local oldSum, oldMark, storedBase, sealed, found = unpack(ledger, 1, 5)
 local version, oldDay, epoch = detail[1], detail[2], detail[3] or '0'
 
 if version and version ~= VERSION then reject(detailKey, 'has format ' .. version .. ', which needs a newer release') end
@@ -75,24 +75,24 @@ if lostLedger then
 end
 local stale = sure ~= '' and sure ~= epoch
 
--- If both siblings are gone but the server never restarted, the hash has kept
--- the acknowledged calls, provided that it holds that many.
 local ack = unpackRow(acked)
 local function calls(row)
   local n = 0
   for status = 0, 6 do n = n + (row[tostring(status)] or 0) end
   return n
 end
-if run == '' then
-  run = serverRun()
-elseif not oldSum and not oldDay and calls(ack) > 0 then
-  local was = run
-  run = serverRun()
-  if run == was and run ~= '-' and (tonumber(read(hashKey, FIELDS[1])[1] or 0) or 0) >= calls(ack) then
-    kept = '1'
-    put(ledgerWrites, 'kept', kept)
-  end
+
+-- When the siblings are created beside a hash, they may have been evicted. The
+-- hash has then kept the calls that this run of the server acknowledged.
+local thisRun = run == '-' and run or serverRun()
+if not oldSum and not oldDay then
+  local queries = tonumber(read(hashKey, FIELDS[1])[1] or 0) or 0
+  found = queries > 0 and thisRun ~= '-' and format('%s %d', thisRun, queries)
+  if found then put(ledgerWrites, 'found', found) end
 end
+local foundRun, foundQueries = string.match(found or '', '^(%x+) (%d+)$')
+local kept = foundRun == run and not oldMark and calls(ack) > 0 and calls(ack) <= tonumber(foundQueries)
+if kept then put(ledgerWrites, 'kept', '1') end
 
 -- Usually the mark is what was acknowledged. Sharing the table is safe, since a
 -- mark only rises.
@@ -173,4 +173,4 @@ if next(hashWrites) then
   end
   call('EXPIRE', hashKey, ttl)
 end
-return { stale and 'stale' or 'written', epoch, run }
+return { stale and 'stale' or 'written', epoch, thisRun }
