@@ -85,13 +85,13 @@ func (f *fetcher) fetch(batch []address) error {
 
 	var problems []Problem
 	// next returns the next reply's values, or none if only that key is at fault.
-	next := func(key string, optional bool) ([]string, error) {
+	next := func(key string, isDetail bool) ([]string, error) {
 		values, err := replies[0].AsStrSlice()
 		replies = replies[1:]
 		switch refusal, refused := valkey.IsValkeyErr(err); {
 		case refused && strings.HasPrefix(refusal.Error(), "WRONGTYPE"):
 			problems = append(problems, Problem{key, "not a hash"})
-		case refused && optional && strings.HasPrefix(refusal.Error(), "NOPERM"):
+		case refused && isDetail && strings.HasPrefix(refusal.Error(), "NOPERM"):
 			problems = append(problems, Problem{key, "this user may not read it"})
 		default:
 			return values, err

@@ -58,23 +58,17 @@ func benchmark(b *testing.B, engines int) {
 		}
 	})
 	board := dashboard.New(reader)
-	b.Run("overview refresh", func(b *testing.B) {
-		get(b, board, "/")
-		for b.Loop() {
-			b.StopTimer()
-			time.Sleep(3 * time.Second) // as an open page does
-			b.StartTimer()
-			get(b, board, "/")
-		}
-	})
-	for name, page := range map[string]struct {
+	for _, page := range []struct {
+		name string
 		http.Handler
 		url string
 	}{
-		"overview": {board, "/"}, "7 days": {board, "/?engine=web-0"}, "90 days": {board, "/?engine=web-0&days=90"},
-		"metrics": {board.MetricsHandler(), "/"},
+		{"overview", board, "/"},
+		{"7 days", board, "/?engine=web-0"},
+		{"90 days", board, "/?engine=web-0&days=90"},
+		{"metrics", board.MetricsHandler(), "/"},
 	} {
-		b.Run(name+" cached", func(b *testing.B) {
+		b.Run(page.name+" cached", func(b *testing.B) {
 			get(b, page, page.url)
 			for b.Loop() {
 				get(b, page, page.url)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -22,10 +21,10 @@ type app struct {
 	stdout, stderr io.Writer
 	flags          struct{ url, prefix, zone, day, format string }
 
-	// From the flags.
-	reader *stats.Reader
-	format format
-	now    time.Time // the last instant of --day that has passed
+	flagsRead bool // no later error repeats an argument
+	reader    *stats.Reader
+	format    format
+	now       time.Time // the last instant of --day that has passed
 }
 
 func (a *app) addFlags(root *cobra.Command) {
@@ -54,6 +53,7 @@ func (a *app) action(do func(context.Context) error) func(*cobra.Command, []stri
 		if strings.TrimSpace(url) == "" {
 			return errors.New("which Valkey? Pass --valkey valkey://HOST:PORT, or set VALKEY_URL")
 		}
+		a.flagsRead = true
 		if a.reader, err = stats.NewReader(stats.WithURL(url), stats.WithPrefix(a.flags.prefix), stats.WithLocation(zone)); err != nil {
 			return err
 		}
@@ -112,35 +112,4 @@ func (a *app) read(ctx context.Context, q stats.Query) ([]stats.Day, error) {
 		a.say(fmt.Sprintf("skipped %d more keys", more))
 	}
 	return result.Days, err
-}
-
-// whyNothing says what to do about a read that found no days for the engines.
-func (a *app) whyNothing(ctx context.Context, engines ...string) error {
-	spans, err := a.reader.Engines(ctx)
-	if err != nil {
-		return err
-	}
-	if len(spans) == 0 {
-		return fmt.Errorf("this database has no stats under the prefix %q. Check --valkey and --prefix, or record some: "+
-			"wrap an engine with otelsearch.Wrap, point exporter.New at this Valkey, and send a search", a.flags.prefix)
-	}
-	var names []string
-	var first, last time.Time
-	for _, s := range spans {
-		names = append(names, s.Engine)
-		if len(engines) == 0 || slices.Contains(engines, s.Engine) {
-			if first.IsZero() || s.First.Before(first) {
-				first = s.First
-			}
-			if s.Last.After(last) {
-				last = s.Last
-			}
-		}
-	}
-	if first.IsZero() {
-		const most = 10
-		return fmt.Errorf("no stats for %q; the %d engines here include %q", engines, len(names), names[:min(most, len(names))])
-	}
-	return fmt.Errorf("no stats for the days asked for; there are keys from %s to %s, so try --day %[2]s",
-		first.Format(time.DateOnly), last.Format(time.DateOnly))
 }

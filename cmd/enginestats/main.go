@@ -9,14 +9,10 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"regexp"
-	"strings"
 	"syscall"
 	_ "time/tzdata" // --timezone works in a bare container
 
 	"github.com/spf13/cobra"
-
-	"github.com/otelsearch/otelsearch/internal/printable"
 )
 
 const (
@@ -32,10 +28,6 @@ func main() {
 	stop()
 	os.Exit(code)
 }
-
-// secrets matches the password of a URL that was typed in the wrong place, and
-// that a message about flags or arguments would repeat.
-var secrets = regexp.MustCompile(`(?s)(:)\S.*(@)|(password=).*`)
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	a := &app{stdout: stdout, stderr: stderr}
@@ -60,12 +52,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case errors.Is(err, errDegraded):
 		return exitDegraded
 	default:
-		a.say(secrets.ReplaceAllString(err.Error(), "$1$3***$2"))
+		a.say(a.explain(err))
 		return exitFailed
 	}
-}
-
-// say writes one line to standard error.
-func (a *app) say(message string) {
-	fmt.Fprintln(a.stderr, "enginestats:", printable.Text(strings.Join(strings.Fields(message), " ")))
 }

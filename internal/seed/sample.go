@@ -24,6 +24,7 @@ func Sample(now time.Time, n int) []stats.Day {
 
 	old := simulate.NewFleet(1, news, wiki, legacy, engine("products", 300, 24, 6.5, 18), engine("web", 240, 10, 0.8, 380))
 	young := simulate.NewFleet(1, engine("videos", 4, 6, 0.5, 450))
+	old.Noise = 0.02 // so that each engine is in the same state, whenever a test runs
 	old.Buckets, young.Buckets = Buckets(), Buckets()
 	return append(old.Days(now, n), young.Days(now, min(n, 2))...)
 }

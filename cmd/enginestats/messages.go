@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/otelsearch/otelsearch/internal/printable"
+)
+
+var (
+	lineBreak = regexp.MustCompile(`\s*\n\s*`)
+
+	// password matches that of a URL which was typed in the wrong place.
+	password = regexp.MustCompile(`(?s)(:)\S.*(@)|(password=).*`)
+)
+
+// say writes one line to standard error.
+func (a *app) say(message string) {
+	fmt.Fprintln(a.stderr, "enginestats:", printable.Text(lineBreak.ReplaceAllString(strings.TrimSpace(message), " ")))
+}
+
+// explain puts an error in an operator's words.
+func (a *app) explain(err error) string {
+	message := err.Error()
+	switch {
+	case !a.flagsRead:
+		return password.ReplaceAllString(message, "$1$3***$2")
+	case strings.Contains(message, "NOAUTH"):
+		where, _, _ := strings.Cut(message, "NOAUTH")
+		return where + "it wants a password, as in valkey://:PASSWORD@HOST:PORT"
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, io.EOF):
+		return message + "; Valkey does not answer. Check the address, and use valkeys:// only for TLS"
+	default:
+		return message
+	}
+}
+
+// whyNothing says what to do about a read that found no days for the engines.
+func (a *app) whyNothing(ctx context.Context, engines ...string) error {
+	spans, err := a.reader.Engines(ctx)
+	if err != nil {
+		return err
+	}
+	if len(spans) == 0 {
+		return fmt.Errorf("this database has no stats under the prefix %q. Check --valkey and --prefix, or record some: "+
+			"wrap an engine with otelsearch.Wrap, point exporter.New at this Valkey, and send a search", a.flags.prefix)
+	}
+	var names []string
+	var first, last time.Time
+	for _, s := range spans {
+		names = append(names, s.Engine)
+		if len(engines) == 0 || slices.Contains(engines, s.Engine) {
+			if first.IsZero() || s.First.Before(first) {
+				first = s.First
+			}
+			if s.Last.After(last) {
+				last = s.Last
+			}
+		}
+	}
+	if first.IsZero() {
+		const most = 10
+		return fmt.Errorf("no stats for %q; the %d engines here include %q", engines, len(names), names[:min(most, len(names))])
+	}
+	return fmt.Errorf("no stats for the days asked for; there are keys from %s to %s, so try --day %[2]s",
+		first.Format(time.DateOnly), last.Format(time.DateOnly))
+}
