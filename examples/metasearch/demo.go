@@ -20,8 +20,8 @@ const (
 	demoLabel  = "Demo: history before this run is simulated, and the engine “" + namesName + "” is broken on purpose."
 	demoBanner = `This is a demo. The history before this run is simulated, VALKEY_URL is not
 used, and the server is sending itself real searches. The engine "` + namesName + `" has
-just broken silently: it answers as fast as ever, with the wrong documents.
-In a few seconds it will be caught, here and at %s/stats/
+just broken silently: it reports no errors, but returns the wrong documents.
+Watch it get caught in a few seconds, here and at %s/stats/
 
 `
 	demoDays  = 90 + quality.HistoryDays // so that the longest chart has its usual range throughout

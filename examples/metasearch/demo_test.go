@@ -15,8 +15,8 @@ import (
 )
 
 func TestDemoShowsAFindingAndLeavesValkeyAlone(t *testing.T) {
-	real := miniredis.RunT(t)
-	p := start(t, []string{"VALKEY_URL=" + real.Addr()}, "-demo")
+	valkey := miniredis.RunT(t)
+	p := start(t, []string{"VALKEY_URL=" + valkey.Addr()}, "-demo")
 	p.await(`engine names is degraded: Off-topic`)
 	if w := p.search("read file").Weights; w[namesName] >= w[bleveName]/2 {
 		t.Errorf("the weights are %v, want names distrusted", w)
@@ -29,7 +29,7 @@ func TestDemoShowsAFindingAndLeavesValkeyAlone(t *testing.T) {
 	if code := p.stop(syscall.SIGTERM); code != 0 {
 		t.Errorf("exit code %d", code)
 	}
-	if n := real.TotalConnectionCount(); n != 0 {
+	if n := valkey.TotalConnectionCount(); n != 0 {
 		t.Errorf("the demo made %d connections to VALKEY_URL", n)
 	}
 }

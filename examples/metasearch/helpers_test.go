@@ -52,7 +52,7 @@ func patient(s *overload.Settings) {
 
 // A process is the server, run as users run it.
 type process struct {
-	t   *testing.T
+	t   testing.TB
 	cmd *exec.Cmd
 	url string
 
@@ -61,7 +61,7 @@ type process struct {
 }
 
 // command returns the server's command, with none of the developer's settings.
-func command(t *testing.T, env []string, args ...string) *exec.Cmd {
+func command(t testing.TB, env []string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], append([]string{"-addr", "127.0.0.1:0"}, args...)...)
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "OTEL_") || strings.HasPrefix(v, "VALKEY_URL=")
@@ -70,7 +70,7 @@ func command(t *testing.T, env []string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func start(t *testing.T, env []string, args ...string) *process {
+func start(t testing.TB, env []string, args ...string) *process {
 	t.Helper()
 	p := &process{t: t, cmd: command(t, env, args...)}
 	p.cmd.Stdout, p.cmd.Stderr = p, p
@@ -152,7 +152,7 @@ func smallGoroot(t *testing.T) string {
 func searchURL(base, query string) string { return base + "/search?q=" + url.QueryEscape(query) }
 
 // get is safe in any goroutine.
-func get(t *testing.T, url string) (status int, body string) {
+func get(t testing.TB, url string) (status int, body string) {
 	t.Helper()
 	resp, err := http.Get(url)
 	if err != nil {

@@ -54,6 +54,7 @@ func BleveRequest(q engine.Query) *bleve.SearchRequest {
 	}
 	req := bleve.NewSearchRequestOptions(bleve.NewMatchQuery(words), cmp.Or(q.Limit, defaultLimit), 0, false)
 	req.Fields = []string{"title", "snippet"}
+	req.SortBy([]string{"-_score", "_id"}) // or ties would fall differently after each start
 	return req
 }
 

@@ -110,7 +110,7 @@ func loadPackage(ctx *build.Context, dir, path string) ([]Doc, error) {
 // docsOf lists what is documented in pkg.
 func docsOf(pkg *doc.Package) (docs []Doc) {
 	add := func(name, text string) {
-		text = strings.Join(strings.Fields(text), " ")
+		text = strings.Join(strings.Fields(string(pkg.Text(text))), " ")
 		d := Doc{Title: pkg.ImportPath, URL: "https://pkg.go.dev/" + pkg.ImportPath, Text: text, Snippet: shorten(text)}
 		if name != "" {
 			d.Title, d.URL = d.Title+"."+name, d.URL+"#"+name
@@ -149,7 +149,7 @@ func shorten(text string) string {
 	if len(text) <= maxBytes {
 		return text
 	}
-	return text[:strings.LastIndexByte(text[:maxBytes], ' ')+1] + "…"
+	return text[:max(strings.LastIndexByte(text[:maxBytes], ' '), 0)] + "…"
 }
 
 // defaultLimit is how many results a query without a limit gets.
