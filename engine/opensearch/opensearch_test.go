@@ -159,7 +159,7 @@ func TestFailureKeepsTheClientsErrorAndBody(t *testing.T) {
 	if own, ok := errors.AsType[*osclient.StructError](err); !ok || own.Err.Type != "search_phase_execution_exception" {
 		t.Errorf("%v does not wrap the client's error", err)
 	}
-	if ours, ok := errors.AsType[*engine.HTTPError](err); !ok || ours.StatusCode != 500 || ours.RetryAfter != 2*time.Second {
+	if ours, ok := errors.AsType[*engine.HTTPError](err); !ok || ours.StatusCode != http.StatusInternalServerError || ours.RetryAfter != 2*time.Second {
 		t.Errorf("%v does not hold the code and the wait", err)
 	}
 	if body, _ := io.ReadAll(resp.Inspect().Response.Body); string(body) != a.Body {

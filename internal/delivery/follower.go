@@ -1,7 +1,6 @@
 package delivery
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,8 +68,7 @@ func (r *run) fail(err error) { r.err = worse(r.err, err) }
 type job struct {
 	*sample
 	memo
-	missing []string
-	marks   []string // of the earlier days sealed in search of a base
+	missing []string // the counters that its stream has yet to show
 }
 
 // writeDay writes samples of one day. It returns those that found the day
@@ -108,7 +106,7 @@ func (r *run) writeDay(ctx context.Context, samples []*sample) (late []*sample) 
 				late = append(late, j.sample)
 			default:
 				r.memos.put(j.Stream, j.Day, memo{base: w.Base, totals: w.Steps[0].Totals, receipt: result.Receipt, written: r.now})
-				if j.missing != nil {
+				if j.missing != nil && j.Engine != roll {
 					r.gaps = append(r.gaps, Gap{j.Stream, j.missing})
 				}
 			}
@@ -139,49 +137,4 @@ func (r *run) prepare(j *job) (w store.Write, due bool) {
 		w.OldBase, w.Base = j.base, b.String()
 	}
 	return w, true
-}
-
-// findBases gives jobs their bases for today, by sealing earlier days until one
-// has a base to build on. It returns the jobs for which that succeeded.
-func (r *run) findBases(ctx context.Context, today time.Time, jobs []*job) (found []*job) {
-	yesterday := r.store.PreviousDay(today)
-	for day := yesterday; len(jobs) > 0; day = r.store.PreviousDay(day) {
-		days := make([]store.StreamDay, len(jobs))
-		for i, j := range jobs {
-			days[i] = store.StreamDay{Stream: j.Stream, Day: day}
-		}
-		// An empty ledger proves nothing once it could have expired.
-		last := r.now.Sub(r.store.PreviousDay(day)) > store.LedgerTTL-maxSkew
-
-		var older []*job
-		for i, seal := range r.store.Seal(ctx, days) {
-			if seal.Err != nil {
-				r.fail(seal.Err)
-				continue
-			}
-			j := jobs[i]
-			known := r.memos.get(j.Stream, day)
-			if seal.Base == "" || seal.Lost {
-				mark, acked := unpack(seal.Mark), unpack(known.totals)
-				mark.Raise(&acked)
-				seal.Mark = schema.Pack(mark[:])
-			}
-			j.marks = append(j.marks, seal.Mark)
-
-			switch b, ok := parseBase(cmp.Or(seal.Base, known.base)); {
-			case ok:
-				j.base = b.after(j.marks)
-			case seal.Lost: // some calls were counted, but nothing says how many
-				j.base = base{from: today.Unix()}.after(j.marks)
-			case j.began >= day.Unix() || last:
-				j.base = base{from: yesterday.Unix()}.after(j.marks)
-			default:
-				older = append(older, j)
-				continue
-			}
-			found = append(found, j)
-		}
-		jobs = older
-	}
-	return found
 }

@@ -215,6 +215,31 @@ func TestOldStreamCountsFromItsFirstPoint(t *testing.T) {
 	f.wantCalls(3, 4)
 }
 
+func TestEngineAddedToAFollowedAppCountsFromZero(t *testing.T) {
+	f := startFleet(t)
+	first, added := newSource(clock(0, 9, 0)), newSource(clock(0, 9, 0))
+	first.Engine = "first"
+	for day := range 7 {
+		f.send(f.follower(), first.ok(1).collect(clock(day, 9, 1)))
+	}
+	f.send(f.follower(), added.ok(5).collect(clock(6, 9, 2)))
+	f.wantCalls(0, 0, 0, 0, 0, 0, 5)
+}
+
+func TestEngineThatValkeyForgotIsNotTakenForNew(t *testing.T) {
+	f := startFleet(t)
+	first, second, to := newSource(clock(0, 9, 0)), newSource(clock(0, 9, 0)), f.follower()
+	first.Engine = "first"
+	for day := range 3 {
+		f.send(to, first.ok(1).collect(clock(day, 9, 1)))
+		f.send(f.follower(), second.ok(100).collect(clock(day, 9, 1)))
+	}
+	f.server.Do("FLUSHALL")
+	f.send(to, first.collect(clock(2, 9, 2)), second.collect(clock(2, 9, 2)))
+	f.send(to, second.ok(1).collect(clock(2, 9, 3)))
+	f.wantCalls(0, 0, 1)
+}
+
 func TestSilentStreamResumesWhileItsLedgerLasts(t *testing.T) {
 	f := startFleet(t)
 	s := newSource(clock(0, 9, 0))

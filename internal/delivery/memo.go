@@ -15,7 +15,7 @@ type memo struct {
 	written      time.Time
 }
 
-// A generation of memos ends at this age or size. A memo takes about 1 KB.
+// A generation of memos ends at this age or size. A memo takes 1 to 2 KB.
 const (
 	generationLife = 10 * time.Minute
 	generationSize = 100_000
