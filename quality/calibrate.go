@@ -98,7 +98,7 @@ func health(findings []Finding) float64 {
 // scoreScale uses the days outside any lasting fault, so that it does not
 // scale a collapsed score back up.
 func (j *judge) scoreScale() float64 {
-	j.walk(j.byDay, Score, nil)
+	j.walkDays(Score, nil)
 	var sum, answers float64
 	for _, s := range j.byDay.past {
 		sum, answers = sum+s.value*s.calls, answers+s.calls

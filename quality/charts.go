@@ -53,10 +53,10 @@ func (c *Charts) series(engine string, s Signal, byHour bool) []Point {
 	var points []Point
 	collect := func(d *detector, x sample) { points = append(points, d.point(s, x)) }
 	if byHour {
-		j.walk(j.byDay, s, nil)
-		j.walk(j.byHour, s, collect)
+		j.walkDays(s, nil)
+		j.walkHours(s, collect)
 	} else {
-		j.walk(j.byDay, s, collect)
+		j.walkDays(s, collect)
 	}
 	return points
 }
@@ -71,11 +71,11 @@ func (d *detector) point(s Signal, x sample) Point {
 	if !d.ready() {
 		return p
 	}
-	usual := d.usual(x)
-	margin := d.margin(usual, x.calls, 1)
+	usual := d.to(d.mean(x))
+	margin := d.margin(usual, x.calls, x.passed)
 	a, b := unit*d.from(usual-margin), unit*d.from(usual+margin)
 	p.Judged, p.Degraded = true, d.faulty
-	p.Usual, p.Low, p.High = unit*d.from(usual), min(a, b), max(a, b)
+	p.Usual, p.Low, p.High = unit*d.mean(x), min(a, b), max(a, b)
 	if s != Score || p.Usual > 0 {
 		p.Low = max(p.Low, 0)
 	}

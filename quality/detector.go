@@ -30,10 +30,13 @@ type cadence struct {
 	accept  time.Duration // a fault that lasts this long is the new normal
 	recent  time.Duration // a sample that began longer ago says nothing about now
 	confirm int           // samples it takes to end a fault, or to start a mild one
+	layout  string        // of the time at which a fault began
 
 	// The margin, in deviations. A steady signal gets the fewer, since the
 	// material change already shields it, and a noisy one up to the more.
 	fewer, more float64
+
+	carry float64 // how much of one sample's excess is expected in the next
 }
 
 // Spans of days have slack, since days have 23 to 25 hours.
@@ -41,10 +44,12 @@ var (
 	daily = cadence{
 		learn: 7*day - day/2, memory: 35*day - day/2, blip: 4*day - day/2, accept: 21*day - day/2,
 		recent: 2*day - 2*time.Hour, confirm: 1, fewer: 3.5, more: 3.5,
+		layout: "Mon 2 Jan",
 	}
 	hourly = cadence{
 		learn: 3 * day, memory: 14 * day, blip: day / 2, accept: 3 * day,
-		recent: 3 * time.Hour, confirm: 2, fewer: 2.9, more: 3.8,
+		recent: 3 * time.Hour, confirm: 2, fewer: 2.9, more: 3.8, carry: 0.6,
+		layout: "15:04 MST on Mon 2 Jan",
 	}
 )
 
@@ -65,9 +70,35 @@ type detector struct {
 	calm   int      // how many samples at the end of a fault were not suspect
 }
 
-// reset readies d for another series, and keeps its memory.
-func (d *detector) reset(g *gauge) {
-	*d = detector{cadence: d.cadence, gauge: g, fitter: d.fitter, past: d.past[:0], run: d.run[:0]}
+// A visitor sees each sample just after the detector has judged it.
+type visitor func(*detector, sample)
+
+// walk judges a signal afresh, and returns the number of recent calls behind it.
+// The effects of the weekdays, and the visitor, may be nil.
+func (d *detector) walk(s Signal, periods []period, weekdays []float64, now time.Time, visit visitor) (recent float64) {
+	*d = detector{cadence: d.cadence, gauge: signals[s].gauge, fitter: d.fitter, past: d.past[:0], run: d.run[:0]}
+	from := now.Add(-d.recent)
+	for i := range periods {
+		p := &periods[i]
+		sum, calls := s.of(p)
+		if calls <= 0 {
+			continue
+		}
+		x := sample{period: p, calls: calls, value: sum / calls}
+		if weekdays != nil {
+			x.shift = weekdays[p.weekday]
+		}
+		x.x = d.to(x.value) - x.shift
+		isRecent := !p.start.Before(from)
+		d.add(x, visit != nil || isRecent)
+		if isRecent {
+			recent += calls
+		}
+		if visit != nil {
+			visit(d, x)
+		}
+	}
+	return recent
 }
 
 // ready reports whether there is a baseline.
@@ -93,13 +124,13 @@ func (d *detector) add(s sample, exact bool) {
 	case lean > suspicion:
 		d.calm = 0
 		for n := 1; n <= min(len(d.run), maxPooled) && !d.faulty; n++ {
-			d.faulty = d.alarming(d.run[len(d.run)-n:])
+			d.faulty = d.alarming(n)
 		}
 	case !d.faulty:
 		d.endRun(true)
 	default:
 		d.calm++
-		_, _, calls := d.pool(d.run[len(d.run)-d.calm:])
+		_, _, calls := d.pool(last(d.run, d.calm))
 		if d.calm >= d.confirm && calls >= max(d.base.calls/4, minCalls) {
 			d.endRun(s.start.Sub(d.run[0].start) < d.blip)
 		}
@@ -128,35 +159,72 @@ func (d *detector) refit(now time.Time) {
 // usual returns what is usual for s, on the gauge's scale.
 func (d *detector) usual(s sample) float64 { return d.base.level + d.base.effect[s.slot] + s.shift }
 
+// mean returns what is usual for s, in the signal's own unit.
+func (d *detector) mean(s sample) float64 {
+	v := d.from(d.usual(s))
+	if d.skewed {
+		// On the gauge's scale a rare event's mean is too low, by about its variance.
+		v += min(square(d.base.spread), 0.25/d.base.calls) * (1 - 2*v)
+	}
+	return v
+}
+
+// excess returns how much worse than usual s is, on the gauge's scale.
+func (d *detector) excess(s sample) float64 { return s.x + s.shift - d.usual(s) }
+
 // lean returns how much of the margin s uses up, however few its calls, or zero
 // if s is plainly usual.
 func (d *detector) lean(s sample) float64 {
-	usual := d.usual(s)
-	excess := s.x + s.shift - usual
+	excess := d.excess(s)
 	if !d.ready() || excess <= d.base.spread {
 		return 0
 	}
-	return excess / d.margin(usual, max(s.calls, d.base.calls), d.confirm)
+	return excess / d.margin(d.usual(s), max(s.calls, d.base.calls), float64(d.confirm))
 }
 
-func (d *detector) alarming(samples []sample) bool {
+// alarming reports whether the last n samples together are a fault.
+func (d *detector) alarming(n int) bool {
+	before, samples := d.run[:len(d.run)-n], d.run[len(d.run)-n:]
 	value, usual, calls := d.pool(samples)
-	return calls >= minCalls && d.to(value)-d.to(usual) > d.margin(d.to(usual), calls, len(samples))
+	var periods float64
+	for _, s := range samples {
+		periods += s.passed
+	}
+	margin := d.margin(d.to(usual), calls, periods)
+
+	// A poor day has many poor hours, and the worst of them is no news. A fault
+	// must also stand out from what led up to it.
+	margin += d.carry * min(max(d.leadUp(before), 0), 0.6*margin)
+	return calls >= minCalls && d.to(value)-d.to(usual) > margin
 }
+
+// leadUp returns the mean excess of the last few samples of the past and then run.
+func (d *detector) leadUp(run []sample) float64 {
+	var excess, calls float64
+	run = last(run, maxPooled)
+	for _, part := range [...][]sample{last(d.past, maxPooled-len(run)), run} {
+		for _, s := range part {
+			excess, calls = excess+s.calls*d.excess(s), calls+s.calls
+		}
+	}
+	return excess / max(calls, 1)
+}
+
+func last(samples []sample, n int) []sample { return samples[max(0, len(samples)-n):] }
 
 // pool returns the mean and the usual mean of samples, in the signal's own unit.
 func (d *detector) pool(samples []sample) (value, usual, calls float64) {
 	for _, s := range samples {
 		value += s.calls * s.value
-		usual += s.calls * d.from(d.usual(s))
+		usual += s.calls * d.mean(s)
 		calls += s.calls
 	}
 	return value / calls, usual / calls, calls
 }
 
 // margin returns how far from usual the mean of so many calls, in so many
-// samples, may stray.
-func (d *detector) margin(usual, calls float64, samples int) float64 {
+// periods, may stray.
+func (d *detector) margin(usual, calls, periods float64) float64 {
 	value := d.from(usual)
 	material := d.to(d.material(value)) - usual
 	perCall := square(d.noise(value))
@@ -172,11 +240,15 @@ func (d *detector) margin(usual, calls float64, samples int) float64 {
 	deviation := math.Sqrt(variance) * (1 + 1.5/d.days) // a short history may have been lucky
 
 	margin := d.fewer * deviation
-	margin = max(material, min(margin+(margin-material)/2, d.more*deviation))
-	if samples < d.confirm && size < 1.5 {
-		margin *= 1.3 // one odd hour is common
+	margin = min(margin+(margin-material)/2, d.more*deviation)
+	margin = max(material, margin, d.to(d.from(usual+margin)+d.grain*variance)-usual)
+
+	// A burst of calls counts for as much as the time they would usually take.
+	missing := min(max(float64(d.confirm)-max(periods, size), 0), 1)
+	if d.cadence == &hourly {
+		return margin * (1 + 0.3*missing) // one odd hour is common
 	}
-	return margin
+	return margin + d.swing*material*square(missing) // part of a day is not a fair sample of it
 }
 
 func square(x float64) float64 { return x * x }

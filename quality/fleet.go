@@ -29,6 +29,7 @@ type beat struct {
 	start   time.Time
 	slot    int // the weekday of a day, or the hour of an hour
 	weekday time.Weekday
+	passed  float64 // how much of the period lies before now, up to 1
 
 	// pace is the typical engine's calls, as a share of its median. It stands
 	// for the time of day, a holiday, and the part of the period that has passed.

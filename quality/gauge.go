@@ -17,6 +17,13 @@ type gauge struct {
 	// skewed says that only bad misses tell the spread. Rare events miss far
 	// on the good side whenever there happen to be none.
 	skewed bool
+
+	// grain, times the variance, is about one call's worth of change for the
+	// worse. Without that leeway a few calls that all miss would look certain.
+	grain float64
+
+	// swing is how far the time of day may move the signal, in material changes.
+	swing float64
 }
 
 var shareGauge = gauge{
@@ -28,6 +35,7 @@ var shareGauge = gauge{
 	noise:    func(float64) float64 { return 0.55 },
 	material: func(usual float64) float64 { return usual + 0.05 },
 	skewed:   true,
+	grain:    1.5,
 }
 
 // yieldGauge is for results and scores. Scores can be negative.
@@ -36,6 +44,8 @@ var yieldGauge = gauge{
 	from:     negSquare,
 	noise:    func(usual float64) float64 { return 0.2 * math.Sqrt(math.Abs(usual)) },
 	material: func(usual float64) float64 { return usual - max(0.21*math.Abs(usual), 0.001) },
+	grain:    -3,
+	swing:    1,
 }
 
 // latencyGauge adds 2 ms, so that a fast engine's jitter and the six fields'
@@ -45,6 +55,7 @@ var latencyGauge = gauge{
 	from:     func(x float64) float64 { return max(math.Exp(x)-2, 0) },
 	noise:    func(float64) float64 { return 0.6 },
 	material: func(usual float64) float64 { return 1.5*usual + 1 },
+	swing:    0.5,
 }
 
 // trafficGauge is for calls made per call expected.

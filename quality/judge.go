@@ -37,40 +37,20 @@ func (j *judge) load(h *history) {
 	j.days, j.hours = j.periods(h, j.days[:0], j.hours[:0])
 }
 
-// walk runs d over a signal, calling visit, if there is one, after each sample.
-// The days must be walked before the hours, which take their weekly rhythm from
-// them. It returns the number of recent calls behind the signal.
-func (j *judge) walk(d *detector, s Signal, visit func(*detector, sample)) (recent float64) {
-	d.reset(signals[s].gauge)
-	periods := j.days
-	if d == j.byHour {
-		periods = j.hours
-		if s == Traffic && !j.byDay.ready() {
-			return 0 // the engine may rest at weekends
-		}
+// walkDays runs the daily detector over a signal, and returns the number of
+// recent calls behind it.
+func (j *judge) walkDays(s Signal, visit visitor) (recent float64) {
+	return j.byDay.walk(s, j.days, nil, j.now, visit)
+}
+
+// walkHours is walkDays by hour. It must follow walkDays, since the hours take
+// their weekly rhythm from the days.
+func (j *judge) walkHours(s Signal, visit visitor) (recent float64) {
+	hours := j.hours
+	if s == Traffic && !j.byDay.ready() {
+		hours = nil // the engine may rest at weekends
 	}
-	from := j.now.Add(-d.recent)
-	for i := range periods {
-		p := &periods[i]
-		sum, calls := s.of(p)
-		if calls <= 0 {
-			continue
-		}
-		x := sample{period: p, calls: calls, value: sum / calls}
-		if d == j.byHour {
-			x.shift = j.byDay.base.effect[p.weekday]
-		}
-		x.x = d.to(x.value) - x.shift
-		isRecent := !p.start.Before(from)
-		d.add(x, visit != nil || isRecent)
-		if isRecent {
-			recent += calls
-		}
-		if visit != nil {
-			visit(d, x)
-		}
-	}
-	return recent
+	return j.byHour.walk(s, hours, j.byDay.base.effect[:], j.now, visit)
 }
 
 func (j *judge) report() Report {
@@ -94,15 +74,15 @@ func (j *judge) report() Report {
 
 // verdict returns a finding, or why the signal cannot be judged, or neither.
 func (j *judge) verdict(s Signal) (_ *Finding, unjudged string) {
-	dayCalls, hourCalls := j.walk(j.byDay, s, nil), j.walk(j.byHour, s, nil)
+	dayCalls, hourCalls := j.walkDays(s, nil), j.walkHours(s, nil)
 	dayFault, hourFault := j.byDay.faulty && dayCalls > 0, j.byHour.faulty && hourCalls > 0
 	switch {
 	case hourFault && dayFault && j.byDay.run[0].start.Before(j.byHour.run[0].start.Add(-day)):
-		return j.finding(s, j.byDay), "" // it remembers further back
+		return j.byDay.finding(s), "" // it remembers further back
 	case hourFault:
-		return j.finding(s, j.byHour), ""
+		return j.byHour.finding(s), ""
 	case dayFault && !j.overruled(s):
-		return j.finding(s, j.byDay), ""
+		return j.byDay.finding(s), ""
 	case dayCalls == 0 && signals[s].needsDetail && j.latest != nil && j.latest.Detail == nil:
 		return nil, noDetail
 	case dayCalls < minCalls:
@@ -124,6 +104,18 @@ func (j *judge) overruled(s Signal) bool {
 	if ended && (s != Latency || !j.spiked(today)) {
 		return false
 	}
+	lately, known := today, false
+	if lately.x, known = j.lately(s); !known {
+		return false
+	}
+	_, _, calls := d.pool(d.run)
+	over := d.lean(lately) <= suspicion || d.excess(lately) < d.excess(today)/2
+	return over || j.byHour.ready() && calls < d.base.calls/2
+}
+
+// lately returns the signal in the latest hours that have enough calls, on its
+// gauge's scale and less the daily rhythm.
+func (j *judge) lately(s Signal) (x float64, known bool) {
 	var sum, calls, rhythm float64
 	for i, p := range slices.Backward(j.hours) {
 		if j.now.Sub(p.start) > day/2 {
@@ -132,14 +124,10 @@ func (j *judge) overruled(s Signal) bool {
 		hourSum, hourCalls := s.of(&p)
 		sum, calls, rhythm = sum+hourSum, calls+hourCalls, rhythm+hourCalls*j.byHour.base.effect[p.slot]
 		if calls >= enoughCalls && len(j.hours)-i >= hourly.confirm {
-			lately := today
-			lately.x = d.to(sum/calls) - rhythm/calls
-			over := d.lean(lately) <= suspicion || lately.x < (today.x+d.usual(today))/2
-			_, _, faultCalls := d.pool(d.run)
-			return over || j.byHour.ready() && faultCalls < d.base.calls/2
+			return j.byHour.to(sum/calls) - rhythm/calls, true
 		}
 	}
-	return false
+	return 0, false
 }
 
 // spiked reports whether fewer than four hours made a day slow. Latency, unlike
@@ -156,7 +144,7 @@ func (j *judge) spiked(today sample) bool {
 }
 
 // finding describes d's fault by its latest samples, or a silence by all of them.
-func (j *judge) finding(s Signal, d *detector) *Finding {
+func (d *detector) finding(s Signal) *Finding {
 	bad := d.run[:len(d.run)-d.calm]
 	f := &Finding{Signal: s, Since: bad[0].start}
 	if s == Traffic {
@@ -167,10 +155,7 @@ func (j *judge) finding(s Signal, d *detector) *Finding {
 			f.Value, f.Usual, calls = d.pool(bad[len(bad)-n:])
 		}
 	}
-	since := f.Since.Format("Mon 2 Jan")
-	if d == j.byHour {
-		since = f.Since.Format("15:04 MST on Mon 2 Jan")
-	}
+	since := f.Since.Format(d.layout)
 	f.Text = fmt.Sprintf("%s has been %s since %s; the usual is %s.", s.Label(), s.Format(f.Value), since, s.Format(f.Usual))
 	return f
 }

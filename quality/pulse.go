@@ -54,13 +54,13 @@ func (p *pulse) beats(now time.Time, length time.Duration) []beat {
 	for _, start := range slices.Sorted(maps.Keys(p.byStart)) {
 		at := p.byStart[start]
 		b := beat{start: at.start, slot: at.start.Hour(), weekday: at.start.Weekday()}
+		b.passed = min(1, float64(now.Sub(at.start))/float64(length))
 		if length == day {
 			b.slot = int(b.weekday)
 		}
 		if len(at.shares) > 0 {
 			// The cap keeps one engine's surge from making the others look silent.
-			passed := min(1, float64(now.Sub(at.start))/float64(length))
-			b.pace = min(quantile(at.shares, 0.5), 2*passed)
+			b.pace = min(quantile(at.shares, 0.5), 2*b.passed)
 		}
 		beats = append(beats, b)
 	}
