@@ -67,7 +67,7 @@ func (c *candidate) breaches(b bounds) []breach {
 // score, as far as the budgets allow.
 func (m *monitor) cancelCostliest(s *Settings, now *sample, short shortage, applied [numKinds]bounds) {
 	// Memory that is already on its way back need not be freed again.
-	excess := now.memoryUsed - int64(s.Duress.Memory*float64(now.memoryLimit))
+	excess := now.excessMemory(s)
 	var candidates []candidate
 	for _, t := range now.tasks {
 		if t.stopping(s.Mode) {

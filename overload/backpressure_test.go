@@ -228,6 +228,23 @@ func TestFastGrowthDoesNotWaitForMoreSamples(t *testing.T) {
 	})
 }
 
+func TestClaimThatReachesDuressAsksForASample(t *testing.T) {
+	scripted(t, func(t *testing.T, r *rig) {
+		r.memory = 500 * mib
+		r.start(waiter)
+		r.step()
+		for range 10 {
+			inTask(t.Context(), r.Guard, func(ctx context.Context) { AddBytes(ctx, 150*mib) })
+		}
+		if r.start(cost{bytes: 150 * mib}); len(r.monitor.alarm) > 0 {
+			t.Fatal("asked for a sample at 65% of the limit")
+		}
+		if r.start(cost{bytes: 60 * mib}); len(r.monitor.alarm) == 0 {
+			t.Error("did not ask at 71%")
+		}
+	})
+}
+
 func TestUsualTasksAreSparedUntilMemoryIsDire(t *testing.T) {
 	scripted(t, func(t *testing.T, r *rig) {
 		for range 500 {

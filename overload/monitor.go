@@ -17,6 +17,9 @@ const (
 
 	// probeFrom is the cores in use below which there is no queue worth probing.
 	probeFrom = 0.1
+
+	// minLeeway is the least share of the memory limit whose claim causes a sample.
+	minLeeway = 0.01
 )
 
 // A monitor samples the process in the background, so that tasks never have to,
@@ -35,6 +38,7 @@ type monitor struct {
 	status status
 
 	asleep atomic.Bool
+	leeway atomic.Int64 // the bytes that tasks may claim before the next sample
 	alarm  chan struct{}
 }
 
@@ -86,10 +90,25 @@ func (m *monitor) start() (stop func()) {
 // wake ends the monitor's sleep.
 func (m *monitor) wake() {
 	if m.asleep.Load() && m.asleep.Swap(false) {
-		select {
-		case m.alarm <- struct{}{}:
-		default:
-		}
+		m.ring()
+	}
+}
+
+// claim notes that tasks hold n more bytes. A task can take a good part of the
+// memory within one time slice, so the claim that uses up the leeway gives way to
+// a sample.
+func (m *monitor) claim(n int64) {
+	if left := m.leeway.Add(-n); left < 0 && left+n >= 0 {
+		m.ring()
+		runtime.Gosched()
+	}
+}
+
+// ring asks for a sample now.
+func (m *monitor) ring() {
+	select {
+	case m.alarm <- struct{}{}:
+	default:
 	}
 }
 
@@ -120,6 +139,7 @@ func (m *monitor) step(r host.Reading) time.Duration {
 		m.cancelCostliest(s, &now, short, applied)
 	}
 	m.collector.consider(s, &now, short)
+	m.leeway.Store(max(-now.excessMemory(s), int64(minLeeway*float64(now.memoryLimit))))
 	m.publish(&now, short, applied)
 
 	if now.arrived() > 0 || len(now.tasks) > 0 {

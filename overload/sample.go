@@ -35,6 +35,11 @@ func (s *sample) memoryShare() float64 {
 	return float64(s.memoryUsed) / float64(s.memoryLimit)
 }
 
+// excessMemory returns how far memory is above the level of duress.
+func (s *sample) excessMemory(settings *Settings) int64 {
+	return s.memoryUsed - int64(settings.Duress.Memory*float64(s.memoryLimit))
+}
+
 // isOld reports whether t has been there long enough to have been preempted.
 func (s *sample) isOld(t *task) bool { return s.at-t.start >= timeSlice }
 

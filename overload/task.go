@@ -49,6 +49,7 @@ func AddBytes(ctx context.Context, n int64) {
 	for peak := t.peak.Load(); held > peak && !t.peak.CompareAndSwap(peak, held); {
 		peak = t.peak.Load()
 	}
+	t.guard.monitor.claim(n)
 }
 
 // payer returns the task that pays for what t was seen to use: t itself, or the
@@ -87,5 +88,8 @@ func (g *Guard) begin(ctx context.Context, t *task) {
 func (g *Guard) end(ctx context.Context, t *task) {
 	g.tasks.remove(t)
 	t.ctx.end()
+	if held := t.bytes.Load(); held > 0 {
+		g.monitor.claim(-held)
+	}
 	pprof.SetGoroutineLabels(ctx)
 }
