@@ -134,6 +134,50 @@ func TestRecoveryEndsAFindingButThePastDayKeepsIt(t *testing.T) {
 	expect(t, history(noon.Add(3*day), false, faults), midnight.Add(day), quality.Degraded, quality.OffTopic)
 }
 
+func TestPastDayKeepsASlowSpellButNotASpike(t *testing.T) {
+	end := midnight.Add(day)
+	slowFor := func(hours time.Duration) []stats.Day {
+		return history(end, false, []simulate.Fault{{From: midnight, Until: midnight.Add(hours * time.Hour), Change: func(p *profile) { p.Latency *= 50 }}})
+	}
+	expect(t, slowFor(1), end, quality.Healthy)
+	expect(t, slowFor(5), end, quality.Degraded, quality.Latency)
+}
+
+// calm returns a busy engine without noise or rhythm.
+func calm(now time.Time, faults ...[]simulate.Fault) []stats.Day {
+	e := simulate.Engine{Profile: usual, Faults: slices.Concat(faults...)}
+	e.CallsPerHour = 1000
+	return simulate.Fleet{Seed: 1, Engines: []simulate.Engine{e}}.Days(now, 10)
+}
+
+func resultsTimes(factor float64) func(*profile) {
+	return func(p *profile) { p.Results *= factor }
+}
+
+func TestFirstMinutesDoNotConfirmAMildHour(t *testing.T) {
+	mild := since(noon.Add(-time.Hour), resultsTimes(0.765))
+	early, late := noon.Add(5*time.Minute), noon.Add(time.Hour)
+	expect(t, calm(early, mild), early, quality.Healthy)
+	expect(t, calm(late, mild), late, quality.Degraded, quality.Results)
+}
+
+func TestFaultMustStandOutFromAPoorDay(t *testing.T) {
+	poor, from := since(midnight, resultsTimes(0.86)), noon.Add(-2*time.Hour)
+	expect(t, calm(noon, poor, since(from, resultsTimes(0.89))), noon, quality.Healthy)
+	expect(t, calm(noon, poor, since(from, resultsTimes(0.7))), noon, quality.Degraded, quality.Results)
+}
+
+func TestRareEventsHaveTheirTrueUsualShare(t *testing.T) {
+	points := quality.NewCharts(history(noon, false, nil), noon).Hourly("a", quality.OffTopic)
+	var values, usuals float64
+	for _, p := range points[len(points)/2:] {
+		values, usuals = values+p.Value, usuals+p.Usual
+	}
+	if ratio := usuals / values; math.Abs(ratio-1) > 0.15 {
+		t.Errorf("the usual share is %.2f times the true one", ratio)
+	}
+}
+
 func TestGapForEveryEngineIsNoFault(t *testing.T) {
 	days := slices.DeleteFunc(history(noon, false, nil), func(d stats.Day) bool { return d.Start.Equal(midnight.Add(-day)) })
 	expect(t, days, noon, quality.Healthy)
@@ -287,13 +331,4 @@ func BenchmarkCheck(b *testing.B) {
 			}
 		})
 	}
-}
-
-func TestPastDayKeepsASlowSpellButNotASpike(t *testing.T) {
-	end := midnight.Add(day)
-	slowFor := func(hours time.Duration) []stats.Day {
-		return history(end, false, []simulate.Fault{{From: midnight, Until: midnight.Add(hours * time.Hour), Change: func(p *profile) { p.Latency *= 50 }}})
-	}
-	expect(t, slowFor(1), end, quality.Healthy)
-	expect(t, slowFor(5), end, quality.Degraded, quality.Latency)
 }
