@@ -109,6 +109,26 @@ func TestCallsJustBeforeMidnightLandOnThatDay(t *testing.T) {
 	}
 }
 
+func TestDataLostJustBeforeMidnightIsRestoredBeforeTheDayIsSealed(t *testing.T) {
+	startBubbled(t, func(t *testing.T, b *bubbled) {
+		time.Sleep(24*time.Hour - 20*time.Second)
+		a, l := b.app(t, time.UTC, 5*time.Second)
+		a.search("e", 3)
+		a.search("damaged", 1)
+		time.Sleep(19 * time.Second)
+		old := time.Now()
+		b.FlushAll()
+		b.do("SET", l.Keys("damaged", old).Ledger, "x")
+		time.Sleep(2 * time.Second)
+		a.search("e", 4)
+		a.search("damaged", 2)
+		time.Sleep(2 * time.Minute)
+		b.wantCalls(l.Keys("e", old), 3)
+		b.wantCalls(l.Keys("e", time.Now()), 4)
+		b.wantCalls(l.Keys("damaged", time.Now()), 2)
+	})
+}
+
 func TestStuckCallbackOfAnotherLibraryDelaysNothing(t *testing.T) {
 	startBubbled(t, func(t *testing.T, b *bubbled) {
 		midnight, reports := time.Now().Add(24*time.Hour), handled()

@@ -24,13 +24,15 @@ const (
 	followersOnly route = "followers only"
 	// A Writer sees every collection that is exported, as with WithForward.
 	sharedReader route = "shared reader"
+	// A Writer collects at other times than the OTLP exporter.
+	ownReader route = "own reader"
 )
 
 // TestEveryCallCountsOnce runs apps through several midnights. Their points are
 // split, merged, reordered, lost and repeated on the way to two Followers, and
 // apps and Followers restart.
 func TestEveryCallCountsOnce(t *testing.T) {
-	for _, route := range []route{followersOnly, sharedReader} {
+	for _, route := range []route{followersOnly, sharedReader, ownReader} {
 		t.Run(string(route), func(t *testing.T) {
 			f := startFleet(t)
 			for seed := range uint64(40) {
@@ -64,6 +66,10 @@ func (m *model) run() {
 	m.startApp()
 	for m.now.Before(clock(modelDays, 0, 5)) {
 		m.app.search(engine.Status(m.IntN(int(schema.NumStatuses))), m.Int64N(4))
+		if m.route == ownReader && (m.now.Hour() != 23 && m.now.Minute() != 0 || m.oneIn(2)) {
+			m.observe(m.now)
+			m.app.search(engine.StatusOK, m.Int64N(2))
+		}
 		m.export(m.oneIn(8))
 		m.deliver(m.now.Add(-6 * time.Hour))
 		if m.oneIn(6) {
@@ -123,6 +129,7 @@ func (m *model) stopApp() {
 	m.app.search(engine.StatusOK, m.Int64N(2))
 	m.export(false)
 	if m.writer != nil {
+		m.observe(m.now)
 		m.flush()
 		if err := m.writer.Close(context.Background()); err != nil {
 			m.Fatal(err)
@@ -135,7 +142,9 @@ func (m *model) stopApp() {
 
 // export collects, and puts the points on their way in pieces.
 func (m *model) export(lost bool) {
-	m.observe()
+	if m.route == sharedReader {
+		m.observe(m.now.Add(-1))
+	}
 	points := m.app.collect(m.now)
 	m.Shuffle(len(points), func(i, j int) { points[i], points[j] = points[j], points[i] })
 	for i := range points { // instruments are read one by one, perhaps across midnight
@@ -146,11 +155,9 @@ func (m *model) export(lost bool) {
 	}
 }
 
-func (m *model) observe() {
-	if m.writer != nil {
-		at, totals := m.now.Add(-1), map[store.Stream]*schema.Row{m.app.Stream: new(m.app.lifetime)}
-		m.backlog = append(m.backlog, func() { m.writer.Observe(at, maps.All(totals)) })
-	}
+func (m *model) observe(at time.Time) {
+	totals := map[store.Stream]*schema.Row{m.app.Stream: new(m.app.lifetime)}
+	m.backlog = append(m.backlog, func() { m.writer.Observe(at, maps.All(totals)) })
 }
 
 func (m *model) flush() {

@@ -15,6 +15,7 @@ import (
 // no queue.
 type journal struct {
 	layout  store.Layout
+	born    time.Time // no Follower has seen a day that ended before
 	streams map[store.Stream]*stream
 }
 
@@ -29,12 +30,14 @@ type day struct {
 	totals schema.Row
 	hour   int          // of the latest growth
 	hours  []store.Step // the totals by the end of earlier hours, until acknowledged
+	opened bool         // the day before is sealed
+	stuck  bool         // the last write met a bad key
 	dirty  bool         // totals has grown since it was acknowledged
 
 	acked      string
 	ackedCalls int64
 	receipt    store.Receipt
-	failed     bool // the last write, even if it only repeated acked
+	doubted    bool // Valkey may have lost even what it acknowledged
 	unsure     bool // a write beyond acked may have been applied
 }
 
@@ -48,7 +51,9 @@ func (j *journal) observe(at time.Time, totals iter.Seq2[store.Stream, *schema.R
 		}
 		if growth := lifetime.Above(&s.lifetime); growth != (schema.Row{}) {
 			s.lifetime.Raise(lifetime)
-			s.day(start).grow(int(at.Sub(start)/time.Hour), &growth)
+			d := s.day(start)
+			d.opened = d.opened || start.Before(j.born)
+			d.grow(int(at.Sub(start)/time.Hour), &growth)
 		}
 	}
 }
@@ -57,6 +62,9 @@ func (s *stream) day(start time.Time) *day {
 	i, found := slices.BinarySearchFunc(s.days, start, func(d *day, t time.Time) int { return d.start.Compare(t) })
 	if !found {
 		s.days = slices.Insert(s.days, i, &day{start: start})
+		if i > 0 {
+			s.days[i-1].doubted = true // about to be sealed, after which nothing can restore it
+		}
 	}
 	return s.days[i]
 }
@@ -93,7 +101,7 @@ func (j *journal) pending(now time.Time, all bool) (writes []store.Write, sent [
 			s.days = slices.Delete(s.days, 0, 1)
 		}
 		for _, d := range s.days {
-			if !d.dirty && (!all && !d.failed || d.start.Before(yesterday)) {
+			if !d.opened || !d.dirty && !d.doubted && (!all || d.start.Before(yesterday)) {
 				continue
 			}
 			totals := schema.Pack(d.totals[:])
@@ -113,9 +121,9 @@ func (j *journal) pending(now time.Time, all bool) (writes []store.Write, sent [
 func (j *journal) settle(sent []parcel, results []store.Result) (carried bool, err error) {
 	for i, p := range sent {
 		d, r := p.day, results[i]
-		d.failed = r.Err != nil
+		d.doubted, d.stuck = r.Err != nil, errors.Is(r.Err, store.ErrBadKey)
 		switch {
-		case d.failed:
+		case r.Err != nil:
 			d.unsure = d.unsure || p.totals != d.acked && !r.Refused
 			err = worse(err, r.Err)
 		case r.Verdict == store.Sealed:

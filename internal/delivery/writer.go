@@ -67,7 +67,7 @@ func NewWriter(s store.Store, log *slog.Logger) *Writer {
 	w := &Writer{
 		store: s, log: log, life: ctx, stop: stop, done: make(chan struct{}),
 		wake: make(chan struct{}, 1), sending: make(chan struct{}, 1),
-		journal: journal{layout: s.Layout, streams: map[store.Stream]*stream{}},
+		journal: journal{layout: s.Layout, born: time.Now(), streams: map[store.Stream]*stream{}},
 	}
 	go w.run(ctx)
 	return w
@@ -129,33 +129,41 @@ func (w *Writer) attempt(ctx context.Context, all bool) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	for carried := true; carried; all = false {
-		w.mu.Lock()
-		// Whatever broke the last attempt may have taken acknowledged writes with it.
-		writes, sent := w.journal.pending(time.Now(), all || w.trouble == unavailable)
-		idle := len(writes) == 0 && w.trouble == none
-		w.mu.Unlock()
-		if idle {
-			return nil
-		}
-
-		sendCtx, cancel := context.WithTimeout(ctx, sendTimeout+time.Duration(len(writes))*time.Millisecond)
-		_, err := w.store.Client(sendCtx)
-		if err == nil {
-			results := w.store.Write(sendCtx, writes)
-			w.mu.Lock()
-			carried, err = w.journal.settle(sent, results)
-			w.mu.Unlock()
-		}
-		cancel()
-		if !errors.Is(ctx.Err(), context.Canceled) {
-			w.note(err)
-		}
-		if err != nil {
+	for {
+		more, err := w.round(ctx, all)
+		if !more {
 			return err
 		}
+		all = false
 	}
-	return nil
+}
+
+// round makes one pass. It reports whether that has made more days ready to send.
+func (w *Writer) round(ctx context.Context, all bool) (more bool, err error) {
+	w.mu.Lock()
+	// Whatever broke the last attempt may have taken acknowledged writes with it.
+	writes, sent := w.journal.pending(time.Now(), all || w.trouble == unavailable)
+	due, _ := w.journal.openings()
+	idle := len(writes)+len(due) == 0 && w.trouble == none
+	w.mu.Unlock()
+	if idle {
+		return false, nil
+	}
+
+	sendCtx, cancel := context.WithTimeout(ctx, sendTimeout+time.Duration(len(writes)+len(due))*time.Millisecond)
+	defer cancel()
+	if _, err = w.store.Client(sendCtx); err == nil {
+		results := w.store.Write(sendCtx, writes)
+		w.mu.Lock()
+		more, err = w.journal.settle(sent, results)
+		w.mu.Unlock()
+		opened, errOpen := w.open(sendCtx)
+		more, err = more || opened, worse(err, errOpen)
+	}
+	if !more && !errors.Is(ctx.Err(), context.Canceled) {
+		w.note(err)
+	}
+	return more, err
 }
 
 // note records how an attempt went.

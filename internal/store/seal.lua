@@ -2,8 +2,8 @@
 -- Returns its base, its mark, and whether this ledger has lost marks.
 local detailKey, ledgerKey, writer, ledgerTTL = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
 
-local ledger = redis.call('HMGET', ledgerKey, 'sum', 'b:' .. writer, 'm:' .. writer, 'kept')
-local detail = redis.call('HMGET', detailKey, 'day', 'epoch')
+local ledger = read(ledgerKey, 'sum', 'b:' .. writer, 'm:' .. writer, 'kept')
+local detail = read(detailKey, 'day', 'epoch')
 redis.call('HSET', ledgerKey, 's:' .. writer, '1')
 redis.call('EXPIRE', ledgerKey, ledgerTTL)
 

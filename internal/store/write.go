@@ -10,13 +10,16 @@ import (
 )
 
 var (
+	//go:embed read.lua
+	readSource string
+
 	//go:embed write.lua
 	writeSource string
-	writeScript = newScript(writeSource)
+	writeScript = newScript(readSource + writeSource)
 
 	//go:embed seal.lua
 	sealSource string
-	sealScript = newScript(sealSource)
+	sealScript = newScript(readSource + sealSource)
 )
 
 // A Store writes running totals to Valkey. It is safe for concurrent use.

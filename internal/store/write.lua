@@ -14,19 +14,6 @@ local FIELDS = { 'queries', 'results_returned', 'errors', 'rate_limited', 'total
 local call, tonumber, find, format, gsub = redis.call, tonumber, string.find, string.format, string.gsub
 local max, min = math.max, math.min
 
-local function reject(key, why)
-  error('BADKEY ' .. key .. ' ' .. why .. ';')
-end
-
-local function read(key, ...)
-  local values = redis.pcall('HMGET', key, ...)
-  if type(values) ~= 'table' or values.err then
-    if type(values) == 'table' and not find(values.err, 'WRONGTYPE') then error(values.err, 0) end
-    reject(key, 'is not a hash')
-  end
-  return values
-end
-
 -- Rows are read and written by a few calls into C, not one for each column.
 local function unpackRow(packed, key)
   if not packed or packed == '' then return {} end
