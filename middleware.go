@@ -120,7 +120,11 @@ func (m *middleware[Q, R]) failed(ctx context.Context, err error) (status engine
 		return engine.Classify(ended), true
 	case errors.Is(err, engine.ErrShed):
 		return engine.StatusShed, true
-	default:
-		return m.classify(err), true
 	}
+	status = m.classify(err)
+	// Some clients, such as gRPC's, answer a cancellation with an error of their own.
+	if (status == engine.StatusError || status == engine.StatusCanceled) && shed.Ended(ctx) {
+		status = engine.StatusShed
+	}
+	return status, true
 }

@@ -178,11 +178,11 @@ func TestEndedContextSaysWhy(t *testing.T) {
 
 	r := newRig(t)
 	for _, ctx := range []context.Context{expired, overloaded} {
-		for _, err := range []error{ctx.Err(), context.Cause(ctx), engine.ErrRateLimited} {
+		for _, err := range []error{ctx.Err(), context.Cause(ctx), engine.ErrRateLimited, io.EOF} {
 			_, _ = r.wrap(returning(engine.Outcome{}, fmt.Errorf("wrapped: %w", err))).Search(ctx, "q")
 		}
 	}
-	r.want(counts{"calls timeout": 2, "calls shed": 2, "calls rate_limited": 2})
+	r.want(counts{"calls timeout": 2, "calls shed": 3, "calls rate_limited": 2, "calls error": 1})
 }
 
 func TestWrappingOnEveryRequestSharesOneRecord(t *testing.T) {
