@@ -29,10 +29,10 @@ func blank(values []string) bool {
 }
 
 // decodeTotals reads the values of store.HashFields. A missing one is zero, as
-// it is to HINCRBY.
+// it is to HINCRBY, except queries, without which the others mean nothing.
 func decodeTotals(values []string) (t Totals, err error) {
-	if blank(values) {
-		return t, errors.New("has none of the six fields")
+	if values[0] == "" {
+		return t, errors.New("has no count of queries")
 	}
 	for i, total := range [...]*int64{&t.Queries, &t.ResultsReturned, &t.Errors, &t.RateLimited, &t.TotalLatencyMS, &t.TotalScore} {
 		if values[i] == "" {

@@ -3,6 +3,7 @@ package stats
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -73,6 +74,9 @@ func (p Problem) String() string { return fmt.Sprintf("skipped key %.200q: %s", 
 func (r *Reader) Read(ctx context.Context, q Query) (Result, error) {
 	if q.Days < 0 || q.Days > MaxDays {
 		return Result{}, fmt.Errorf("cannot read %d days; the range is 1 to %d", q.Days, MaxDays)
+	}
+	if slices.Contains(q.Engines, "") {
+		return Result{}, errors.New("an engine's name is empty")
 	}
 	if q.Last.IsZero() {
 		q.Last = time.Now()

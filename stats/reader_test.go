@@ -202,7 +202,8 @@ func TestBrokenKeysAreReportedAndSkipped(t *testing.T) {
 		{"engine_stats:notes", "SET x", "not engine_stats:ENGINE:YYYY-MM-DD"},
 		{"engine_stats:a:2026-13-01", "HSET queries 1", "not a date"},
 		{keys("string").Hash, "SET x", "not a hash"},
-		{keys("other").Hash, "HSET colour red", "none of the six"},
+		{keys("other").Hash, "HSET colour red", "no count of queries"},
+		{keys("part").Hash, "HSET errors 2", "no count of queries"},
 		{keys("float").Hash, "HSET queries 1.5", `queries is "1.5"`},
 		{keys("negative").Hash, "HSET queries 1 errors -1", `errors is "-1"`},
 		{keys("d-list").Detail, "RPUSH x", "not a hash"},
@@ -316,6 +317,9 @@ func TestBadInputIsRefused(t *testing.T) {
 		if _, err := r.Read(t.Context(), stats.Query{Days: days}); err == nil {
 			t.Errorf("read %d days", days)
 		}
+	}
+	if _, err := r.Read(t.Context(), stats.Query{Engines: []string{""}}); err == nil {
+		t.Error("read an engine without a name")
 	}
 	read(t, r, stats.Query{Days: stats.MaxDays})
 	ctx, cancel := context.WithCancel(t.Context())
