@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -20,8 +19,8 @@ const (
 	freshFactor = 10
 	minFresh    = 2 * time.Second
 
-	// A full read scans the database. After one, only the live days of known
-	// engines are read for this many times as long as it took, up to maxRest.
+	// A read that scans the database is not repeated for this many times as long
+	// as it took, up to maxRest.
 	restFactor = 50
 	maxRest    = 5 * time.Minute
 )
@@ -35,12 +34,25 @@ type reader interface {
 type cache struct {
 	reader reader
 
-	mu       sync.Mutex // held while reading
-	latest   *snapshot
-	err      error
-	expires  time.Time
-	history  stats.Result // from the last full read
-	restEnds time.Time
+	mu      sync.Mutex // held while reading
+	latest  *snapshot  // nil after a failure
+	err     error
+	expires time.Time
+
+	fullRead, liveScan pace
+}
+
+// A pace spaces out the runs of a read according to its cost.
+type pace struct {
+	took time.Duration
+	next time.Time
+}
+
+// ran goes by the quicker of the last two runs, since one slow run may only
+// have had to connect, or have met a stall.
+func (p *pace) ran(start time.Time) {
+	took := time.Since(start)
+	p.took, p.next = took, time.Now().Add(min(restFactor*min(took, p.took), maxRest))
 }
 
 func (c *cache) get(ctx context.Context) (*snapshot, error) {
@@ -58,28 +70,32 @@ func (c *cache) get(ctx context.Context) (*snapshot, error) {
 	start := time.Now()
 	if c.latest, c.err = nil, err; err == nil {
 		c.latest = newSnapshot(result, now.In(c.reader.Location()))
-	} else {
-		c.restEnds = time.Time{} // the server may come back with other data
 	}
 	c.expires = time.Now().Add(max(minFresh, freshFactor*time.Since(start)))
 	return c.latest, c.err
 }
 
+// read does the most thorough read that is due: every day, or the live days of
+// every engine, or the live days of the known engines, which needs no scan.
 func (c *cache) read(ctx context.Context, now time.Time) (stats.Result, error) {
-	if !now.Before(c.restEnds) {
-		result, err := c.reader.Read(ctx, stats.Query{Last: now, Days: keptDays, HourDays: quality.HourDays})
-		c.history, c.restEnds = result, time.Now().Add(min(restFactor*time.Since(now), maxRest))
-		return result, err
+	// After a failure, the server may come back with other data.
+	if c.latest == nil || !now.Before(c.fullRead.next) {
+		defer c.fullRead.ran(now)
+		return c.reader.Read(ctx, stats.Query{Last: now, Days: keptDays, HourDays: quality.HourDays})
 	}
-	if len(c.history.Days) == 0 {
-		return c.history, nil
+	q := stats.Query{Last: now, Days: liveDays, HourDays: liveDays}
+	if now.Before(c.liveScan.next) {
+		for _, r := range c.latest.reports {
+			q.Engines = append(q.Engines, r.Engine)
+		}
+		if len(q.Engines) == 0 {
+			return c.latest.Result, nil
+		}
+	} else {
+		defer c.liveScan.ran(now)
 	}
-	var engines []string
-	for _, d := range c.history.Days {
-		engines = append(engines, d.Engine)
-	}
-	live, err := c.reader.Read(ctx, stats.Query{Engines: slices.Compact(engines), Last: now, Days: liveDays, HourDays: liveDays})
+	live, err := c.reader.Read(ctx, q)
 	from := dayStart(now.In(c.reader.Location()), liveDays)
-	settled := slices.DeleteFunc(slices.Clone(c.history.Days), func(d stats.Day) bool { return !d.Start.Before(from) })
-	return stats.Result{Days: append(settled, live.Days...), Problems: c.history.Problems}, err
+	settled := c.latest.daysWhere(func(d *stats.Day) bool { return d.Start.Before(from) })
+	return stats.Result{Days: append(settled, live.Days...), Problems: c.latest.Problems}, err
 }

@@ -51,10 +51,23 @@ type page struct {
 	Notice   string
 }
 
-func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// admit refuses any method but GET and HEAD, and sets the headers that pages
+// and metrics share.
+func admit(w http.ResponseWriter, r *http.Request) bool {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		w.Header().Set("Allow", "GET, HEAD")
 		http.Error(w, "the dashboard is read-only", http.StatusMethodNotAllowed)
+		return false
+	}
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	return true
+}
+
+// ServeHTTP serves the overview, or with ?engine=NAME an engine's page. While
+// Valkey cannot be read it answers 503.
+func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !admit(w, r) {
 		return
 	}
 	p, status := d.page(r)
@@ -66,9 +79,7 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Content-Security-Policy", securityPolicy)
-	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Referrer-Policy", "no-referrer")
-	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
 	_, _ = body.WriteTo(w) // the visitor has left
 }

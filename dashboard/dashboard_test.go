@@ -146,12 +146,19 @@ func TestOddNamesAndNumbersOpen(t *testing.T) {
 
 func TestWorksAtAnyPathUnderAStrictPolicy(t *testing.T) {
 	d, _ := newDashboard(t, sample())
-	for _, h := range []http.Handler{d, http.StripPrefix("/a/b", d)} {
-		for _, link := range matches(`href="(.*?)"`, get(t, h, "/a/b", http.StatusOK)) {
+	mux := http.NewServeMux()
+	mux.Handle("/a", d)
+	mux.Handle("/b/", d)
+	mux.Handle("/c", http.StripPrefix("/c", d))
+	mux.Handle("/d/e/", http.StripPrefix("/d/e", d))
+	mux.Handle("/f/", http.StripPrefix("/f/", d))
+	for _, path := range []string{"/a", "/b/", "/c", "/d/e/", "/f/"} {
+		for _, link := range matches(`href="(.*?)"`, get(t, mux, path, http.StatusOK)) {
 			if !strings.HasPrefix(link, "?") {
-				t.Errorf("link %q leaves the dashboard's path", link)
+				t.Fatalf("link %q leaves %s", link, path)
 			}
 		}
+		get(t, mux, path+"?engine=news", http.StatusOK, "By hour")
 	}
 	w := httptest.NewRecorder()
 	d.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
@@ -167,9 +174,11 @@ func TestMistakesAreExplained(t *testing.T) {
 	get(t, d, "/?engine="+url.QueryEscape("<i>"), http.StatusNotFound, "no stats for &#34;&lt;i&gt;")
 	get(t, d, "/?engine=web&days=91", http.StatusBadRequest, "from 1 to 90")
 
-	w := httptest.NewRecorder()
-	if d.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", nil)); w.Code != http.StatusMethodNotAllowed {
-		t.Errorf("POST: status %d", w.Code)
+	for _, h := range []http.Handler{d, d.MetricsHandler()} {
+		w := httptest.NewRecorder()
+		if h.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", nil)); w.Code != http.StatusMethodNotAllowed {
+			t.Errorf("POST to %T: status %d", h, w.Code)
+		}
 	}
 
 	d, _ = newDashboard(t, nil)
@@ -190,4 +199,19 @@ func TestMetricsHoldTheFindings(t *testing.T) {
 		`otelsearch_finding_value{engine="news",signal="off_topic_share"} 0.`,
 		`otelsearch_finding_usual{engine="wiki",signal="avg_latency_ms"} `,
 		"otelsearch_skipped_keys 0\n")
+}
+
+func TestNoTwoEnginesShareASeries(t *testing.T) {
+	d, _ := newDashboard(t, []stats.Day{today("\xff", stats.Totals{Queries: 1}), today(`"\xff"`, stats.Totals{Queries: 1})})
+	labels := matches(`engine=(.*),state="healthy"`, get(t, d.MetricsHandler(), "/", http.StatusOK))
+	if len(labels) != 2 || labels[0] == labels[1] {
+		t.Errorf("labels = %q", labels)
+	}
+}
+
+func TestEngineThatStoppedLongAgoKeepsItsPage(t *testing.T) {
+	old := stats.Day{Engine: "old", Start: time.Now().AddDate(0, 0, -60), Totals: stats.Totals{Queries: 1234}}
+	d, _ := newDashboard(t, []stats.Day{old, today("web", stats.Totals{Queries: 1})})
+	get(t, d, "/", http.StatusOK, "?engine=old")
+	get(t, d, "/?engine=old&days=90", http.StatusOK, "1,234")
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/otelsearch/otelsearch/internal/printable"
@@ -12,18 +13,28 @@ import (
 
 var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
+// label returns an engine's label value, which no other engine has.
+func label(r quality.Report) string {
+	if strings.HasPrefix(r.Engine, `"`) { // it could be the quoted form of another name
+		return labelEscaper.Replace(strconv.QuoteToGraphic(r.Engine))
+	}
+	return labelEscaper.Replace(printable.Text(r.Engine))
+}
+
 // MetricsHandler serves the engines' states and findings in Prometheus's text
 // format, from the same reads as the pages. While Valkey cannot be read it
 // answers 503, which Prometheus records as up == 0.
 func (d *Dashboard) MetricsHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !admit(w, r) {
+			return
+		}
 		s, err := d.cache.get(r.Context())
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
 		out := bufio.NewWriter(w)
 		defer out.Flush()
 		writeMetrics(out, s)
@@ -36,7 +47,6 @@ func writeMetrics(w *bufio.Writer, s *snapshot) {
 		fmt.Fprintf(w, "# HELP %s %s\n# TYPE %[1]s gauge\n", name, help)
 		return name
 	}
-	label := func(r quality.Report) string { return labelEscaper.Replace(printable.Text(r.Engine)) }
 
 	name := gauge("engine_state", "1 for the state that the engine is in, and 0 for the others.")
 	for _, r := range s.reports {
