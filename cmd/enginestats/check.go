@@ -25,23 +25,13 @@ func (a *app) checkCommand() *cobra.Command {
 	}
 }
 
-func (a *app) weightsCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "weights",
-		Short: "Print each engine's trust weight and score scale, for merging results",
-		Long: "Print each engine's trust weight and score scale, for merging results.\n\n" +
-			"They come from the engines' health, not from relevance judgments.",
-		Args: cobra.NoArgs,
-		RunE: a.action(a.weights),
-	}
-}
-
 // history reads what package quality needs. Finding nothing is a failure: a
 // check of the wrong database must not pass.
 func (a *app) history(ctx context.Context) ([]stats.Day, error) {
-	days, err := a.read(ctx, stats.Query{Days: quality.HistoryDays, HourDays: quality.HourDays})
+	q := stats.Query{Days: quality.HistoryDays, HourDays: quality.HourDays}
+	days, err := a.read(ctx, q)
 	if err == nil && len(days) == 0 {
-		err = a.whyNothing(ctx)
+		err = a.whyNothing(ctx, q)
 		if a.format == formatJSON {
 			fmt.Fprintln(a.stdout, "[]")
 		}
@@ -122,28 +112,4 @@ func unjudged(all []quality.Unjudged) string {
 		reasons[i] = which + " (" + reason + ")"
 	}
 	return "none; not judged: " + strings.Join(reasons, "; ")
-}
-
-func (a *app) weights(ctx context.Context) error {
-	days, err := a.history(ctx)
-	if err != nil {
-		return err
-	}
-	all := quality.Calibrate(days, a.now)
-	if a.format == formatJSON {
-		return writeJSON(a.stdout, all, func(c quality.Calibration) ([]byte, error) {
-			c.Engine = jsonName(c.Engine)
-			return json.Marshal(c)
-		})
-	}
-	heading, number := []string{"engine", "state", "weight", "score_scale"}, decimal
-	if a.format == formatTable {
-		heading, number = []string{"ENGINE", "STATE", "WEIGHT", "SCORE SCALE"}, quality.Score.Format
-		defer a.say("these come from the engines' health, not from relevance judgments")
-	}
-	var rows [][]string
-	for _, c := range all {
-		rows = append(rows, []string{c.Engine, string(c.State), number(c.Weight), number(c.ScoreScale)})
-	}
-	return a.writeRows(heading, rows)
 }

@@ -187,6 +187,32 @@ func TestNamesStayText(t *testing.T) {
 	}
 }
 
+func TestTableAlignsWideNames(t *testing.T) {
+	server := database(t)
+	for _, name := range []string{"百度搜索", "cafe\u0301", "🦆", "web"} {
+		server.HSet("engine_stats:"+name+":2026-06-10", "queries", "1")
+	}
+	out, _ := enginestats(t, 0, "show", "--day", "2026-06-10")
+	contains(t, out, "^ENGINE {4}DAY", "\n百度搜索 {2}2026", "\ncafe\u0301 {6}2026", "\n🦆 {8}2026", "\nweb {7}2026")
+}
+
+func TestLostOutputAndInterruptionAreFailures(t *testing.T) {
+	database(t, sample()...)
+	reader, closed := io.Pipe()
+	reader.Close()
+	for _, format := range []string{"table", "json", "csv"} {
+		if code := run(t.Context(), []string{"check", "--day", "2026-06-10", "--format", format}, closed, io.Discard); code != 2 {
+			t.Errorf("%s to a closed pipe exits with %d", format, code)
+		}
+	}
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	var message bytes.Buffer
+	if code := run(ctx, []string{"check"}, io.Discard, &message); code != 2 || message.String() != "enginestats: interrupted\n" {
+		t.Errorf("exits with %d and says %q", code, &message)
+	}
+}
+
 func TestFlagsWorkAsPeopleTypeThem(t *testing.T) {
 	server := database(t)
 	server.HSet("shop:a, b:2026-06-01", "queries", "7")
@@ -247,6 +273,11 @@ func TestFailureIsOneLineWithoutThePassword(t *testing.T) {
 		"check --day 2999-01-01":                                                      "in the future",
 		"show --timezone Berlin":                                                      "Europe/Berlin",
 		"serve --day yesterday":                                                       "the present",
+		"show --days -1":                                                              "from 1 to",
+		"show --valkey " + url + " --days " + url:                                     "from 1 to",
+		"serve --valkey " + url + " --addr " + url:                                    "where to listen",
+		"serve --addr=":                                                               "HOST:PORT or PORT",
+		"show --engine= --valkey " + url:                                              "name is empty",
 		"show --days 0 --valkey " + url:                                               "from 1 to",
 		"show --prefix {a} --valkey " + url:                                           "brace",
 	} {
@@ -273,7 +304,20 @@ func TestFindingNothingSaysWhatToDo(t *testing.T) {
 	_, hint := enginestats(t, 0, "show")
 	contains(t, hint, "try --day 2020-01-02")
 	_, hint = enginestats(t, 0, "show", "--day", "2020-01-02", "--engine", "brave", "--engine", "Bravo")
-	contains(t, hint, `no stats for \["Bravo"\].*"brave"`)
+	contains(t, hint, `no stats for "Bravo"; this database has "brave"\n`)
+
+	// The advice is never a day that --day refuses, or that was just read.
+	server.HSet("engine_stats:early:2999-01-01", "queries", "1")
+	server.HSet("engine_stats:broken:2020-01-03", "queries", "many")
+	for args, want := range map[string]string{
+		"show":                                  "to 2999-01-01, so try --day 2020-01-02",
+		"show --engine early":                   "in the future, so check --timezone",
+		"show --engine broken --day 2020-01-03": "were skipped",
+		"show --engine broken --day 2020-01-04": "try --day 2020-01-03",
+	} {
+		_, hint = enginestats(t, 0, strings.Fields(args)...)
+		contains(t, hint, want)
+	}
 }
 
 func TestServeHasTheDashboardAndMetricsOnLoopback(t *testing.T) {

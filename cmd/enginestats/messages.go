@@ -8,10 +8,12 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/printable"
+	"github.com/otelsearch/otelsearch/stats"
 )
 
 var (
@@ -35,6 +37,8 @@ func (a *app) explain(err error) string {
 	case strings.Contains(message, "NOAUTH"):
 		where, _, _ := strings.Cut(message, "NOAUTH")
 		return where + "it wants a password, as in valkey://:PASSWORD@HOST:PORT"
+	case errors.Is(err, context.Canceled):
+		return "interrupted"
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, io.EOF):
 		return message + "; Valkey does not answer. Check the address, and use valkeys:// only for TLS"
 	default:
@@ -42,8 +46,8 @@ func (a *app) explain(err error) string {
 	}
 }
 
-// whyNothing says what to do about a read that found no days for the engines.
-func (a *app) whyNothing(ctx context.Context, engines ...string) error {
+// whyNothing says what to do about a query that found no days.
+func (a *app) whyNothing(ctx context.Context, q stats.Query) error {
 	spans, err := a.reader.Engines(ctx)
 	if err != nil {
 		return err
@@ -56,7 +60,7 @@ func (a *app) whyNothing(ctx context.Context, engines ...string) error {
 	var first, last time.Time
 	for _, s := range spans {
 		names = append(names, s.Engine)
-		if len(engines) == 0 || slices.Contains(engines, s.Engine) {
+		if len(q.Engines) == 0 || slices.Contains(q.Engines, s.Engine) {
 			if first.IsZero() || s.First.Before(first) {
 				first = s.First
 			}
@@ -66,9 +70,33 @@ func (a *app) whyNothing(ctx context.Context, engines ...string) error {
 		}
 	}
 	if first.IsZero() {
-		const most = 10
-		return fmt.Errorf("no stats for %q; the %d engines here include %q", engines, len(names), names[:min(most, len(names))])
+		return fmt.Errorf("no stats for %s; this database has %s", list(q.Engines), list(names))
 	}
-	return fmt.Errorf("no stats for the days asked for; there are keys from %s to %s, so try --day %[2]s",
-		first.Format(time.DateOnly), last.Format(time.DateOnly))
+
+	latest := last
+	if latest.After(time.Now()) { // which --day refuses
+		latest = first
+	}
+	advice := "so try --day " + latest.Format(time.DateOnly)
+	switch {
+	case latest.After(time.Now()):
+		advice = "in the future, so check --timezone and the writers' clocks"
+	case !latest.After(a.now) && latest.After(a.now.AddDate(0, 0, -q.Days)):
+		advice = "but those of these days were skipped"
+	}
+	return fmt.Errorf("no stats for the days asked for; there are keys from %s to %s, %s",
+		first.Format(time.DateOnly), last.Format(time.DateOnly), advice)
+}
+
+// list quotes the first few names, and counts the rest.
+func list(names []string) string {
+	const most = 10
+	var quoted []string
+	for _, name := range names[:min(most, len(names))] {
+		quoted = append(quoted, strconv.Quote(name))
+	}
+	if len(names) > most {
+		quoted = append(quoted, fmt.Sprintf("and %d more", len(names)-most))
+	}
+	return strings.Join(quoted, ", ")
 }

@@ -10,10 +10,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
 
 	"github.com/otelsearch/otelsearch/internal/printable"
 )
@@ -47,14 +48,34 @@ func (a *app) writeRows(heading []string, rows [][]string) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	out := bufio.NewWriter(a.stdout)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, strings.Join(heading, "\t"))
 	for _, row := range rows {
 		row[0] = printable.Text(row[0])
-		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
-	table.Flush() // out remembers any error
+	return writeTable(a.stdout, append([][]string{heading}, rows...))
+}
+
+// writeTable aligns columns by their width on a terminal. text/tabwriter counts
+// runes, which is wrong for names in CJK, emoji or combining marks.
+func writeTable(w io.Writer, rows [][]string) error {
+	width := func(row []string, i int) int {
+		if i == 0 {
+			return uniseg.StringWidth(row[i])
+		}
+		return utf8.RuneCountInString(row[i]) // our own text, and much quicker
+	}
+	widths := make([]int, len(rows[0])-1) // the last column is not padded
+	for _, row := range rows {
+		for i := range widths {
+			widths[i] = max(widths[i], width(row, i))
+		}
+	}
+	out := bufio.NewWriter(w)
+	for _, row := range rows {
+		for i := range widths {
+			fmt.Fprint(out, row[i], strings.Repeat(" ", widths[i]-width(row, i)+2))
+		}
+		fmt.Fprintln(out, row[len(widths)])
+	}
 	return out.Flush()
 }
 

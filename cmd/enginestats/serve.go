@@ -25,6 +25,12 @@ func (a *app) serveCommand() *cobra.Command {
 			if cmd.Flags().Changed("day") {
 				return errors.New("serve always shows the present; use --day with show, check or weights")
 			}
+			if _, err := strconv.Atoi(addr); err == nil {
+				addr = net.JoinHostPort("127.0.0.1", addr)
+			}
+			if _, _, err := net.SplitHostPort(addr); err != nil {
+				return fmt.Errorf("--addr %q is not HOST:PORT or PORT; it is where to listen, and --valkey is what to read", addr)
+			}
 			return nil
 		},
 		RunE: a.action(func(ctx context.Context) error { return a.serve(ctx, addr, label) }),
@@ -38,11 +44,6 @@ func (a *app) serve(ctx context.Context, addr, label string) error {
 	// A wrong address or password should fail now, not on the first visit.
 	if _, err := a.reader.Read(ctx, stats.Query{Engines: []string{"any"}}); err != nil {
 		return err
-	}
-	if _, err := strconv.Atoi(addr); err == nil {
-		addr = net.JoinHostPort("127.0.0.1", addr)
-	} else if addr == "" { // which would listen on every interface
-		return errors.New("--addr is empty; want HOST:PORT or PORT")
 	}
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {

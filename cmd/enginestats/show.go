@@ -17,9 +17,9 @@ import (
 
 func (a *app) showCommand() *cobra.Command {
 	var (
-		engines []string
-		days    string
-		hourly  bool
+		q      stats.Query
+		days   string
+		hourly bool
 	)
 	cmd := &cobra.Command{
 		Use:     "show",
@@ -31,19 +31,19 @@ func (a *app) showCommand() *cobra.Command {
 			}
 			return nil
 		},
-		RunE: a.action(func(ctx context.Context) error {
-			n, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(days), "d"))
-			if err != nil || n < 1 || n > stats.MaxDays {
+		PreRunE: func(*cobra.Command, []string) (err error) {
+			q.Days, err = strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(days), "d"))
+			if err != nil || q.Days < 1 || q.Days > stats.MaxDays {
 				return fmt.Errorf("--days %q is not a number from 1 to %d", days, stats.MaxDays)
 			}
-			q := stats.Query{Engines: engines, Days: n}
 			if hourly {
-				q.HourDays = n
+				q.HourDays = q.Days
 			}
-			return a.show(ctx, q)
-		}),
+			return nil
+		},
+		RunE: a.action(func(ctx context.Context) error { return a.show(ctx, q) }),
 	}
-	cmd.Flags().StringArrayVar(&engines, "engine", nil, "show only the engine with this `name`; may be repeated")
+	cmd.Flags().StringArrayVar(&q.Engines, "engine", nil, "show only the engine with this `name`; may be repeated")
 	cmd.Flags().StringVar(&days, "days", "1", "show `N` days, ending with --day")
 	cmd.Flags().BoolVar(&hourly, "hours", false, "show each hour, in place of each day")
 	return cmd
@@ -58,7 +58,7 @@ func (a *app) show(ctx context.Context, q stats.Query) error {
 		return slices.ContainsFunc(days, func(d stats.Day) bool { return d.Engine == name })
 	})
 	if len(days) == 0 || len(missing) > 0 {
-		a.say(a.whyNothing(ctx, missing...).Error())
+		a.say(a.whyNothing(ctx, stats.Query{Engines: missing, Days: q.Days}).Error())
 	}
 
 	var sixFields int
