@@ -8,11 +8,12 @@ import (
 type taskKey struct{}
 
 // A taskContext acts as one from [context.WithCancelCause] that is cancelled when
-// its task ends. Deriving one is the dearest part of a task, so that is put off
-// until something asks for Done or cancels.
+// its task ends, unless it is lasting. Deriving one is the dearest part of a task,
+// so that is put off until something asks for Done or cancels.
 type taskContext struct {
 	context.Context // the caller's, with the task's label
 	task            *task
+	lasting         bool // the task's result may go on using it
 
 	derived atomic.Pointer[cancelable]
 	ended   atomic.Bool
@@ -20,23 +21,30 @@ type taskContext struct {
 
 type cancelable struct {
 	context.Context
-	cancel context.CancelCauseFunc
+	cancel  context.CancelCauseFunc
+	watched <-chan struct{} // stands in for Done; see watchedDone
 }
 
 func (c *taskContext) derive() *cancelable {
 	d := c.derived.Load()
 	if d == nil {
 		ctx, cancel := context.WithCancelCause(c.Context)
-		if !c.derived.CompareAndSwap(nil, &cancelable{ctx, cancel}) {
+		d = &cancelable{Context: ctx, cancel: cancel}
+		if c.lasting && !c.task.endsSoon() && c.Context.Done() != nil {
+			d.watched = watchedDone(ctx, cancel)
+		}
+		if !c.derived.CompareAndSwap(nil, d) {
 			cancel(nil)
 		}
 		d = c.derived.Load()
 	}
-	if c.ended.Load() {
+	if c.expired() {
 		d.cancel(nil)
 	}
 	return d
 }
+
+func (c *taskContext) expired() bool { return !c.lasting && c.ended.Load() }
 
 // current returns the context that speaks for c.
 func (c *taskContext) current() context.Context {
@@ -46,10 +54,21 @@ func (c *taskContext) current() context.Context {
 	return c.Context
 }
 
-func (c *taskContext) Done() <-chan struct{} { return c.derive().Done() }
+func (c *taskContext) Done() <-chan struct{} {
+	d := c.derive()
+	if d.watched != nil && d.Err() == nil { // it closes a moment after Err is set
+		return d.watched
+	}
+	return d.Done()
+}
+
+// AfterFunc spares package context a goroutine for each child of a watched context.
+func (c *taskContext) AfterFunc(f func()) (stop func() bool) {
+	return context.AfterFunc(c.derive().Context, f)
+}
 
 func (c *taskContext) Err() error {
-	if c.ended.Load() {
+	if c.expired() {
 		return c.derive().Err()
 	}
 	return c.current().Err()
@@ -66,7 +85,7 @@ func (c *taskContext) cancel(cause error) { c.derive().cancel(cause) }
 
 func (c *taskContext) end() {
 	c.ended.Store(true)
-	if d := c.derived.Load(); d != nil {
+	if d := c.derived.Load(); d != nil && !c.lasting {
 		d.cancel(nil)
 	}
 }

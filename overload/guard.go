@@ -63,7 +63,11 @@ func WithMode(mode Mode) Option {
 
 // WithSettings lets change alter the default settings.
 func WithSettings(change func(*Settings)) Option {
-	return func(c *config) { change(&c.settings) }
+	return func(c *config) {
+		if change != nil {
+			change(&c.settings)
+		}
+	}
 }
 
 // WithMeterProvider sets where metrics go. The default is the global provider.
@@ -118,7 +122,8 @@ func newGuard(opts []Option) (*Guard, error) {
 func (g *Guard) Settings() Settings { return *g.settings.Load() }
 
 // Update lets change alter the settings of a running Guard. If the result is not
-// valid, Update says why and nothing changes.
+// valid, Update says why and nothing changes. Updates take turns, so change must
+// not call Update or Close.
 func (g *Guard) Update(change func(*Settings)) error {
 	g.updating.Lock()
 	defer g.updating.Unlock()
@@ -126,7 +131,9 @@ func (g *Guard) Update(change func(*Settings)) error {
 		return errors.New("overload: the guard is closed")
 	}
 	s := g.Settings()
-	change(&s)
+	if change != nil {
+		change(&s)
+	}
 	if err := s.validate(); err != nil {
 		return err
 	}

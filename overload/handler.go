@@ -24,8 +24,12 @@ func ForIndexing() HandlerOption {
 // returns, so that the client cannot take a part for the whole. Flushing and
 // hijacking work as usual, and a hijacked request is never cancelled.
 //
-// Where two of g's handlers nest, the outer one admits.
+// Where two of g's handlers nest, the outer one admits. If g is nil, Handler
+// returns next.
 func (g *Guard) Handler(next http.Handler, opts ...HandlerOption) http.Handler {
+	if g == nil {
+		return next
+	}
 	h := &handler{guard: g, next: next}
 	for _, opt := range opts {
 		opt(h)
@@ -150,6 +154,23 @@ func (x *exchange) WriteString(s string) (int, error) {
 		return len(s), nil
 	}
 	return io.WriteString(x.ResponseWriter, s)
+}
+
+// ReadFrom keeps sendfile for an answer that has begun. One that has not can
+// still be replaced while src is slow to give its first bytes.
+func (x *exchange) ReadFrom(src io.Reader) (int64, error) {
+	if x.begun && x.replaced == nil {
+		return io.Copy(x.ResponseWriter, src)
+	}
+	return io.Copy(struct{ io.Writer }{x}, src)
+}
+
+// CloseNotify is deprecated, but frameworks such as Gin need it to stream.
+func (x *exchange) CloseNotify() <-chan bool {
+	if w, ok := x.ResponseWriter.(interface{ CloseNotify() <-chan bool }); ok {
+		return w.CloseNotify()
+	}
+	return nil
 }
 
 func (x *exchange) Flush() { _ = x.FlushError() }

@@ -26,6 +26,10 @@ func TestCancelledRequestGets429WhateverItWrites(t *testing.T) {
 	for name, answer := range map[string]http.HandlerFunc{
 		"nothing":  ok,
 		"an error": func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "gone", http.StatusInternalServerError) },
+		"a copy": func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusOK)
+			_, _ = w.(io.ReaderFrom).ReadFrom(strings.NewReader("[]"))
+		},
 		"a part": func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Length", "2")
 			w.Header().Set("Content-Encoding", "gzip")

@@ -84,6 +84,10 @@ func (m *monitor) start() (stop func()) {
 		wg.Wait()
 		m.costs.profiler.wg.Wait()
 		m.collector.wg.Wait()
+
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.status.short = shortage{} // no later sample will end it
 	}
 }
 

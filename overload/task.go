@@ -36,20 +36,32 @@ type task struct {
 	verdict     atomic.Pointer[cancellation] // set once, even in MonitorOnly
 }
 
+// maxBytes caps what a task holds, so that a sum over tasks cannot overflow.
+const maxBytes = 1 << 42
+
 // AddBytes reports that the request or engine call that ctx belongs to holds n
 // more bytes, or fewer if n is negative. Go cannot attribute allocations, so
 // this is how a Guard knows whom to cancel when memory is short. What a task
-// still holds is released when it ends. Outside a task, AddBytes does nothing.
+// still holds is released when it ends, and it cannot release more than it holds.
+// Outside a running task, AddBytes does nothing.
 func AddBytes(ctx context.Context, n int64) {
 	t, ok := ctx.Value(taskKey{}).(*task)
-	if !ok {
+	if !ok || t.ctx.ended.Load() {
 		return
 	}
-	held := t.bytes.Add(n)
-	for peak := t.peak.Load(); held > peak && !t.peak.CompareAndSwap(peak, held); {
-		peak = t.peak.Load()
+	before, held := update(&t.bytes, func(held int64) int64 { return held + min(max(n, -held), maxBytes-held) })
+	update(&t.peak, func(peak int64) int64 { return max(peak, held) })
+	t.guard.monitor.claim(held - before)
+}
+
+// update applies change to v atomically.
+func update(v *atomic.Int64, change func(int64) int64) (before, after int64) {
+	for {
+		before = v.Load()
+		if after = change(before); after == before || v.CompareAndSwap(before, after) {
+			return before, after
+		}
 	}
-	t.guard.monitor.claim(n)
 }
 
 // payer returns the task that pays for what t was seen to use: t itself, or the
@@ -65,14 +77,17 @@ func (t *task) payer() *task {
 }
 
 func (t *task) cpuTime() time.Duration { return time.Duration(t.cpu.Load()) }
-func (t *task) heldBytes() int64       { return max(t.bytes.Load(), 0) }
+func (t *task) heldBytes() int64       { return t.bytes.Load() }
 
 // enclosing returns the running task of g that ctx belongs to, or nil.
 func (g *Guard) enclosing(ctx context.Context) *task {
-	if t, ok := ctx.Value(taskKey{}).(*task); ok && t.guard == g && !t.ctx.ended.Load() {
-		return t
+	for {
+		t, ok := ctx.Value(taskKey{}).(*task)
+		if !ok || t.guard == g && !t.ctx.ended.Load() {
+			return t
+		}
+		ctx = t.ctx.Context
 	}
-	return nil
 }
 
 // begin starts t on this goroutine, which must then call end with the same ctx.
@@ -88,7 +103,7 @@ func (g *Guard) begin(ctx context.Context, t *task) {
 func (g *Guard) end(ctx context.Context, t *task) {
 	g.tasks.remove(t)
 	t.ctx.end()
-	if held := t.bytes.Load(); held > 0 {
+	if held := t.heldBytes(); held > 0 {
 		g.monitor.claim(-held)
 	}
 	pprof.SetGoroutineLabels(ctx)

@@ -119,3 +119,29 @@ func TestCallersLabelsAreKept(t *testing.T) {
 		})
 	})
 }
+
+func TestAnotherGuardInBetweenDoesNotAdmitTwice(t *testing.T) {
+	scripted(t, func(t *testing.T, r *rig) {
+		other, _ := newGuard(nil)
+		other.probe = &rig{}
+		inTask(t.Context(), r.Guard, func(ctx context.Context) {
+			r.age = time.Second // from now on everything is refused
+			inTask(ctx, other, func(ctx context.Context) {
+				if _, err := Wrap(r.Guard, "quick", quick).Search(ctx, ""); err != nil {
+					t.Error(err)
+				}
+			})
+		})
+	})
+}
+
+func TestBytesAfterTheEndAreIgnored(t *testing.T) {
+	scripted(t, func(t *testing.T, r *rig) {
+		var kept context.Context
+		inTask(t.Context(), r.Guard, func(ctx context.Context) { kept = ctx })
+		r.step()
+		if AddBytes(kept, 1000*mib); len(r.monitor.alarm) > 0 {
+			t.Error("they brought a sample forward")
+		}
+	})
+}

@@ -70,6 +70,16 @@ func BenchmarkHealthy(b *testing.B) {
 		ctx.Done() // as an engine that does I/O will
 		return 0, nil
 	}))))
+	b.Run("Wrap+Done+Stream", func(b *testing.B) {
+		e := overload.Wrap(guard, "streams", engine.Func(func(ctx context.Context, _ int) (<-chan struct{}, error) {
+			return ctx.Done(), nil
+		}))
+		for ctx := b.Context(); b.Loop(); {
+			if _, err := e.Search(ctx, 0); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
 	b.Run("Handler", serve(nothing))
 	b.Run("Handler+Wrap", serve(wrapped))
 	b.Run("retry", search(retry.Wrap(nothing)))
