@@ -9,24 +9,40 @@ import (
 
 var errOneShot = errors.New("the query holds an io.Reader, which can be sent only once")
 
-var noBody = reflect.ValueOf(http.NoBody)
+var (
+	noBody      = reflect.ValueOf(http.NoBody)
+	readerType  = reflect.TypeFor[io.Reader]()
+	requestType = reflect.TypeFor[*http.Request]()
+)
 
-// repeat returns a query that says the same as one already sent. An empty body
-// in its place would, to OpenSearch, ask for every document.
-func repeat[Q any](query Q) (Q, error) {
+// oneShot reports whether sending query used it up. An empty body in its place
+// would, to OpenSearch, ask for every document.
+func oneShot[Q any](query Q) bool {
+	return rewindable(query) == nil && holdsReader(reflect.ValueOf(&query).Elem(), make(map[reference]bool))
+}
+
+// rewindable returns query if it is a request that can make its body again.
+func rewindable[Q any](query Q) *http.Request {
 	if req, ok := any(query).(*http.Request); ok && req != nil && req.GetBody != nil {
-		body, err := req.GetBody()
-		if err != nil {
-			return query, err
-		}
-		req = req.Clone(req.Context())
-		req.Body = body
-		return any(req).(Q), nil
+		return req
 	}
-	if holdsReader(reflect.ValueOf(&query).Elem(), make(map[reference]bool)) {
-		return query, errOneShot
+	return nil
+}
+
+// rewind returns query, with a fresh body if it is a request. It must then be
+// sent, since only that closes the body.
+func rewind[Q any](query Q) (Q, error) {
+	req := rewindable(query)
+	if req == nil {
+		return query, nil
 	}
-	return query, nil
+	body, err := req.GetBody()
+	if err != nil {
+		return query, err
+	}
+	req = req.Clone(req.Context())
+	req.Body = body
+	return any(req).(Q), nil
 }
 
 // A reference identifies what a pointer, map or slice leads to.
@@ -35,8 +51,8 @@ type reference struct {
 	address uintptr
 }
 
-// holdsReader looks for an io.Reader in v. It checks unexported fields, but does
-// not follow their references, which may lead into a client or a cache in use.
+// holdsReader looks for an io.Reader in v. It checks unexported fields, but
+// follows them only to a request: others may lead into a client or a cache in use.
 func holdsReader(v reflect.Value, seen map[reference]bool) bool {
 	switch v.Kind() {
 	case reflect.Invalid:
@@ -48,12 +64,12 @@ func holdsReader(v reflect.Value, seen map[reference]bool) bool {
 			return false
 		}
 	}
-	if v.Type().Implements(reflect.TypeFor[io.Reader]()) {
+	if t := v.Type(); t.Implements(readerType) || reflect.PointerTo(t).Implements(readerType) {
 		return !v.Equal(noBody)
 	}
 	if kind := v.Kind(); kind == reflect.Pointer || kind == reflect.Map || kind == reflect.Slice {
 		ref := reference{v.Type(), v.Pointer()}
-		if !v.CanInterface() || seen[ref] {
+		if !v.CanInterface() && ref.typ != requestType || seen[ref] {
 			return false
 		}
 		seen[ref] = true

@@ -11,7 +11,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/otelsearch/otelsearch/engine"
 )
@@ -105,9 +105,8 @@ func (r *retrier[Q, R]) Search(ctx context.Context, query Q) (R, error) {
 		if !ok {
 			return result, err
 		}
-		var unrepeatable error
-		if query, unrepeatable = repeat(query); unrepeatable != nil {
-			return result, fmt.Errorf("%w (not retried: %w)", err, unrepeatable)
+		if oneShot(query) {
+			return result, notRetried(err, errOneShot)
 		}
 		if !r.budget.spend() {
 			return result, err
@@ -117,12 +116,18 @@ func (r *retrier[Q, R]) Search(ctx context.Context, query Q) (R, error) {
 		case <-ctx.Done():
 			return result, fmt.Errorf("%w while waiting to retry: %w", ctx.Err(), err)
 		}
+		var lost error
+		if query, lost = rewind(query); lost != nil {
+			return result, notRetried(err, lost)
+		}
 		// The caller will never see this answer, and so cannot close it.
 		if resp, ok := any(result).(*http.Response); ok && resp != nil && resp.Body != nil {
 			resp.Body.Close()
 		}
 	}
 }
+
+func notRetried(err, why error) error { return fmt.Errorf("%w (not retried: %w)", err, why) }
 
 func (p *policy) retryable(ctx context.Context, err error) bool {
 	return ctx.Err() == nil && engine.Classify(err) != engine.StatusShed && p.retryIf(err)

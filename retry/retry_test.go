@@ -180,6 +180,8 @@ func TestOneShotQueryIsNotSentAgain(t *testing.T) {
 		"in a field":             {attemptsWith(t, &request{Body: body}), 1},
 		"in an unexported field": {attemptsWith(t, request{buffer: new(bytes.Buffer)}), 1},
 		"deep down":              {attemptsWith(t, request{Next: &request{Parts: []any{map[string]any{"a": body}}}}), 1},
+		"a buffer by value":      {attemptsWith(t, &struct{ Body bytes.Buffer }{}), 1},
+		"an unexported request":  {attemptsWith(t, struct{ r *http.Request }{&http.Request{Body: io.NopCloser(body)}}), 1},
 		"a streamed request":     {attemptsWith(t, &http.Request{Body: io.NopCloser(body)}), 1},
 		"a request with no body": {attemptsWith(t, &http.Request{Body: http.NoBody}), 2},
 		"no reader, and a cycle": {attemptsWith(t, cycle), 2},
@@ -189,6 +191,26 @@ func TestOneShotQueryIsNotSentAgain(t *testing.T) {
 			t.Errorf("%s: %d attempts, want %d", name, tt.got, tt.want)
 		}
 	}
+}
+
+func TestBodyIsOpenedOnlyForAnAttemptThatIsSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opened, gone := 0, errors.New("the file is gone")
+		req := &http.Request{GetBody: func() (io.ReadCloser, error) { opened++; return nil, gone }}
+		search := func(ctx context.Context, opts ...retry.Option) error {
+			_, err := retry.Wrap(&script[*http.Request]{errs: []error{tooMany(time.Second)}}, opts...).Search(ctx, req)
+			return err
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(ms, cancel)
+		_, _ = search(ctx), search(t.Context(), retry.WithBudget(0, 0))
+		if opened > 0 {
+			t.Errorf("%d bodies were opened and never sent", opened)
+		}
+		if err := search(t.Context()); !errors.Is(err, gone) || !errors.Is(err, engine.ErrRateLimited) {
+			t.Errorf("got %v, want both causes", err)
+		}
+	})
 }
 
 func TestHTTPRequestIsSentWithItsBodyEachTime(t *testing.T) {
