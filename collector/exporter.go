@@ -14,6 +14,8 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/otelsearch/otelsearch/internal/delivery"
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -66,8 +68,8 @@ func (e *statsExporter) push(ctx context.Context, md pmetric.Metrics) error {
 	e.reportGaps(ctx, gaps)
 	// An error would have a gateway count a whole batch as dropped, so the
 	// sender hears of refusals only when nothing could be used.
-	if refusals := e.reportRefusals(ctx, &m.refusals); m.batch.Empty() {
-		err = refusals
+	if refusals := e.reportRefusals(ctx, &m.refusals); refusals != nil && m.batch.Empty() {
+		err = status.Error(codes.InvalidArgument, refusals.Error()) // or the receiver would answer 500
 	}
 	if err != nil {
 		return consumererror.NewPermanent(err)

@@ -165,6 +165,7 @@ func TestBadPointsAreCountedAndDoNotBlockTheRest(t *testing.T) {
 		"no time":        {func(e export) { e.okCalls().SetTimestamp(0) }, "timestamp", 1, "1970-01-01"},
 		"end of time":    {func(e export) { e.okCalls().SetTimestamp(math.MaxInt64) }, "timestamp", 1, "2262-04-11"},
 		"no start":       {func(e export) { e.okCalls().SetStartTimestamp(0) }, "timestamp", 1, "start time is missing"},
+		"start in us":    {func(e export) { e.okCalls().SetStartTimestamp(pcommon.Timestamp(now.UnixMicro())) }, "timestamp", 1, "not in nanoseconds"},
 		"negative":       {func(e export) { e.okCalls().SetIntValue(-1) }, "value", 1, "-1 is negative"},
 		"NaN":            {func(e export) { e.okCalls().SetDoubleValue(math.NaN()) }, "value", 1, "NaN is not a count"},
 		"huge":           {func(e export) { e.okCalls().SetDoubleValue(1e19) }, "value", 1, "1e+19 is not a count"},
@@ -285,7 +286,7 @@ func FuzzOTLP(f *testing.F) {
 	histogram.SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
 	p := histogram.DataPoints().AppendEmpty()
 	exponential.okCalls().Attributes().CopyTo(p.Attributes())
-	p.SetStartTimestamp(1e9)
+	p.SetStartTimestamp(1e18)
 	p.SetTimestamp(exponential.okCalls().Timestamp())
 	p.Positive().BucketCounts().Append(1, math.MaxUint64)
 	for _, md := range []pmetric.Metrics{collection("brave", now, math.MaxInt64).Metrics, merge(collection("brave", now, 5), exponential)} {

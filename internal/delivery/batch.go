@@ -17,6 +17,10 @@ const (
 	maxSkew = time.Hour
 )
 
+// A start time in the wrong unit falls in 1970. Its series would pass for an old
+// one, and so lose the calls in its first point.
+var minStart = time.Date(1971, time.January, 1, 0, 0, 0, 0, time.UTC)
+
 // Reasons for which [Batch.Add] refuses a point.
 var (
 	ErrName  = errors.New("bad name")
@@ -63,8 +67,8 @@ func (b *Batch) Add(id store.Stream, start, at time.Time, first schema.Column, v
 	switch age := b.now.Sub(at); {
 	case age > maxAge || age < -maxSkew:
 		return fmt.Errorf("%w: %s is more than %v ago or %v ahead", ErrTime, at.UTC().Format(time.RFC3339), maxAge, maxSkew)
-	case start.Unix() <= 0 || start.Sub(at) > maxSkew:
-		return fmt.Errorf("%w: the start time is missing, or after the point's time", ErrTime)
+	case start.Before(minStart) || start.Sub(at) > maxSkew:
+		return fmt.Errorf("%w: the start time is missing, not in nanoseconds, or after the point's time", ErrTime)
 	case slices.Min(values) < 0:
 		return fmt.Errorf("%w: %d is negative", ErrValue, slices.Min(values))
 	}

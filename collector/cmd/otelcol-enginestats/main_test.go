@@ -195,8 +195,8 @@ func TestMisconfiguredAppsAreReportedAndLeaveNoHalfHash(t *testing.T) {
 		c := startCollector(t, d.Addr)
 		a := startApp(t, to(overHTTP(t, c.http, otlpmetrichttp.WithTemporalitySelector(sdkmetric.DeltaTemporalitySelector))))
 		a.search("delta", 5)
-		if err := a.ForceFlush(t.Context()); err == nil || !strings.Contains(err.Error(), setting) {
-			t.Errorf("the app got %v, want to hear of %s", err, setting)
+		if err := a.ForceFlush(t.Context()); err == nil || !strings.Contains(err.Error(), setting) || !strings.Contains(err.Error(), "400 Bad Request") {
+			t.Errorf("the app got %v, want a 400 that names %s", err, setting)
 		}
 		c.wantLog(setting)
 		if got, hash := c.refused("delta"), d.hash(today("delta")); got != 16 || len(hash) > 0 {
