@@ -30,7 +30,12 @@ type Request struct {
 // New returns an engine that searches through client. It returns the client's
 // own answers. For one that is not a success, the error wraps both the client's
 // and an [*engine.HTTPError] with the true status, which [engine.Classify] reads.
+//
+// A nil client gives a nil engine, which otelsearch.Wrap refuses.
 func New(client *opensearchapi.Client) engine.Engine[Request, *opensearchapi.SearchResp] {
+	if client == nil {
+		return nil
+	}
 	return engine.Func(func(ctx context.Context, r Request) (*opensearchapi.SearchResp, error) {
 		req := opensearchapi.SearchReq{Indices: r.Indices, Params: r.Params, Header: r.Header}
 		if len(r.Body) > 0 {

@@ -19,6 +19,8 @@ import (
 	"github.com/opensearch-project/opensearch-go/v4/errmask"
 	"github.com/opensearch-project/opensearch-go/v4/opensearchapi"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
@@ -128,6 +130,9 @@ func TestAnswersGetTheirTrueStatus(t *testing.T) {
 		"proxy's page":           {"error", 502, "<html>Bad Gateway</html>"},
 		"gateway timeout":        {"timeout", 504, `{"message":"Endpoint request timed out"}`},
 		"error that is a string": {"error", 500, `{"status":500,"error":"oops"}`},
+		"empty 500":              {"error", 500, ""},
+		"empty success":          {"error", 200, ""},
+		"login page":             {"error", 200, "<html>Sign in</html>"},
 		"success that is cut":    {"error", 200, `{"hits":`},
 	}
 	files, _ := filepath.Glob("testdata/*.json")
@@ -176,6 +181,37 @@ func TestEndedContextIsNoEngineError(t *testing.T) {
 	for want, ctx := range map[string]context.Context{"timeout": expiring, "canceled": canceled} {
 		if got, err := verdict(ctx, e, opensearch.Request{}); got != want {
 			t.Errorf("got %s (%v), want %s", got, err, want)
+		}
+	}
+}
+
+func TestNilClientIsRefusedBeforeAnySearch(t *testing.T) {
+	if _, err := otelsearch.Wrap("products", opensearch.New(nil), opensearch.Describe); err == nil {
+		t.Error("Wrap took an engine without a client")
+	}
+}
+
+func TestFailuresKeepTheQueryOutOfSpans(t *testing.T) {
+	const secret = "hunter2"
+	gone := httptest.NewServer(nil)
+	gone.Close()
+	for name, url := range map[string]string{
+		"refused connection": gone.URL,
+		"quoting error":      serve(t, answer{Status: 400, Body: `{"status":400,"error":{"reason":"` + secret + `"}}`}.ServeHTTP),
+		"quoting page":       serve(t, answer{Status: 500, Body: "<html>" + secret}.ServeHTTP),
+	} {
+		spans := tracetest.NewInMemoryExporter()
+		e, err := otelsearch.Wrap("products", opensearch.New(connect(t, url, nil)), opensearch.Describe,
+			otelsearch.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSyncer(spans))))
+		must(t, err)
+		r := opensearch.Request{Body: []byte(`"` + secret + `"`), Params: opensearchapi.SearchParams{Query: secret}}
+		if got, err := verdict(t.Context(), e, r); got != "error" {
+			t.Errorf("%s: got %s (%v), want error", name, got, err)
+		}
+		exported, err := json.Marshal(spans.GetSpans())
+		must(t, err)
+		if text := string(exported); !strings.Contains(text, "error.type") || strings.Contains(text, secret) {
+			t.Errorf("%s: want a failed span without the query, got %s", name, text)
 		}
 	}
 }
