@@ -102,7 +102,7 @@ func run(ctx context.Context, addr string, demo bool) (err error) {
 	}
 	web := &http.Server{
 		Handler:           s.routes(guard, dashboard.New(reader, dashboard.WithLabel(s.label))),
-		ReadHeaderTimeout: 10 * time.Second,
+		ReadHeaderTimeout: stopTimeout / 2, // or a browser's spare connection could outlast the shutdown
 	}
 
 	fmt.Printf(banner, len(backends.docs), baseURL, store)

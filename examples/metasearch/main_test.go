@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	collector "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
@@ -51,6 +52,19 @@ func TestSignalsFlush(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestUnusedConnectionDoesNotFailTheShutdown(t *testing.T) {
+	p := start(t, []string{smallGoroot(t)})
+	// Package http counts such a connection's age in whole seconds, so it waits
+	// longest for one that is made as a second begins.
+	time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
+	spare := must(net.Dial("tcp", strings.TrimPrefix(p.url, "http://")))
+	defer spare.Close()
+	p.search("split") // so the spare one has been accepted
+	if code := p.stop(os.Interrupt); code != 0 {
+		t.Errorf("exit code %d", code)
 	}
 }
 

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"embed"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"html/template"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -44,28 +46,42 @@ func (s *server) routes(guard *overload.Guard, dashboard http.Handler) http.Hand
 	return mux
 }
 
+var errNoQuery = errors.New("there is no query; try /search?q=read+a+file")
+
+// parseSearch reads a request's query, and whether part of an answer will do.
+func parseSearch(r *http.Request) (text string, partialOK bool, err error) {
+	params, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return "", false, fmt.Errorf("%w; in a URL, write %% as %%25 and ; as %%3B", err)
+	}
+	text = strings.TrimSpace(params.Get("q"))
+	switch n := utf8.RuneCountInString(text); {
+	case n == 0:
+		return "", false, errNoQuery
+	case !utf8.ValidString(text):
+		return "", false, errors.New("the query is not valid UTF-8")
+	case n > maxQueryLength:
+		return text, false, fmt.Errorf("the query has %d characters; the limit is %d", n, maxQueryLength)
+	}
+	value := cmp.Or(params.Get(allowPartial), "true")
+	if partialOK, err = strconv.ParseBool(value); err != nil {
+		return text, false, fmt.Errorf("%s is %q; it must be true or false", allowPartial, value)
+	}
+	return text, partialOK, nil
+}
+
 // search answers a request, or says why not and with what status.
 func (s *server) search(r *http.Request) (a answer, status int, err error) {
-	text := strings.TrimSpace(r.FormValue("q"))
-	if text == "" {
-		return a, http.StatusBadRequest, errors.New("there is no query; try /search?q=read+a+file")
+	text, partialOK, err := parseSearch(r)
+	if err != nil {
+		return answer{Query: text}, http.StatusBadRequest, err
 	}
-	if n := utf8.RuneCountInString(text); n > maxQueryLength {
-		return a, http.StatusBadRequest, fmt.Errorf("the query has %d characters; the limit is %d", n, maxQueryLength)
-	}
-	partialOK := true
-	if value := r.FormValue(allowPartial); value != "" {
-		if partialOK, err = strconv.ParseBool(value); err != nil {
-			return a, http.StatusBadRequest, fmt.Errorf("%s is %q; it must be true or false", allowPartial, value)
-		}
-	}
-
 	a = fuse(text, ask(r.Context(), s.engines, text), s.weights())
 	if a.Partial && !partialOK || len(a.Failures) == len(s.engines) {
 		for _, f := range a.Failures {
 			err = errors.Join(err, fmt.Errorf("%s: %w", f.Engine, f.err))
 		}
-		return answer{}, http.StatusBadGateway, err
+		return answer{Query: text}, http.StatusBadGateway, err
 	}
 	return a, http.StatusOK, nil
 }
@@ -85,18 +101,18 @@ func (s *server) serveJSON(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *server) servePage(w http.ResponseWriter, r *http.Request) {
+	a, status, err := s.search(r)
+	if errors.Is(err, errNoQuery) { // the front page
+		status, err = http.StatusOK, nil
+	}
+	if overload.WriteError(w, err) {
+		return
+	}
 	view := struct {
 		Label, Query string
 		Answer       answer
 		Err          error
-	}{Label: s.label, Query: strings.TrimSpace(r.FormValue("q"))}
-	status := http.StatusOK
-	if view.Query != "" {
-		view.Answer, status, view.Err = s.search(r)
-	}
-	if overload.WriteError(w, view.Err) {
-		return
-	}
+	}{s.label, a.Query, a, err}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'")
 	w.WriteHeader(status)
