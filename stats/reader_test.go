@@ -272,8 +272,10 @@ func TestClusterIsReadWholeOrNotAtAll(t *testing.T) {
 			return node.Says(id, "CLUSTER", "NODES") && joiner.Says("cluster_state:ok", "CLUSTER", "INFO")
 		})
 	}
+	// Ending an import takes the slot and a new epoch at once, so that gossip
+	// cannot take the slot back in between.
+	joiner.Do("CLUSTER", "SETSLOT", slot, "IMPORTING", must(nodes[0].Do("CLUSTER", "MYID").ToString()))
 	joiner.Do("CLUSTER", "SETSLOT", slot, "NODE", id)
-	joiner.Do("CLUSTER", "BUMPEPOCH")
 	for _, node := range nodes {
 		node.Do("CLUSTER", "SETSLOT", slot, "NODE", id)
 	}
