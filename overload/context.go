@@ -13,10 +13,10 @@ type taskKey struct{}
 type taskContext struct {
 	context.Context // the caller's, with the task's label
 	task            *task
-	lasting         bool // the task's result may go on using it
 
 	derived atomic.Pointer[cancelable]
 	ended   atomic.Bool
+	lasting bool // the task's result may go on using it
 }
 
 type cancelable struct {
