@@ -147,7 +147,9 @@ func (j *judge) spiked(today sample) bool {
 func (d *detector) finding(s Signal) *Finding {
 	bad := d.run[:len(d.run)-d.calm]
 	f := &Finding{Signal: s, Since: bad[0].start}
+	usually := "the usual"
 	if s == Traffic {
+		usually = "the usual over that time"
 		made, usual, expected := d.pool(bad)
 		f.Value, f.Usual = math.Round(made*expected), math.Round(usual*expected)
 	} else {
@@ -156,6 +158,6 @@ func (d *detector) finding(s Signal) *Finding {
 		}
 	}
 	since := f.Since.Format(d.layout)
-	f.Text = fmt.Sprintf("%s has been %s since %s; the usual is %s.", s.Label(), s.Format(f.Value), since, s.Format(f.Usual))
+	f.Text = fmt.Sprintf("%s has been %s since %s; %s is %s.", s.Label(), s.Format(f.Value), since, usually, s.Format(f.Usual))
 	return f
 }
