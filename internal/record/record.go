@@ -16,19 +16,21 @@ import (
 
 // A Record is one engine's totals. It is safe for concurrent use.
 type Record struct {
-	mu     sync.Mutex
-	totals totals
-
-	Complaints Throttle // paces reports of this engine's bad outcomes
-
-	name     string
-	registry *registry // held so that it lives as long as its records
+	// What a call touches comes first, and inline: with thousands of engines, each
+	// pointer followed is a cache miss.
+	mu       sync.Mutex
+	totals   totals
 	duration metric.Float64Histogram
 
 	// Attribute sets are built once: that is most of what an OTel measurement costs.
-	byStatus [schema.NumStatuses][]metric.RecordOption
+	byStatus [schema.NumStatuses][1]metric.RecordOption
 	byColumn [schema.NumCounts][]metric.ObserveOption
 	byName   []metric.ObserveOption
+
+	name     string
+	registry *registry // held so that it lives as long as its records
+
+	Complaints Throttle // paces reports of this engine's bad outcomes
 }
 
 type totals struct {
@@ -78,7 +80,7 @@ func newRecord(reg *registry, name string) *Record {
 	r := &Record{name: name, registry: reg, duration: reg.duration, byName: []metric.ObserveOption{with()}}
 	r.totals.state = noState
 	for s := range r.byStatus {
-		r.byStatus[s] = []metric.RecordOption{with(AppendStatus(nil, engine.Status(s))...)}
+		r.byStatus[s][0] = with(AppendStatus(nil, engine.Status(s))...)
 	}
 	for _, c := range schema.Counters {
 		r.byColumn[c.First] = r.byName
@@ -112,12 +114,12 @@ func (r *Record) Add(ctx context.Context, c *Call) {
 	if c.OffTopic {
 		n[schema.OffTopic]++
 	}
-	if state := states[c.Status]; state != noState {
+	if state := states[c.Status]; state != noState && state != r.totals.state { // a write would claim a third cache line
 		r.totals.state = state
 	}
 	r.mu.Unlock()
 
-	r.duration.Record(ctx, float64(c.Latency)/float64(time.Second), r.byStatus[c.Status]...)
+	r.duration.Record(ctx, float64(c.Latency)/float64(time.Second), r.byStatus[c.Status][:]...)
 }
 
 // snapshot copies the totals at one instant, so a collection never splits a call.
