@@ -70,6 +70,13 @@ func BenchmarkHealthy(b *testing.B) {
 		ctx.Done() // as an engine that does I/O will
 		return 0, nil
 	}))))
+	b.Run("Handler", serve(nothing))
+	b.Run("Handler+Wrap", serve(wrapped))
+	b.Run("retry", search(retry.Wrap(nothing)))
+	b.Run("failsafe-go", permit(failsafe))
+	b.Run("go-concurrency-limits", permit(concurrencyLimits))
+	b.Run("go-zero", permit(goZero))
+	// Last, since the benchmarks that follow it run slower.
 	b.Run("Wrap+Done+Stream", func(b *testing.B) {
 		e := overload.Wrap(guard, "streams", engine.Func(func(ctx context.Context, _ int) (<-chan struct{}, error) {
 			return ctx.Done(), nil
@@ -80,10 +87,4 @@ func BenchmarkHealthy(b *testing.B) {
 			}
 		}
 	})
-	b.Run("Handler", serve(nothing))
-	b.Run("Handler+Wrap", serve(wrapped))
-	b.Run("retry", search(retry.Wrap(nothing)))
-	b.Run("failsafe-go", permit(failsafe))
-	b.Run("go-concurrency-limits", permit(concurrencyLimits))
-	b.Run("go-zero", permit(goZero))
 }
