@@ -172,6 +172,33 @@ func TestLastingFaultOfAnIdleEngineIsLoggedOnce(t *testing.T) {
 	})
 }
 
+func TestBusyEngineIsWrittenOnceAnInterval(t *testing.T) {
+	startBubbled(t, func(t *testing.T, b *bubbled) {
+		a, _ := b.app(t, time.UTC, 5*time.Second)
+		a.search("e", 1)
+		a.flush()
+		before := b.CommandCount()
+		a.search("e", 1)
+		a.flush()
+		perWrite := b.CommandCount() - before
+
+		// This call comes between the snapshot and the collection.
+		_, _ = a.Meter("other").Int64ObservableGauge("slow", metric.WithInt64Callback(func(context.Context, metric.Int64Observer) error {
+			time.Sleep(time.Millisecond)
+			a.search("e", 1)
+			return nil
+		}))
+		before = b.CommandCount()
+		for range 10 {
+			a.search("e", 1)
+			time.Sleep(5*time.Second + 10*time.Millisecond)
+		}
+		if got := b.CommandCount() - before; got != 10*perWrite {
+			t.Errorf("10 intervals took %d commands, and one write takes %d", got, perWrite)
+		}
+	})
+}
+
 func TestIdleEngineIsRestoredWithinAMinute(t *testing.T) {
 	startBubbled(t, func(t *testing.T, b *bubbled) {
 		a, l := b.app(t, time.UTC, 5*time.Second)

@@ -126,6 +126,7 @@ func (e *Exporter) store(rm *metricdata.ResourceMetrics, at time.Time) {
 			e.writer.Observe(at, maps.All(totals))
 		}
 	}
+	e.writer.Send()
 	e.mapping.report(e.mapper.problem)
 }
 

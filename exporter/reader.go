@@ -97,6 +97,7 @@ type reader struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	closed  atomic.Bool
+	busy    atomic.Bool // with an interim collection
 	stuck   record.Throttle
 
 	collecting chan struct{} // held for the length of a collection; guards the rest
@@ -109,7 +110,6 @@ type reader struct {
 func (r *reader) run() {
 	tick := time.NewTicker(r.interval)
 	defer tick.Stop()
-	var busy atomic.Bool
 	for dayEnd := r.dayEndAfter(time.Now()); ; {
 		select {
 		case <-r.life.Done():
@@ -130,14 +130,25 @@ func (r *reader) run() {
 					r.exporter.forward.sendSoon()
 				}
 			})
-		} else if at := r.exporter.snapshot(now); r.exporter.writer != nil && !busy.Swap(true) {
-			r.running.Go(func() {
-				defer busy.Store(false)
-				_ = r.collect(r.life, collectTimeout, at, false)
-			})
+		} else if r.exporter.writer != nil {
+			r.interim(r.exporter.snapshot(now))
 		}
 		dayEnd = r.dayEndAfter(now)
 	}
+}
+
+// interim makes a collection for Valkey alone. The snapshot before it goes in
+// the same write, unless the collection is slow.
+func (r *reader) interim(at time.Time) {
+	if r.busy.Swap(true) {
+		r.exporter.writer.Send()
+		return
+	}
+	r.running.Go(func() {
+		defer r.busy.Store(false)
+		defer time.AfterFunc(time.Second, r.exporter.writer.Send).Stop()
+		_ = r.collect(r.life, collectTimeout, at, false)
+	})
 }
 
 func (r *reader) dayEndAfter(t time.Time) time.Time {

@@ -74,11 +74,15 @@ func NewWriter(s store.Store, log *slog.Logger) *Writer {
 }
 
 // Observe takes the streams' lifetime totals as of a time. What they have grown
-// by counts towards that time's day and hour. It does not wait for Valkey.
+// by counts towards that time's day and hour.
 func (w *Writer) Observe(at time.Time, totals iter.Seq2[store.Stream, *schema.Row]) {
 	w.mu.Lock()
+	defer w.mu.Unlock()
 	w.journal.observe(at, totals)
-	w.mu.Unlock()
+}
+
+// Send has what was observed written in the background.
+func (w *Writer) Send() {
 	select {
 	case w.wake <- struct{}{}:
 	default:
