@@ -60,9 +60,10 @@ func perCall(b *testing.B, addr string) tracker {
 		for _, call := range calls {
 			key, o := store.DefaultLayout().Keys(name(call.engine), time.Now()).Hash, call.outcome
 			adds := [...]int64{0: 1, 1: int64(o.Results), 4: call.latency.Milliseconds(), 5: int64(o.AvgScore * 1000)}
-			if o.Status == engine.StatusError || o.Status == engine.StatusTimeout {
+			switch o.Status {
+			case engine.StatusError, engine.StatusTimeout:
 				adds[2] = 1
-			} else if o.Status == engine.StatusRateLimited {
+			case engine.StatusRateLimited:
 				adds[3] = 1
 			}
 			commands = append(commands, c.B().Multi().Build())
