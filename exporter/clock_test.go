@@ -177,9 +177,10 @@ func TestBusyEngineIsWrittenOnceAnInterval(t *testing.T) {
 		a, _ := b.app(t, time.UTC, 5*time.Second)
 		a.search("e", 1)
 		a.flush()
+		synctest.Wait()
 		before := b.CommandCount()
 		a.search("e", 1)
-		a.flush()
+		time.Sleep(5*time.Second + 10*time.Millisecond)
 		perWrite := b.CommandCount() - before
 
 		// This call comes between the snapshot and the collection.
