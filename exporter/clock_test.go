@@ -19,21 +19,32 @@ import (
 
 	"github.com/otelsearch/otelsearch/exporter"
 	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/valkeytest"
 )
 
-// A bubbled is a miniredis whose client reads only while it awaits a reply, so
+// A bubbled is a server whose client reads only while it awaits a reply, so
 // that a synctest clock can run for days.
 type bubbled struct {
-	*miniredis.Miniredis
+	*miniredis.Miniredis // nil on a real server
 	db
+	addr string
 	down atomic.Bool
 }
 
 func startBubbled(t *testing.T, test func(*testing.T, *bubbled)) {
-	b := &bubbled{Miniredis: miniredis.RunT(t)}
+	mini := miniredis.RunT(t)
+	(&bubbled{Miniredis: mini, addr: mini.Addr()}).run(t, test)
+}
+
+// onBoth runs a test that needs no help from miniredis on a real Valkey too.
+func onBoth(t *testing.T, test func(*testing.T, *bubbled)) {
+	valkeytest.Both(t, func(t *testing.T, addr string) { (&bubbled{addr: addr}).run(t, test) })
+}
+
+func (b *bubbled) run(t *testing.T, test func(*testing.T, *bubbled)) {
 	synctest.Test(t, func(t *testing.T) {
 		client, err := valkey.NewClient(valkey.ClientOption{
-			InitAddress: []string{b.Addr()}, ForceSingleClient: true, DisableCache: true, DisableRetry: true,
+			InitAddress: []string{b.addr}, ForceSingleClient: true, DisableCache: true, DisableRetry: true,
 			Dialer: net.Dialer{KeepAlive: -1}, DisableAutoPipelining: true,
 			RingScaleEachConn: 4, ReadBufferEachConn: 1 << 12, WriteBufferEachConn: 1 << 12,
 			DialCtxFn: func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) { return b.dial() },
@@ -65,7 +76,7 @@ func (b *bubbled) dial() (net.Conn, error) {
 	if b.down.Load() {
 		return nil, errDown
 	}
-	conn, err := net.Dial("tcp", b.Addr())
+	conn, err := net.Dial("tcp", b.addr)
 	return breakable{conn, &b.down}, err
 }
 
@@ -86,7 +97,7 @@ func TestCallsJustBeforeMidnightLandOnThatDay(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			startBubbled(t, func(t *testing.T, b *bubbled) {
+			onBoth(t, func(t *testing.T, b *bubbled) {
 				var a *app
 				var l store.Layout
 				for i, text := range midnights {
@@ -130,7 +141,7 @@ func TestDataLostJustBeforeMidnightIsRestoredBeforeTheDayIsSealed(t *testing.T) 
 }
 
 func TestStuckCallbackOfAnotherLibraryDelaysNothing(t *testing.T) {
-	startBubbled(t, func(t *testing.T, b *bubbled) {
+	onBoth(t, func(t *testing.T, b *bubbled) {
 		midnight, reports := time.Now().Add(24*time.Hour), handled()
 		time.Sleep(24*time.Hour - time.Minute)
 		a, l := b.app(t, time.UTC, 5*time.Second)
