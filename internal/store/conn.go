@@ -111,10 +111,12 @@ type dialFunc = func(context.Context, string, *net.Dialer, *tls.Config) (net.Con
 
 // dialer returns a dial function whose sockets close when line ends.
 func (c *Conn) dialer(line context.Context) dialFunc {
-	return func(ctx context.Context, addr string, d *net.Dialer, config *tls.Config) (conn net.Conn, err error) {
+	return func(ctx context.Context, addr string, d *net.Dialer, config *tls.Config) (net.Conn, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(line, cancel)()
+		var conn net.Conn
+		var err error
 		switch {
 		case c.option.DialCtxFn != nil: // a Unix socket
 			conn, err = c.option.DialCtxFn(ctx, addr, d, config)
