@@ -25,15 +25,13 @@ type mapper struct {
 type assembly struct {
 	id     store.Stream
 	totals schema.Row
-	seen   uint32 // a bit for each counter column of the collection under way
+	seen   uint64 // a bit for each counter column of the collection under way
 	whole  bool   // the last collection showed them all
 
 	// A new engine's histogram can be one collection ahead of its counters, so
 	// only a point that comes again shows that they are missing.
 	timed [schema.NumStatuses]bool
 }
-
-const allSeen = 1<<schema.NumCounts - 1
 
 var errOverflow = fmt.Errorf("otelsearch: the reader's cardinality limit cut off some engines, whose calls are not stored; "+
 	"use exporter.NewReader, or raise the limit to %d series for each engine", schema.NumStatuses)
@@ -85,7 +83,7 @@ func (m *mapper) addCount(writerID string, counter *schema.Counter, t metricdata
 	}
 	a.set(t, column, p.Value)
 	a.seen |= 1 << column
-	if a.whole = a.seen == allSeen; a.whole {
+	if a.whole = a.seen == schema.AllCounters; a.whole {
 		a.seen, m.released[a.id] = 0, &a.totals
 	}
 }
@@ -127,13 +125,7 @@ func (a *assembly) set(t metricdata.Temporality, column schema.Column, value int
 
 // abandon gives up on an engine's incomplete collection.
 func (m *mapper) abandon(a *assembly) {
-	var missing []string
-	for _, c := range schema.Counters {
-		if columns := uint32(1<<c.Width()-1) << c.First; a.seen&columns != columns {
-			missing = append(missing, c.Name)
-		}
-	}
-	m.blameView(missing...)
+	m.blameView(schema.MissingCounters(a.seen)...)
 	a.seen = 0
 }
 

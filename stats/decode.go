@@ -3,7 +3,6 @@ package stats
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -107,7 +106,7 @@ func bucketsOf(row *schema.Row) []Bucket {
 	for i := range schema.NumBuckets {
 		b = Bucket{Above: b.UpTo}
 		if i < len(schema.Bounds) {
-			b.UpTo = time.Duration(math.Round(schema.Bounds[i] * float64(time.Second)))
+			b.UpTo = schema.Bound(i)
 		}
 		for status := range engine.Status(schema.NumStatuses) {
 			b.Calls += row[schema.FirstBucket(status)+schema.Column(i)]

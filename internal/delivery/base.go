@@ -13,9 +13,8 @@ import (
 type seriesSet uint64
 
 const (
-	allCounters  seriesSet = 1<<schema.NumCounts - 1
-	histogramBit           = 32
-	numSeries              = schema.NumCounts + schema.NumStatuses
+	histogramBit = 32
+	numSeries    = schema.NumCounts + schema.NumStatuses
 )
 
 // A base is what Followers agree on about one day of a stream, and keep in that
@@ -78,7 +77,7 @@ func (b *base) take(s *sample) (day schema.Row, changed bool) {
 			lifetime[c] = max(lifetime[c], v)
 		}
 	}
-	if b.seen&allCounters != allCounters {
+	if b.seen&schema.AllCounters != schema.AllCounters {
 		changed, b.held = b.seen != seen || b.held != lifetime, lifetime
 		return day, changed
 	}
@@ -106,14 +105,4 @@ func seriesOf(first schema.Column) seriesSet {
 // statusOf returns the column that counts the calls in a bucket's histogram.
 func statusOf(c schema.Column) (status schema.Column, isBucket bool) {
 	return (c - schema.FirstBucket(0)) / schema.Column(schema.NumBuckets), c >= schema.FirstBucket(0)
-}
-
-// missing names the counters of which some series has not been seen.
-func (b *base) missing() (names []string) {
-	for _, c := range schema.Counters {
-		if series := seriesSet(1<<c.Width()-1) << c.First; b.seen&series != series {
-			names = append(names, c.Name)
-		}
-	}
-	return names
 }

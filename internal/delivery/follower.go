@@ -128,7 +128,7 @@ func (r *run) prepare(j *job) (w store.Write, due bool) {
 	if totals == acked && !changed && r.now.Sub(j.written) < resendEvery {
 		return w, false
 	}
-	j.missing = b.missing()
+	j.missing = schema.MissingCounters(uint64(b.seen))
 	w = store.Write{
 		Stream: j.Stream, Day: j.Day, Acked: j.totals, Receipt: j.receipt, Base: j.base,
 		Steps: []store.Step{{Hour: int(max(j.at.Sub(j.Day), 0) / time.Hour), Totals: schema.Pack(totals[:])}},

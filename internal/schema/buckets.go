@@ -3,6 +3,7 @@ package schema
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
 )
@@ -14,6 +15,9 @@ var Bounds = [...]float64{
 	0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075,
 	0.1, 0.15, 0.25, 0.35, 0.5, 0.75, 1, 1.5, 2.5, 5, 10, 30,
 }
+
+// Bound returns Bounds[i] as a duration.
+func Bound(i int) time.Duration { return time.Duration(math.Round(Bounds[i] * float64(time.Second))) }
 
 // NumBuckets is the number of latency buckets.
 const NumBuckets = len(Bounds) + 1

@@ -100,6 +100,19 @@ func (c *Counter) Column(value string) (Column, bool) {
 	return c.First + Column(i), i >= 0
 }
 
+// AllCounters has a bit for each column that Counters fill.
+const AllCounters = 1<<NumCounts - 1
+
+// MissingCounters names the counters that have a column whose bit is not in seen.
+func MissingCounters(seen uint64) (names []string) {
+	for _, c := range Counters {
+		if columns := uint64(1<<c.Width()-1) << c.First; seen&columns != columns {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
 // ParseStatus is the inverse of engine.Status.String.
 func ParseStatus(name string) (engine.Status, bool) {
 	i := slices.Index(statusNames, name)

@@ -5,7 +5,6 @@ package seed
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -21,8 +20,8 @@ import (
 // Buckets returns the stored latency buckets' upper bounds, for simulate.Fleet.
 func Buckets() []time.Duration {
 	bounds := make([]time.Duration, len(schema.Bounds))
-	for i, seconds := range schema.Bounds {
-		bounds[i] = time.Duration(math.Round(seconds * float64(time.Second)))
+	for i := range bounds {
+		bounds[i] = schema.Bound(i)
 	}
 	return bounds
 }
