@@ -58,7 +58,7 @@ linters:
             - { pkg: github.com/otelsearch/otelsearch/stats, desc: no store on the call path }
             - { pkg: github.com/otelsearch/otelsearch/internal/store, desc: no store on the call path }
         storage:
-          files: ["**/internal/store/*.go", "**/internal/delivery/*.go", "${config-path}/stats/*.go", "!$test"]
+          files: ["**/internal/store/*.go", "**/internal/valkeyconn/*.go", "**/internal/writer/*.go", "**/internal/follower/*.go", "${config-path}/stats/*.go", "!$test"]
           deny:
             - { pkg: go.opentelemetry.io, desc: storage knows neither metricdata nor pdata }
             - { pkg: github.com/otelsearch/otelsearch/exporter, desc: imports point towards storage }

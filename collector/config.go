@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/collector/exporter/exporterhelper"
 
 	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
 
 // Config is the exporter's settings. Every writer and reader of the same stats
@@ -49,7 +50,7 @@ func (c *Config) store() (s store.Store, err error) {
 	if c.URL == "" {
 		return s, errors.New("url is required, as in valkey://localhost:6379")
 	}
-	if s.Conn, err = store.Open(string(c.URL)); err != nil {
+	if s.Conn, err = valkeyconn.Open(string(c.URL)); err != nil {
 		return s, fmt.Errorf("url: %w", err)
 	}
 	if s.Location, err = time.LoadLocation(c.Timezone); err != nil {

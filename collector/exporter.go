@@ -17,17 +17,18 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/otelsearch/otelsearch/internal/delivery"
+	"github.com/otelsearch/otelsearch/internal/follower"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
 
 // A sender repeats its mistake in every export, so each kind is logged this often.
 const warnEvery = time.Minute
 
 type statsExporter struct {
-	conn     *store.Conn
-	follower *delivery.Follower
+	conn     *valkeyconn.Conn
+	follower *follower.Follower
 
 	log            *zap.Logger
 	id             attribute.KeyValue
@@ -48,7 +49,7 @@ func newExporter(c *Config, set exporter.Settings) (*statsExporter, error) {
 		metric.WithDescription("Writes of an engine's totals that were held back, as some counter has not arrived."))
 
 	e := &statsExporter{
-		conn: s.Conn, follower: delivery.NewFollower(s),
+		conn: s.Conn, follower: follower.New(s),
 		log: set.Logger, id: attribute.String("exporter", set.ID.String()), refused: refused, held: held,
 	}
 	e.gapWarning.Interval = warnEvery
@@ -93,7 +94,7 @@ func (e *statsExporter) reportRefusals(ctx context.Context, refusals *refusals) 
 	return examples
 }
 
-func (e *statsExporter) reportGaps(ctx context.Context, gaps []delivery.Gap) {
+func (e *statsExporter) reportGaps(ctx context.Context, gaps []follower.Gap) {
 	if len(gaps) == 0 {
 		return
 	}

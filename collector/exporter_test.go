@@ -23,7 +23,7 @@ import (
 	"github.com/otelsearch/otelsearch/collector"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
 func TestMain(m *testing.M) {

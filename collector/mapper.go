@@ -9,14 +9,14 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
-	"github.com/otelsearch/otelsearch/internal/delivery"
+	"github.com/otelsearch/otelsearch/internal/follower"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
 // A mapper puts one request's points in a batch, and tallies those it refuses.
 type mapper struct {
-	batch    *delivery.Batch
+	batch    *follower.Batch
 	refusals refusals
 
 	service, writer, instrument string // of the points being read
@@ -114,18 +114,18 @@ func (m *mapper) addCount(p pmetric.NumberDataPoint, counter *schema.Counter) er
 	case p.ValueType() == pmetric.NumberDataPointValueTypeInt:
 		return addPoint(m, p, column, p.IntValue())
 	case p.ValueType() == pmetric.NumberDataPointValueTypeEmpty:
-		return fmt.Errorf("%w: the point has none", delivery.ErrValue)
+		return fmt.Errorf("%w: the point has none", follower.ErrValue)
 	case double >= 0 && double < math.MaxInt64:
 		return addPoint(m, p, column, int64(double))
 	default:
-		return fmt.Errorf("%w: %v is not a count", delivery.ErrValue, double)
+		return fmt.Errorf("%w: %v is not a count", follower.ErrValue, double)
 	}
 }
 
 func (m *mapper) addExplicit(p pmetric.HistogramDataPoint) error {
 	m.bounds, m.counts = refill(m.bounds, p.ExplicitBounds()), refill(m.counts, p.BucketCounts())
 	if len(m.counts) > 0 && len(m.counts) != len(m.bounds)+1 {
-		return fmt.Errorf("%w: %d bucket counts for %d bounds", delivery.ErrValue, len(m.counts), len(m.bounds))
+		return fmt.Errorf("%w: %d bucket counts for %d bounds", follower.ErrValue, len(m.counts), len(m.bounds))
 	}
 	return addLatency(m, p, schema.ExplicitBuckets(m.bounds, m.counts))
 }

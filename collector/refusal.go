@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/otelsearch/otelsearch/internal/delivery"
 	"github.com/otelsearch/otelsearch/internal/schema"
 )
 
@@ -13,7 +12,7 @@ var (
 		"set OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE=cumulative in the app, and keep cumulative-to-delta processors out of this pipeline")
 	errOverflow = fmt.Errorf("the app's cardinality limit cut off some engines; "+
 		"raise it to %d series for each engine, in Go with sdkmetric.WithCardinalityLimit", schema.NumStatuses)
-	errNoWriter = fmt.Errorf("%w: neither the scope nor the resource has the string attribute %s", delivery.ErrName, schema.WriterKey)
+	errNoWriter = fmt.Errorf("%w: neither the scope nor the resource has the string attribute %s", follower.ErrName, schema.WriterKey)
 	errShape    = errors.New("bad instrument")
 )
 
@@ -25,9 +24,9 @@ var reasons = [...]struct {
 	{"delta", errDelta},
 	{"overflow", errOverflow},
 	{"instrument", errShape},
-	{"name", delivery.ErrName},
-	{"timestamp", delivery.ErrTime},
-	{"value", delivery.ErrValue},
+	{"name", follower.ErrName},
+	{"timestamp", follower.ErrTime},
+	{"value", follower.ErrValue},
 }
 
 // refusals tallies one request's refused points, in the order of reasons.

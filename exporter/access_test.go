@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
 // leastACL returns the rules that the docs give for a writer.

@@ -23,23 +23,24 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"github.com/otelsearch/otelsearch/internal/delivery"
 	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
+	"github.com/otelsearch/otelsearch/internal/writer"
 )
 
 // An UnwrittenError is what ForceFlush and Shutdown return when Valkey has not
 // acknowledged every call. Its Calls field says how many are missing. After
 // ForceFlush they are still in memory, and will be sent again.
-type UnwrittenError = delivery.UnwrittenError
+type UnwrittenError = writer.UnwrittenError
 
 // An Exporter is an [sdkmetric.Exporter] that writes to Valkey in the
 // background. It serves one reader, and is safe for concurrent use.
 type Exporter struct {
 	layout  store.Layout
-	writer  *delivery.Writer // nil without Valkey
-	forward *forwarder       // nil without WithForward
+	writer  *writer.Writer // nil without Valkey
+	forward *forwarder     // nil without WithForward
 	closed  atomic.Bool
 
 	mu      sync.Mutex
@@ -54,7 +55,7 @@ var _ sdkmetric.Exporter = (*Exporter)(nil)
 // option.
 func New(opts ...Option) (*Exporter, error) {
 	c, err := newConfig(opts)
-	var conn *store.Conn
+	var conn *valkeyconn.Conn
 	if err == nil {
 		conn, err = c.conn()
 	}
@@ -64,7 +65,7 @@ func New(opts ...Option) (*Exporter, error) {
 
 	e := &Exporter{layout: c.layout, mapper: mapper{engines: map[store.Stream]*assembly{}}, writers: map[string]bool{}}
 	if conn != nil {
-		e.writer = delivery.NewWriter(store.Store{Conn: conn, Layout: c.layout}, c.log)
+		e.writer = writer.New(store.Store{Conn: conn, Layout: c.layout}, c.log)
 	} else {
 		c.log.Info("otelsearch: daily stats are not stored; set VALKEY_URL to store them")
 	}
@@ -162,7 +163,7 @@ func (e *Exporter) ForceFlush(ctx context.Context) error {
 	if e.closed.Load() {
 		return nil
 	}
-	return e.both(ctx, (*delivery.Writer).Flush, (*forwarder).flush)
+	return e.both(ctx, (*writer.Writer).Flush, (*forwarder).flush)
 }
 
 // Shutdown flushes for the last time, and stops the exporter's goroutines. If
@@ -173,12 +174,12 @@ func (e *Exporter) Shutdown(ctx context.Context) error {
 	}
 	ctx, cancel := lastChance(ctx)
 	defer cancel()
-	return e.both(ctx, (*delivery.Writer).Close, (*forwarder).shutdown)
+	return e.both(ctx, (*writer.Writer).Close, (*forwarder).shutdown)
 }
 
 // both runs the two sides at once, so that a hung one cannot use up the other's time.
 func (e *Exporter) both(ctx context.Context,
-	write func(*delivery.Writer, context.Context) error, forward func(*forwarder, context.Context) error,
+	write func(*writer.Writer, context.Context) error, forward func(*forwarder, context.Context) error,
 ) error {
 	var errMapping, errWrite, errForward error
 	var wg sync.WaitGroup

@@ -21,8 +21,8 @@ import (
 	"github.com/otelsearch/otelsearch/exporter"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
-	"github.com/otelsearch/otelsearch/internal/vectors"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/vectors"
 )
 
 func TestHashesMatchThePythonTracker(t *testing.T) {

@@ -8,14 +8,14 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/otelsearch/otelsearch/internal/delivery"
 	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
+	"github.com/otelsearch/otelsearch/internal/writer"
 )
 
 // publishHealth reports on delivery through the provider whose calls are being
 // delivered. No option could name it: it is built after the exporter.
-func publishHealth(writerID string, w *delivery.Writer) {
+func publishHealth(writerID string, w *writer.Writer) {
 	provider := record.Provider(writerID)
 	if provider == nil {
 		return

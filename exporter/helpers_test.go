@@ -19,7 +19,7 @@ import (
 	"github.com/otelsearch/otelsearch/exporter"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
 // noon is a zone in which no test can straddle midnight by chance.

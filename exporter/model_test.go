@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
 // Processes come and go, search and flush, while the network and the server

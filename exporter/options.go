@@ -11,6 +11,7 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
 
 // An Option configures [New].
@@ -72,13 +73,13 @@ func newConfig(opts []Option) (config, error) {
 }
 
 // conn returns nil when no Valkey is configured.
-func (c config) conn() (*store.Conn, error) {
+func (c config) conn() (*valkeyconn.Conn, error) {
 	switch {
 	case c.client != nil:
-		return store.Borrow(c.client), nil
+		return valkeyconn.Borrow(c.client), nil
 	case strings.TrimSpace(c.url) == "":
 		return nil, nil
 	default:
-		return store.Open(c.url)
+		return valkeyconn.Open(c.url)
 	}
 }

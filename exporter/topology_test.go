@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
 func TestSentinelFailoverRestoresAcknowledgedWrites(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"time"
 	_ "time/tzdata" // for the test of daylight saving
 
-	"github.com/otelsearch/otelsearch/internal/simulate"
+	"github.com/otelsearch/otelsearch/internal/testkit/simulate"
 	"github.com/otelsearch/otelsearch/quality"
 	"github.com/otelsearch/otelsearch/stats"
 )

@@ -9,6 +9,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
 
 // An Option configures [NewReader].
@@ -49,13 +50,13 @@ func newConfig(opts []Option) (config, error) {
 	return c, c.layout.Check()
 }
 
-func (c config) conn() (*store.Conn, error) {
+func (c config) conn() (*valkeyconn.Conn, error) {
 	switch {
 	case c.client != nil:
-		return store.Borrow(c.client), nil
+		return valkeyconn.Borrow(c.client), nil
 	case strings.TrimSpace(c.url) == "":
 		return nil, errors.New("no Valkey to read from: set VALKEY_URL, or use WithURL or WithClient")
 	default:
-		return store.Open(c.url)
+		return valkeyconn.Open(c.url)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
 
 // MaxDays is the most days that a [Query] may ask for.
@@ -19,7 +20,7 @@ const MaxDays = 3660
 // A Reader reads stats from Valkey, and never writes. It is safe for concurrent
 // use.
 type Reader struct {
-	conn   *store.Conn
+	conn   *valkeyconn.Conn
 	layout store.Layout
 }
 

@@ -16,10 +16,10 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/otelsearch/otelsearch/exporter"
-	"github.com/otelsearch/otelsearch/internal/seed"
 	"github.com/otelsearch/otelsearch/internal/store"
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
-	"github.com/otelsearch/otelsearch/internal/vectors"
+	"github.com/otelsearch/otelsearch/internal/testkit/seed"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/vectors"
 	"github.com/otelsearch/otelsearch/stats"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/exporter"
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
 func delivering(b *testing.B, url string, interval time.Duration, n int) (*sdkmetric.MeterProvider, []searcher) {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/otelsearch/otelsearch/internal/simulate"
+	"github.com/otelsearch/otelsearch/internal/testkit/simulate"
 	"github.com/otelsearch/otelsearch/quality"
 	"github.com/otelsearch/otelsearch/stats"
 )

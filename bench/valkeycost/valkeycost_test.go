@@ -22,7 +22,8 @@ import (
 	"github.com/otelsearch/otelsearch/exporter"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
 
 const (
@@ -167,7 +168,7 @@ func addCalls(row *schema.Row, rng *rand.Rand, n int) {
 // Valkey's time for one write, late in a day that has seen every status.
 func BenchmarkScript(b *testing.B) {
 	server := valkeytest.Start(b)
-	s := store.Store{Conn: store.Borrow(valkeytest.Client(b, server.Addr)), Layout: store.DefaultLayout()}
+	s := store.Store{Conn: valkeyconn.Borrow(valkeytest.Client(b, server.Addr)), Layout: store.DefaultLayout()}
 	w, rng := store.Write{Stream: store.Stream{Writer: "w", Engine: "e"}, Day: time.Now(), Sure: true}, rand.New(rand.NewPCG(1, 1))
 	var totals schema.Row
 	addCalls(&totals, rng, 100_000)
@@ -186,7 +187,7 @@ func BenchmarkScript(b *testing.B) {
 // Ninety days of the same load from 50 replicas, written by the real script.
 func BenchmarkMemory(b *testing.B) {
 	server := valkeytest.Start(b)
-	s := store.Store{Conn: store.Borrow(valkeytest.Client(b, server.Addr)), Layout: store.DefaultLayout()}
+	s := store.Store{Conn: valkeyconn.Borrow(valkeytest.Client(b, server.Addr)), Layout: store.DefaultLayout()}
 	empty, rng := sum(server, `used_memory:`), rand.New(rand.NewPCG(1, 1))
 
 	var hour schema.Row // of one engine on one replica

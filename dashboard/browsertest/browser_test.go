@@ -19,9 +19,9 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/otelsearch/otelsearch/dashboard"
-	"github.com/otelsearch/otelsearch/internal/seed"
 	"github.com/otelsearch/otelsearch/internal/store"
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/seed"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/stats"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/opensearch-project/opensearch-go/v4/opensearchapi"
 
 	"github.com/otelsearch/otelsearch/engine/opensearch"
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
 // A node is the OpenSearch at $OPENSEARCH_URL, which scripts/opensearch.sh provides.

@@ -10,9 +10,10 @@ import (
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/examples/metasearch/stdlib"
-	"github.com/otelsearch/otelsearch/internal/seed"
-	"github.com/otelsearch/otelsearch/internal/simulate"
 	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/testkit/seed"
+	"github.com/otelsearch/otelsearch/internal/testkit/simulate"
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 	"github.com/otelsearch/otelsearch/quality"
 )
 
@@ -57,7 +58,7 @@ func simulateHistory(ctx context.Context, engines map[string]textEngine, valkeyU
 		fleet.Engines = append(fleet.Engines, simulate.Engine{Name: name, Profile: profile})
 	}
 
-	conn, err := store.Open(valkeyURL)
+	conn, err := valkeyconn.Open(valkeyURL)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/overload"
 	"github.com/otelsearch/otelsearch/stats"
 )

@@ -25,8 +25,8 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
-	"github.com/otelsearch/otelsearch/internal/vectors"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/vectors"
 	"github.com/otelsearch/otelsearch/overload"
 	"github.com/otelsearch/otelsearch/stats"
 )

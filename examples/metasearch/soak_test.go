@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
 var soak = flag.Duration("soak", 0, "how long TestSoak keeps the server under load")

@@ -103,3 +103,10 @@ func Unpack(columns []int64, packed string) error {
 	}
 	return nil
 }
+
+// RowOf reads a row that a writer or the write script packed. The script
+// rejects a damaged one, so there is no error to return.
+func RowOf(packed string) (row Row) {
+	_ = Unpack(row[:], packed)
+	return row
+}

@@ -32,6 +32,10 @@ func HourField(n int) string { return hourPrefix + strconv.Itoa(n) }
 // LedgerTTL is how long a ledger outlives its last change.
 const LedgerTTL = 96 * time.Hour
 
+// ResendEvery is how often unchanged totals are sent again, and so how long a
+// failover or an empty restart can go unhealed.
+const ResendEvery = time.Minute
+
 // A Layout says where stats are kept, for how long, and when a day ends.
 type Layout struct {
 	Prefix   string

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strconv"
 	"time"
+
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
 
 var (
@@ -15,16 +17,16 @@ var (
 
 	//go:embed write.lua
 	writeSource string
-	writeScript = newScript(readSource + writeSource)
+	writeScript = valkeyconn.NewScript(readSource + writeSource)
 
 	//go:embed seal.lua
 	sealSource string
-	sealScript = newScript(readSource + sealSource)
+	sealScript = valkeyconn.NewScript(readSource + sealSource)
 )
 
 // A Store writes running totals to Valkey. It is safe for concurrent use.
 type Store struct {
-	*Conn
+	*valkeyconn.Conn
 	Layout
 }
 
@@ -107,7 +109,7 @@ func (s Store) write(ctx context.Context, writes []Write) []Result {
 		return nil
 	}
 	ttl, ledgerTTL := seconds(s.TTL), seconds(LedgerTTL)
-	calls := make([]invocation, len(writes))
+	calls := make([]valkeyconn.Invocation, len(writes))
 	for i, w := range writes {
 		// While the epoch lasts, the stored mark itself tells which calls are new.
 		sure := w.Receipt.epoch
@@ -119,12 +121,12 @@ func (s Store) write(ctx context.Context, writes []Write) []Result {
 			args = append(args, HourField(step.Hour), step.Totals)
 		}
 		keys := s.Keys(w.Engine, w.Day)
-		calls[i] = invocation{[]string{keys.Hash, keys.Detail, keys.Ledger}, args}
+		calls[i] = valkeyconn.Invocation{Keys: []string{keys.Hash, keys.Detail, keys.Ledger}, Args: args}
 	}
 
 	results := make([]Result, len(writes))
 	for i, r := range s.run(ctx, writeScript, calls) {
-		results[i] = Result{Err: r.err, Refused: r.refused, Verdict: Verdict(r.values[0]), Stored: r.values[1], Receipt: Receipt{r.values[1], r.values[2]}}
+		results[i] = Result{Err: r.Err, Refused: r.Refused, Verdict: Verdict(r.Values[0]), Stored: r.Values[1], Receipt: Receipt{r.Values[1], r.Values[2]}}
 	}
 	return results
 }
@@ -145,14 +147,14 @@ type Seal struct {
 // Seal closes each of the days, in one pipeline: writes to them are refused
 // from now on. Sealing a day again gives the same answer.
 func (s Store) Seal(ctx context.Context, days []StreamDay) []Seal {
-	calls := make([]invocation, len(days))
+	calls := make([]valkeyconn.Invocation, len(days))
 	for i, d := range days {
 		keys := s.Keys(d.Engine, d.Day)
-		calls[i] = invocation{[]string{keys.Detail, keys.Ledger}, []string{d.Writer, seconds(LedgerTTL)}}
+		calls[i] = valkeyconn.Invocation{Keys: []string{keys.Detail, keys.Ledger}, Args: []string{d.Writer, seconds(LedgerTTL)}}
 	}
 	seals := make([]Seal, len(days))
 	for i, r := range s.run(ctx, sealScript, calls) {
-		seals[i] = Seal{Err: r.err, Base: r.values[0], Mark: r.values[1], Lost: r.values[2] != ""}
+		seals[i] = Seal{Err: r.Err, Base: r.Values[0], Mark: r.Values[1], Lost: r.Values[2] != ""}
 	}
 	return seals
 }

@@ -21,7 +21,7 @@ import (
 
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
 // With this variable set the test binary is the Collector, which a test can kill.

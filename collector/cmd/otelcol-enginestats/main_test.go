@@ -14,8 +14,8 @@ import (
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/exporter"
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
-	"github.com/otelsearch/otelsearch/internal/vectors"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/vectors"
 	"github.com/otelsearch/otelsearch/stats"
 )
 

@@ -1,4 +1,4 @@
-package delivery
+package follower
 
 import (
 	"cmp"
@@ -87,7 +87,7 @@ func finalMark(seal store.Seal, known memo) string {
 	if seal.Base != "" && !seal.Lost {
 		return seal.Mark
 	}
-	mark, acked := unpack(seal.Mark), unpack(known.totals)
+	mark, acked := schema.RowOf(seal.Mark), schema.RowOf(known.totals)
 	mark.Raise(&acked)
 	return schema.Pack(mark[:])
 }

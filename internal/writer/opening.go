@@ -1,4 +1,4 @@
-package delivery
+package writer
 
 import (
 	"context"
@@ -44,11 +44,11 @@ func (w *Writer) open(ctx context.Context) (opened bool, err error) {
 	for i, o := range due {
 		// A damaged yesterday must not hold up today.
 		if seals[i].Err != nil && !errors.Is(seals[i].Err, store.ErrBadKey) {
-			err = worse(err, seals[i].Err)
+			err = store.Worse(err, seals[i].Err)
 			continue
 		}
 		if seals[i].Base != "" { // only a Follower stores one
-			o.deduct(unpack(seals[i].Mark))
+			o.deduct(schema.RowOf(seals[i].Mark))
 		}
 		o.day.opened, opened = true, true
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/valkey-io/valkey-go"
 
-	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
 
 // Program returns the path of a program on PATH. Without it the test is
@@ -151,7 +151,7 @@ func (s *Server) Says(want string, args ...string) bool {
 // Client connects to a URL for the rest of the test.
 func Client(t testing.TB, url string) valkey.Client {
 	t.Helper()
-	conn, err := store.Open(url)
+	conn, err := valkeyconn.Open(url)
 	if err != nil {
 		t.Fatal(err)
 	}

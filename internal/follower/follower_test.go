@@ -1,4 +1,4 @@
-package delivery_test
+package follower_test
 
 import (
 	"errors"
@@ -10,10 +10,11 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/delivery"
+	"github.com/otelsearch/otelsearch/internal/follower"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
-	"github.com/otelsearch/otelsearch/internal/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
 
 // clock returns a time on the n'th day of a test. The days lie ahead, so that a
@@ -79,7 +80,7 @@ func startFleet(t *testing.T) fleet {
 }
 
 func connect(t *testing.T, addr string) store.Store {
-	conn, err := store.Open(addr)
+	conn, err := valkeyconn.Open(addr)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -87,10 +88,10 @@ func connect(t *testing.T, addr string) store.Store {
 	return store.Store{Conn: conn, Layout: store.DefaultLayout()}
 }
 
-func (f fleet) follower() *delivery.Follower { return delivery.NewFollower(f.store) }
+func (f fleet) follower() *follower.Follower { return follower.New(f.store) }
 
 // try writes points as one batch that arrives at the time of the latest.
-func (f fleet) try(to *delivery.Follower, points []series) ([]delivery.Gap, error) {
+func (f fleet) try(to *follower.Follower, points []series) ([]follower.Gap, error) {
 	f.Helper()
 	b := to.NewBatch(slices.MaxFunc(points, func(x, y series) int { return x.at.Compare(y.at) }).at)
 	for _, p := range points {
@@ -101,7 +102,7 @@ func (f fleet) try(to *delivery.Follower, points []series) ([]delivery.Gap, erro
 	return to.Write(f.Context(), b)
 }
 
-func (f fleet) send(to *delivery.Follower, points ...[]series) []delivery.Gap {
+func (f fleet) send(to *follower.Follower, points ...[]series) []follower.Gap {
 	f.Helper()
 	gaps, err := f.try(to, slices.Concat(points...))
 	if err != nil {
@@ -296,7 +297,7 @@ func TestEvictedLedgerIsNotCountedAgain(t *testing.T) {
 func TestBrokenConnectionCountsOnce(t *testing.T) {
 	f := startFleet(t)
 	proxy := valkeytest.StartProxy(t, f.server.Addr)
-	s, to := newSource(clock(0, 9, 0)), delivery.NewFollower(connect(t, proxy.Addr))
+	s, to := newSource(clock(0, 9, 0)), follower.New(connect(t, proxy.Addr))
 	for day, fault := range []valkeytest.Fault{valkeytest.DropReply, valkeytest.Cut, valkeytest.Delay} {
 		for minute := range 2 { // the first strikes a seal, and the second a write
 			points := s.ok(1).collect(clock(day, 10, minute))
@@ -333,16 +334,16 @@ func TestBatchRefusesBadPoints(t *testing.T) {
 		series
 		want error
 	}{
-		"no engine":       {series{store.Stream{Writer: "w"}, now, now, 0, []int64{1}}, delivery.ErrName},
-		"brace in engine": {series{store.Stream{Writer: "w", Engine: "a}"}, now, now, 0, []int64{1}}, delivery.ErrName},
-		"long writer":     {series{store.Stream{Writer: strings.Repeat("w", 129), Engine: "e"}, now, now, 0, []int64{1}}, delivery.ErrName},
-		"long ago":        {series{id, clock(-9, 0, 0), clock(-2, 8, 59), 0, []int64{1}}, delivery.ErrTime},
-		"far ahead":       {series{id, now, clock(0, 10, 1), 0, []int64{1}}, delivery.ErrTime},
-		"no start":        {series{id, time.Unix(0, 0), now, 0, []int64{1}}, delivery.ErrTime},
-		"start after end": {series{id, clock(1, 0, 0), now, 0, []int64{1}}, delivery.ErrTime},
-		"negative":        {series{id, now, now, 0, []int64{-1}}, delivery.ErrValue},
+		"no engine":       {series{store.Stream{Writer: "w"}, now, now, 0, []int64{1}}, follower.ErrName},
+		"brace in engine": {series{store.Stream{Writer: "w", Engine: "a}"}, now, now, 0, []int64{1}}, follower.ErrName},
+		"long writer":     {series{store.Stream{Writer: strings.Repeat("w", 129), Engine: "e"}, now, now, 0, []int64{1}}, follower.ErrName},
+		"long ago":        {series{id, clock(-9, 0, 0), clock(-2, 8, 59), 0, []int64{1}}, follower.ErrTime},
+		"far ahead":       {series{id, now, clock(0, 10, 1), 0, []int64{1}}, follower.ErrTime},
+		"no start":        {series{id, time.Unix(0, 0), now, 0, []int64{1}}, follower.ErrTime},
+		"start after end": {series{id, clock(1, 0, 0), now, 0, []int64{1}}, follower.ErrTime},
+		"negative":        {series{id, now, now, 0, []int64{-1}}, follower.ErrValue},
 	} {
-		b := delivery.NewFollower(store.Store{Layout: store.DefaultLayout()}).NewBatch(now)
+		b := follower.New(store.Store{Layout: store.DefaultLayout()}).NewBatch(now)
 		if err := b.Add(c.Stream, c.began, c.at, c.first, c.values...); !errors.Is(err, c.want) || !b.Empty() {
 			t.Errorf("%s: got %v, want %v and an empty batch", name, err, c.want)
 		}

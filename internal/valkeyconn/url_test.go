@@ -1,11 +1,11 @@
-package store_test
+package valkeyconn_test
 
 import (
 	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
 
 func TestURLsAsPeopleTypeThem(t *testing.T) {
@@ -21,7 +21,7 @@ func TestURLsAsPeopleTypeThem(t *testing.T) {
 		"unix:///run/valkey.sock?db=1":    "[/run/valkey.sock] : 1 false",
 		"unix://me:pw@/run/v@lkey/a.sock": "[/run/v@lkey/a.sock] me:pw 0 false",
 	} {
-		o, err := store.ParseURL(url)
+		o, err := valkeyconn.ParseURL(url)
 		if got := fmt.Sprintf("%v %s:%s %d %v", o.InitAddress, o.Username, o.Password, o.SelectDB, o.TLSConfig != nil); err != nil || got != want {
 			t.Errorf("%q is %s, %v; want %s", url, got, err, want)
 		}
@@ -35,7 +35,7 @@ func TestMalformedURLIsRefusedWithoutShowingIt(t *testing.T) {
 		"valkey://:hunter2@host/zero", "valkey://:hunter2@host/-1", "valkey://u:hunter2", "valkey://u:a@hunter2/b@host",
 		"unix://run/valkey.sock", "a:1,b:2", "valkey:/host", "/run/valkey.sock", "valkey://host?password=hunter2",
 	} {
-		if o, err := store.ParseURL(url); err == nil || strings.Contains(err.Error(), "hunter2") {
+		if o, err := valkeyconn.ParseURL(url); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, %v", url, o.InitAddress, err)
 		}
 	}
@@ -47,7 +47,7 @@ func FuzzPasswordNeverShows(f *testing.F) {
 		f.Add(seed, seed)
 	}
 	f.Fuzz(func(t *testing.T, before, after string) {
-		o, err := store.ParseURL("valkey://u:" + before + "hunter2" + after + "@host:6379")
+		o, err := valkeyconn.ParseURL("valkey://u:" + before + "hunter2" + after + "@host:6379")
 		if shown := fmt.Sprint(err, o.InitAddress); strings.Contains(shown, "hunter2") {
 			t.Error(shown)
 		}

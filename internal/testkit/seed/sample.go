@@ -3,7 +3,7 @@ package seed
 import (
 	"time"
 
-	"github.com/otelsearch/otelsearch/internal/simulate"
+	"github.com/otelsearch/otelsearch/internal/testkit/simulate"
 	"github.com/otelsearch/otelsearch/stats"
 )
 

@@ -1,4 +1,4 @@
-package delivery
+package follower
 
 import (
 	"errors"
@@ -52,7 +52,7 @@ func (b *base) String() string {
 // after returns, as stored, the base that follows days with these marks.
 func (b base) after(marks []string) string {
 	for _, mark := range marks {
-		for c, n := range unpack(mark) {
+		for c, n := range schema.RowOf(mark) {
 			b.totals[c] = schema.Add(b.totals[c], n)
 		}
 	}

@@ -1,4 +1,6 @@
-package delivery
+// Package follower delivers the totals that other processes export to Valkey
+// exactly once. It works out through Valkey where each of their days began.
+package follower
 
 import (
 	"context"
@@ -23,8 +25,8 @@ type Follower struct {
 	memos memos
 }
 
-// NewFollower returns a Follower that writes to s.
-func NewFollower(s store.Store) *Follower { return &Follower{store: s} }
+// New returns a Follower that writes to s.
+func New(s store.Store) *Follower { return &Follower{store: s} }
 
 // NewBatch returns an empty batch for points that arrived at now.
 func (f *Follower) NewBatch(now time.Time) *Batch {
@@ -62,7 +64,7 @@ type run struct {
 	err  error // the worst so far
 }
 
-func (r *run) fail(err error) { r.err = worse(r.err, err) }
+func (r *run) fail(err error) { r.err = store.Worse(r.err, err) }
 
 // A job is a sample on its way to Valkey.
 type job struct {
@@ -123,9 +125,9 @@ func (r *run) prepare(j *job) (w store.Write, due bool) {
 		return w, false
 	}
 	totals, changed := b.take(j.sample)
-	acked := unpack(j.totals)
+	acked := schema.RowOf(j.totals)
 	totals.Raise(&acked)
-	if totals == acked && !changed && r.now.Sub(j.written) < resendEvery {
+	if totals == acked && !changed && r.now.Sub(j.written) < store.ResendEvery {
 		return w, false
 	}
 	j.missing = schema.MissingCounters(uint64(b.seen))

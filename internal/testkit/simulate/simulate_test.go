@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/otelsearch/otelsearch/internal/simulate"
+	"github.com/otelsearch/otelsearch/internal/testkit/simulate"
 )
 
 var (

@@ -1,4 +1,4 @@
-package delivery
+package writer
 
 import (
 	"errors"
@@ -125,7 +125,7 @@ func (j *journal) settle(sent []parcel, results []store.Result) (carried bool, e
 		switch {
 		case r.Err != nil:
 			d.unsure = d.unsure || p.totals != d.acked && !r.Refused
-			err = worse(err, r.Err)
+			err = store.Worse(err, r.Err)
 		case r.Verdict == store.Sealed:
 			carried = j.carry(p.stream, d, r.Stored) || carried
 		default:
@@ -140,7 +140,7 @@ func (j *journal) settle(sent []parcel, results []store.Result) (carried bool, e
 // carry moves to the next day whatever a sealed day's mark lacks. A Follower
 // that saw the same stream sealed it, and counts the next day from that mark.
 func (j *journal) carry(s *stream, d *day, mark string) bool {
-	counted, acked := unpack(mark), unpack(d.acked)
+	counted, acked := schema.RowOf(mark), schema.RowOf(d.acked)
 	counted.Raise(&acked)
 	rest := d.totals.Above(&counted)
 	d.acked, d.ackedCalls, d.hours, d.dirty = schema.Pack(d.totals[:]), d.totals.Calls(), nil, false
@@ -163,18 +163,4 @@ func (j *journal) backlog() (calls int64, dirty bool) {
 		}
 	}
 	return calls, dirty
-}
-
-// worse prefers an outage to a bad key, since an outage is worth trying again.
-func worse(a, b error) error {
-	if a == nil || b != nil && errors.Is(a, store.ErrBadKey) && !errors.Is(b, store.ErrBadKey) {
-		return b
-	}
-	return a
-}
-
-// unpack reads a row that this package or the script wrote.
-func unpack(packed string) (row schema.Row) {
-	_ = schema.Unpack(row[:], packed) // the script rejects a damaged row
-	return row
 }

@@ -1,4 +1,4 @@
-package delivery
+package follower
 
 import (
 	"sync"

@@ -1,4 +1,4 @@
-package delivery_test
+package follower_test
 
 import (
 	"context"
@@ -12,9 +12,11 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/delivery"
+	"github.com/otelsearch/otelsearch/internal/follower"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
+	"github.com/otelsearch/otelsearch/internal/writer"
 )
 
 // A route is how an app's totals reach Valkey, besides through Followers.
@@ -50,11 +52,11 @@ type model struct {
 	engine string
 
 	now       time.Time
-	followers [2]*delivery.Follower
+	followers [2]*follower.Follower
 	inFlight  [][]series
 
 	app     *source
-	writer  *delivery.Writer
+	writer  *writer.Writer
 	backlog []func() // observations that the Writer's Valkey has yet to see
 	want    schema.Row
 }
@@ -62,7 +64,7 @@ type model struct {
 const modelDays = 4
 
 func (m *model) run() {
-	m.now, m.followers = clock(0, 20, 0), [2]*delivery.Follower{m.follower(), m.follower()}
+	m.now, m.followers = clock(0, 20, 0), [2]*follower.Follower{m.follower(), m.follower()}
 	m.startApp()
 	for m.now.Before(clock(modelDays, 0, 5)) {
 		m.app.search(engine.Status(m.IntN(int(schema.NumStatuses))), m.Int64N(4))
@@ -112,17 +114,17 @@ func (m *model) wait() {
 func (m *model) startApp() {
 	m.app = &source{Stream: store.Stream{Writer: fmt.Sprint(m.Uint64()), Engine: m.engine}, began: m.now}
 	if m.route != followersOnly {
-		m.writer = delivery.NewWriter(store.Store{Conn: m.borrow(), Layout: m.store.Layout}, slog.New(slog.DiscardHandler))
+		m.writer = writer.New(store.Store{Conn: m.borrow(), Layout: m.store.Layout}, slog.New(slog.DiscardHandler))
 	}
 	m.export(false)
 }
 
-func (m *model) borrow() *store.Conn {
+func (m *model) borrow() *valkeyconn.Conn {
 	client, err := m.store.Client(m.Context())
 	if err != nil {
 		m.Fatal(err)
 	}
-	return store.Borrow(client)
+	return valkeyconn.Borrow(client)
 }
 
 func (m *model) stopApp() {

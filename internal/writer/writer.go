@@ -1,9 +1,6 @@
-// Package delivery gets lifetime totals into daily stats exactly once.
-//
-// A [Writer] runs beside the calls, and so knows where each day began. A
-// [Follower] sees only exported points, and works that out through Valkey. Both
-// send running totals, which are safe to send again.
-package delivery
+// Package writer delivers the totals of this process to Valkey exactly once. It
+// runs beside the calls, and so knows where each day began.
+package writer
 
 import (
 	"context"
@@ -19,8 +16,6 @@ import (
 )
 
 const (
-	// resendEvery is how long a failover or an empty restart can go unhealed.
-	resendEvery = time.Minute
 	retryEvery  = time.Second
 	sendTimeout = 5 * time.Second
 	// patience is how long Close goes on trying a Valkey that refuses at once.
@@ -61,8 +56,8 @@ const (
 	unavailable
 )
 
-// NewWriter starts a Writer. It owns the store's connection until Close.
-func NewWriter(s store.Store, log *slog.Logger) *Writer {
+// New starts a Writer. It owns the store's connection until Close.
+func New(s store.Store, log *slog.Logger) *Writer {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &Writer{
 		store: s, log: log, life: ctx, stop: stop, done: make(chan struct{}),
@@ -104,7 +99,7 @@ func (w *Writer) run(ctx context.Context) {
 	if _, err := w.store.Client(ctx); err != nil && ctx.Err() == nil {
 		w.note(err)
 	}
-	resend := time.NewTicker(resendEvery)
+	resend := time.NewTicker(store.ResendEvery)
 	defer resend.Stop()
 	var retry <-chan time.Time
 	for wait := retryEvery; ; {
@@ -120,7 +115,7 @@ func (w *Writer) run(ctx context.Context) {
 		if w.attempt(ctx, all) == nil {
 			retry, wait = nil, retryEvery
 		} else {
-			retry, wait = time.After(wait), min(2*wait, resendEvery)
+			retry, wait = time.After(wait), min(2*wait, store.ResendEvery)
 		}
 	}
 }
@@ -162,7 +157,7 @@ func (w *Writer) round(ctx context.Context, all bool) (more bool, err error) {
 		more, err = w.journal.settle(sent, results)
 		w.mu.Unlock()
 		opened, errOpen := w.open(sendCtx)
-		more, err = more || opened, worse(err, errOpen)
+		more, err = more || opened, store.Worse(err, errOpen)
 	}
 	if !more && !errors.Is(ctx.Err(), context.Canceled) {
 		w.note(err)

@@ -1,4 +1,6 @@
-package store
+// Package valkeyconn is the connection to Valkey: URLs, TLS, topologies, and
+// pipelines of scripts.
+package valkeyconn
 
 import (
 	"context"
