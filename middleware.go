@@ -40,7 +40,7 @@ func Wrap[Q, R any](name string, next engine.Engine[Q, R],
 	}
 	return &middleware[Q, R]{
 		next: next, describe: describe, classify: c.classify,
-		recorder: recorder, tracer: newTracer(c.tracers, name),
+		gate: c.gate, recorder: recorder, tracer: newTracer(c.tracers, name),
 	}, nil
 }
 
@@ -48,6 +48,7 @@ type middleware[Q, R any] struct {
 	next     engine.Engine[Q, R]
 	describe func(Q, R) engine.Outcome
 	classify func(error) engine.Status
+	gate     Gate
 	recorder Recorder
 	tracer   tracer
 }
@@ -63,6 +64,13 @@ func (m *middleware[Q, R]) Search(ctx context.Context, query Q) (result R, err e
 	if m.tracer.enabled() {
 		ctx, span = m.startSpan(ctx)
 	}
+	var permit engine.Permit
+	if m.gate != nil {
+		if permit, err = m.gate.Admit(ctx, m.recorder.name); err != nil {
+			m.refused(span, err)
+			return result, err
+		}
+	}
 	start := time.Since(epoch)
 
 	// Deferring without recovering leaves a panic its value and its stack.
@@ -72,18 +80,36 @@ func (m *middleware[Q, R]) Search(ctx context.Context, query Q) (result R, err e
 		call.Latency = time.Since(epoch) - start
 		defer m.recorder.survive("recording a call")
 
+		if permit != nil {
+			defer func() {
+				v := engine.Judge(err)
+				v.Status = call.Status
+				permit.Done(v, call.Latency)
+			}()
+		}
 		if err == nil {
 			m.answered(&call, query, result)
 		} else if status, dispatched := m.failed(ctx, err); dispatched {
 			m.recorder.fill(&call, engine.Outcome{Status: status})
 		} else {
-			span.refuse()
+			call.Status = engine.StatusShed
+			m.refused(span, err)
 			return
 		}
 		m.recorder.record.Add(ctx, &call)
 		span.end(&call)
 	}()
 	return m.next.Search(ctx, query)
+}
+
+// refused counts a call that never reached the engine.
+func (m *middleware[Q, R]) refused(span span, err error) {
+	cause := engine.CauseOther
+	if refusal, ok := errors.AsType[*engine.RefusedError](err); ok {
+		cause = refusal.Cause
+	}
+	m.recorder.record.Refuse(cause)
+	span.refuse()
 }
 
 func (m *middleware[Q, R]) startSpan(ctx context.Context) (spanCtx context.Context, s span) {

@@ -18,6 +18,7 @@ type config struct {
 	meters   metric.MeterProvider
 	tracers  trace.TracerProvider
 	classify func(error) engine.Status
+	gate     Gate
 }
 
 // WithMeterProvider sets where measurements go. The default is the global

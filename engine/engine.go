@@ -4,10 +4,7 @@
 // It depends on the standard library alone, so adapters can import it freely.
 package engine
 
-import (
-	"context"
-	"strconv"
-)
+import "context"
 
 // An Engine answers queries of type Q with results of type R.
 //
@@ -44,11 +41,14 @@ const (
 var statusNames = [...]string{"ok", "rate_limited", "blocked", "error", "timeout", "canceled", "shed"}
 
 // String returns the name that telemetry uses, such as "rate_limited".
-func (s Status) String() string {
-	if int(s) < len(statusNames) {
-		return statusNames[s]
-	}
-	return "Status(" + strconv.Itoa(int(s)) + ")"
+func (s Status) String() string { return nameOf("Status", s, statusNames[:]) }
+
+// MarshalText returns the same name as String.
+func (s Status) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText is the inverse of MarshalText.
+func (s *Status) UnmarshalText(text []byte) error {
+	return parseName("status", s, statusNames[:], text)
 }
 
 // An Outcome is what one call produced.
@@ -58,4 +58,5 @@ type Outcome struct {
 	AvgScore float64 // their mean score, on the engine's own scale
 	Partial  bool    // some shards or sources failed
 	OffTopic bool    // results came back, but none relates to the query
+	Reason   Reason  // why the call failed, if it did
 }

@@ -31,6 +31,10 @@ type Detail struct {
 	Counts
 	Latency []Bucket // the buckets that hold calls, fastest first; empty when unknown
 	Hours   []Hour   // the hours that have calls, earliest first
+
+	// Minutes are those of the last three hours that have counts, earliest first.
+	// They come with the hours.
+	Minutes []Minute
 }
 
 // Counts describe a set of calls.
@@ -42,6 +46,13 @@ type Counts struct {
 	OffTopic      int64
 	LatencyMicros int64
 	Score         int64 // as in Totals.TotalScore
+
+	ByReason [engine.NumReasons]int64 // failed calls whose reason is known, indexed by engine.Reason
+	Refused  [engine.NumCauses]int64  // calls that were never dispatched, indexed by engine.Cause
+
+	// What package fanout has learned.
+	Shown, Chosen    int64 // the engine's share in the hits shown, and in those chosen, in millionths
+	Compared, Agreed int64 // its top results that were compared with peers', and those that a peer had too
 }
 
 // Calls returns the number of calls of any status.
@@ -54,6 +65,12 @@ func (c Counts) Calls() (n int64) {
 
 // An Hour holds the calls collected in the hour from Start.
 type Hour struct {
+	Start time.Time
+	Counts
+}
+
+// A Minute holds the calls collected in the minute from Start.
+type Minute struct {
 	Start time.Time
 	Counts
 }

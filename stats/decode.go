@@ -65,7 +65,7 @@ func decodeDetail(values []string, start time.Time) (*Detail, error) {
 		if packed == "" {
 			continue
 		}
-		var row [schema.NumCounts]int64
+		var row schema.Row
 		if err := unpack(row[:], packed); err != nil {
 			return nil, fmt.Errorf("field %s: %w", store.HourField(n), err)
 		}
@@ -89,6 +89,12 @@ func unpack(columns []int64, packed string) error {
 
 func countsOf(row []int64) Counts {
 	return Counts{
+		ByReason:      [engine.NumReasons]int64(row[schema.ReasonColumn(0):]),
+		Refused:       [engine.NumCauses]int64(row[schema.RefusalColumn(0):]),
+		Shown:         row[schema.Shown],
+		Chosen:        row[schema.Chosen],
+		Compared:      row[schema.Compared],
+		Agreed:        row[schema.Agreed],
 		ByStatus:      [schema.NumStatuses]int64(row),
 		Results:       row[schema.Results],
 		Empty:         row[schema.Empty],

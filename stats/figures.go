@@ -87,16 +87,31 @@ func Sum(days []Day) (t Totals, d *Detail) {
 	return t, d
 }
 
-func (d *Detail) merge(other *Detail) {
-	for s, calls := range other.ByStatus {
-		add(&d.ByStatus[s], calls)
+// Add adds other's counts to c.
+func (c *Counts) Add(other *Counts) {
+	addEach(c.ByStatus[:], other.ByStatus[:])
+	addEach(c.ByReason[:], other.ByReason[:])
+	addEach(c.Refused[:], other.Refused[:])
+	add(&c.Results, other.Results)
+	add(&c.Empty, other.Empty)
+	add(&c.Partial, other.Partial)
+	add(&c.OffTopic, other.OffTopic)
+	add(&c.LatencyMicros, other.LatencyMicros)
+	add(&c.Score, other.Score)
+	add(&c.Shown, other.Shown)
+	add(&c.Chosen, other.Chosen)
+	add(&c.Compared, other.Compared)
+	add(&c.Agreed, other.Agreed)
+}
+
+func addEach(totals, counts []int64) {
+	for i, n := range counts {
+		add(&totals[i], n)
 	}
-	add(&d.Results, other.Results)
-	add(&d.Empty, other.Empty)
-	add(&d.Partial, other.Partial)
-	add(&d.OffTopic, other.OffTopic)
-	add(&d.LatencyMicros, other.LatencyMicros)
-	add(&d.Score, other.Score)
+}
+
+func (d *Detail) merge(other *Detail) {
+	d.Add(&other.Counts)
 	for _, b := range other.Latency {
 		i, found := slices.BinarySearchFunc(d.Latency, b, func(a, b Bucket) int { return cmp.Compare(a.Above, b.Above) })
 		if found {

@@ -4,6 +4,7 @@ package record
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,7 +25,7 @@ type Record struct {
 
 	// Attribute sets are built once: that is most of what an OTel measurement costs.
 	byStatus [schema.NumStatuses][1]metric.RecordOption
-	byColumn [schema.NumCounts][]metric.ObserveOption
+	byColumn [len(schema.Row{})][]metric.ObserveOption
 	byName   []metric.ObserveOption
 
 	name     string
@@ -34,7 +35,7 @@ type Record struct {
 }
 
 type totals struct {
-	counts [schema.NumCounts]int64
+	counts schema.Row
 	state  int64
 }
 
@@ -55,6 +56,7 @@ var states = [schema.NumStatuses]int64{
 // A Call is one finished call, with every value in range.
 type Call struct {
 	Status                   engine.Status
+	Reason                   engine.Reason
 	Empty, Partial, OffTopic bool
 	Results                  int64
 	Score                    int64 // in thousandths
@@ -82,7 +84,7 @@ func newRecord(reg *registry, name string) *Record {
 	for s := range r.byStatus {
 		r.byStatus[s][0] = with(AppendStatus(nil, engine.Status(s))...)
 	}
-	for _, c := range schema.Counters {
+	for _, c := range slices.Concat(schema.Counters[:], schema.OptionalCounters[:]) {
 		r.byColumn[c.First] = r.byName
 		for i, value := range c.Values {
 			r.byColumn[c.First+schema.Column(i)] = []metric.ObserveOption{with(attribute.String(c.Key, value))}
@@ -105,6 +107,9 @@ func (r *Record) Add(ctx context.Context, c *Call) {
 	n[schema.Micros] = schema.Add(n[schema.Micros], c.Latency.Microseconds())
 	n[schema.Millis] = schema.Add(n[schema.Millis], c.Latency.Milliseconds())
 	n[sign] = schema.Add(n[sign], score)
+	if c.Reason != engine.ReasonNone {
+		n[schema.ReasonColumn(c.Reason)]++
+	}
 	if c.Empty {
 		n[schema.Empty]++
 	}
@@ -120,6 +125,30 @@ func (r *Record) Add(ctx context.Context, c *Call) {
 	r.mu.Unlock()
 
 	r.duration.Record(ctx, float64(c.Latency)/float64(time.Second), r.byStatus[c.Status][:]...)
+}
+
+// Refuse counts one call that never reached the engine.
+func (r *Record) Refuse(cause engine.Cause) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.totals.counts[schema.RefusalColumn(cause)]++
+}
+
+// A Ranking is what a fan-out has learned about an engine. No value is negative.
+type Ranking struct {
+	Shown, Chosen    int64 // its share in hits, in millionths
+	Compared, Agreed int64 // its top results, and those that a peer also returned
+}
+
+// AddRanking counts what one search, or one choice, taught.
+func (r *Record) AddRanking(k Ranking) {
+	n := &r.totals.counts
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	n[schema.Shown] = schema.Add(n[schema.Shown], k.Shown)
+	n[schema.Chosen] = schema.Add(n[schema.Chosen], k.Chosen)
+	n[schema.Compared] = schema.Add(n[schema.Compared], k.Compared)
+	n[schema.Agreed] = schema.Add(n[schema.Agreed], k.Agreed)
 }
 
 // snapshot copies the totals at one instant, so a collection never splits a call.

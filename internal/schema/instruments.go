@@ -24,6 +24,8 @@ const (
 	WriterKey   = "search.writer.id" // on the scope: tells one source of running totals from another
 	EngineKey   = "search.engine.name"
 	StatusKey   = "search.status"
+	ReasonKey   = "search.reason"
+	CauseKey    = "search.refusal.cause"
 	OverflowKey = "otel.metric.overflow" // the SDK's mark on series past its cardinality limit
 )
 
@@ -43,7 +45,7 @@ type Counter struct {
 	First  Column
 }
 
-// Counters fill the first NumCounts columns.
+// Counters are required of every sender. They fill the first NumCounts columns.
 var Counters = [...]Counter{
 	{
 		Name: "search.engine.calls", Unit: "{call}", Description: "Calls dispatched to the engine.",
@@ -71,12 +73,38 @@ var Counters = [...]Counter{
 	},
 }
 
-var statusNames = func() (names []string) {
-	for s := range engine.Status(NumStatuses) {
-		names = append(names, s.String())
+// OptionalCounters are those whose series are sent only once they are not zero,
+// so that nothing waits for a sender that lacks them.
+var OptionalCounters = [...]Counter{
+	{
+		Name: "search.engine.failures", Unit: "{call}", Description: "Failed calls whose reason is known.",
+		Key: ReasonKey, Values: namesUpTo[engine.Reason](engine.NumReasons)[1:], First: ReasonColumn(engine.ReasonNone + 1),
+	},
+	{
+		Name: "search.engine.refusals", Unit: "{call}", Description: "Calls refused before dispatch.",
+		Key: CauseKey, Values: namesUpTo[engine.Cause](engine.NumCauses), First: firstRefusal,
+	},
+	{
+		Name: "search.engine.feedback", Unit: "{millionth}", Description: "The engine's share in the hits that were shown, and in those that were chosen.",
+		Key: "search.feedback", Values: []string{"shown", "chosen"}, First: Shown,
+	},
+	{
+		Name: "search.engine.agreement", Unit: "{result}", Description: "Top results compared with other engines' answers, and those found in one.",
+		Key: "search.agreement", Values: []string{"compared", "agreed"}, First: Compared,
+	},
+}
+
+var statusNames = namesUpTo[engine.Status](int(NumStatuses))
+
+func namesUpTo[E interface {
+	~uint8
+	fmt.Stringer
+}](n int) (names []string) {
+	for i := range n {
+		names = append(names, E(i).String())
 	}
 	return names
-}()
+}
 
 // FindCounter returns the counter with that name, or nil.
 func FindCounter(name string) *Counter {

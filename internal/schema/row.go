@@ -13,25 +13,37 @@ import (
 // stored, so columns may be added but never moved.
 type Column int
 
-// NumStatuses is the number of statuses. The first columns count the calls of
-// each, in order.
-const NumStatuses = Column(engine.StatusShed) + 1
-
-// The columns after the statuses.
+// The columns. docs/storage.md says what each counts.
 const (
-	Results Column = NumStatuses + iota
-	Empty
-	Partial
-	OffTopic
-	Micros
-	Millis
-	ScorePositive
-	ScoreNegative
-	NumCounts // the columns that Counters fill
+	NumStatuses Column = 7 // columns 0 to 6 count the calls of each engine.Status
 
-	firstBucket Column = 32
-	numColumns         = firstBucket + NumStatuses*Column(NumBuckets)
+	Results       Column = 7
+	Empty         Column = 8
+	Partial       Column = 9
+	OffTopic      Column = 10
+	Micros        Column = 11
+	Millis        Column = 12
+	ScorePositive Column = 13
+	ScoreNegative Column = 14
+	NumCounts     Column = 15 // the columns that the required Counters fill
+
+	firstBucket Column = 32 // to 199: NumBuckets for each status
+
+	firstReason  Column = 200 // to 223, by engine.Reason; 200 itself, for no reason, stays empty
+	firstRefusal Column = 224 // to 235, by engine.Cause
+	Shown        Column = 236
+	Chosen       Column = 237
+	Compared     Column = 238
+	Agreed       Column = 239
+
+	numColumns Column = 240
 )
+
+// ReasonColumn returns the column of the calls that failed for a reason.
+func ReasonColumn(r engine.Reason) Column { return firstReason + Column(r) }
+
+// RefusalColumn returns the column of the calls that were refused for a cause.
+func RefusalColumn(c engine.Cause) Column { return firstRefusal + Column(c) }
 
 // MaxValue is the most that a stored column holds: scripts in Valkey count in
 // float64, which is exact up to here.
@@ -46,6 +58,13 @@ func (r *Row) Calls() (n int64) {
 		n += calls
 	}
 	return n
+}
+
+// WithoutBuckets returns the row as an hour or a minute stores it.
+func (r *Row) WithoutBuckets() Row {
+	short := *r
+	clear(short[firstBucket:firstReason])
+	return short
 }
 
 // Raise lifts each column to at least that of other.

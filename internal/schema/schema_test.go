@@ -31,7 +31,7 @@ func TestOurOwnBoundsMapToThemselves(t *testing.T) {
 	if got := schema.ExplicitBuckets(schema.Bounds[:], counts); got != want {
 		t.Errorf("got %v", got)
 	}
-	if last := schema.FirstBucket(engine.StatusShed) + schema.Column(schema.NumBuckets); int(last) != len(schema.Row{}) {
+	if last := schema.FirstBucket(engine.StatusShed) + schema.Column(schema.NumBuckets); last != schema.ReasonColumn(engine.ReasonNone) {
 		t.Errorf("buckets end at %d", last)
 	}
 }

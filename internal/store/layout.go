@@ -69,12 +69,13 @@ func (l Layout) prefix() string { return strings.TrimSuffix(l.Prefix, ":") }
 func (l Layout) KeyPrefix() string { return l.prefix() + ":" }
 
 // Keys are the keys of one engine and day. They share a cluster slot.
-type Keys struct{ Hash, Detail, Ledger string }
+type Keys struct{ Hash, Detail, Ledger, Minutes string }
 
 // Keys returns an engine's keys for the day that holds t.
 func (l Layout) Keys(engine string, t time.Time) Keys {
 	hash := l.KeyPrefix() + engine + ":" + t.In(l.Location).Format(time.DateOnly)
-	return Keys{Hash: hash, Detail: l.prefix() + "_detail:{" + hash + "}", Ledger: l.prefix() + "_ledger:{" + hash + "}"}
+	sibling := func(kind string) string { return l.prefix() + kind + ":{" + hash + "}" }
+	return Keys{Hash: hash, Detail: sibling("_detail"), Ledger: sibling("_ledger"), Minutes: sibling("_minutes")}
 }
 
 // ParseKey returns the engine and the day's start that a daily hash's key names.

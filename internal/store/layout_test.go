@@ -13,9 +13,10 @@ import (
 func TestKeys(t *testing.T) {
 	got := store.DefaultLayout().Keys("brave", time.Date(2026, 6, 10, 23, 0, 0, 0, time.FixedZone("", -2*3600)))
 	want := store.Keys{
-		Hash:   "engine_stats:brave:2026-06-11",
-		Detail: "engine_stats_detail:{engine_stats:brave:2026-06-11}",
-		Ledger: "engine_stats_ledger:{engine_stats:brave:2026-06-11}",
+		Hash:    "engine_stats:brave:2026-06-11",
+		Detail:  "engine_stats_detail:{engine_stats:brave:2026-06-11}",
+		Ledger:  "engine_stats_ledger:{engine_stats:brave:2026-06-11}",
+		Minutes: "engine_stats_minutes:{engine_stats:brave:2026-06-11}",
 	}
 	if got != want {
 		t.Errorf("got %+v", got)

@@ -48,7 +48,7 @@ func Write(ctx context.Context, client valkey.Client, layout store.Layout, days 
 			fields := []string{store.VersionField, store.Version, store.DayField, packed}
 			for _, hour := range day.Detail.Hours {
 				row := countsRow(hour.Counts)
-				fields = append(fields, store.HourField(int(hour.Start.Sub(day.Start)/time.Hour)), schema.Pack(row[:schema.NumCounts]))
+				fields = append(fields, store.HourField(int(hour.Start.Sub(day.Start)/time.Hour)), schema.Pack(row[:]))
 			}
 			set(keys.Detail, layout.TTL, fields...)
 			// A detail without its ledger would look to a writer like an eviction.
@@ -87,6 +87,10 @@ func dayRow(day stats.Day) schema.Row {
 
 func countsRow(c stats.Counts) (row schema.Row) {
 	copy(row[:], c.ByStatus[:])
+	copy(row[schema.ReasonColumn(0):], c.ByReason[:])
+	copy(row[schema.RefusalColumn(0):], c.Refused[:])
+	row[schema.Shown], row[schema.Chosen] = c.Shown, c.Chosen
+	row[schema.Compared], row[schema.Agreed] = c.Compared, c.Agreed
 	row[schema.Results] = c.Results
 	row[schema.Empty] = c.Empty
 	row[schema.Partial] = c.Partial
