@@ -47,6 +47,15 @@ func (m *mapper) add(writerID string, metrics []metricdata.Metrics) map[store.St
 				for i := range data.DataPoints {
 					m.addCount(writerID, counter, data.Temporality, &data.DataPoints[i])
 				}
+			} else if counter := schema.FindOptionalCounter(metric.Name); counter != nil {
+				for _, p := range data.DataPoints {
+					column, ok := counter.Column(text(&p.Attributes, counter.Key))
+					if a := m.assembly(writerID, &p.Attributes); a != nil && ok {
+						if a.set(data.Temporality, column, p.Value); a.whole {
+							m.released[a.id] = &a.totals
+						}
+					}
+				}
 			}
 		case metricdata.Gauge[int64]: // observed with the counters, and exported after them
 			for _, p := range data.DataPoints {

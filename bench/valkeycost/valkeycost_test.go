@@ -205,7 +205,7 @@ func BenchmarkMemory(b *testing.B) {
 			for c := range totals {
 				totals[c] *= int64((h + 1) * 50 / writers)
 			}
-			steps[h] = store.Step{Hour: h, Totals: schema.Pack(totals[:])}
+			steps[h] = store.Step{Minute: 60 * h, Totals: schema.Pack(totals[:])}
 		}
 		for e := range engines {
 			writes := make([]store.Write, writers)

@@ -30,7 +30,7 @@ type registry struct {
 	setupErr error
 	duration metric.Float64Histogram
 	state    metric.Int64ObservableGauge
-	counters [len(schema.Counters)]metric.Int64ObservableCounter
+	counters []metric.Int64ObservableCounter
 
 	mu     sync.Mutex
 	byName map[string]*Record
@@ -135,13 +135,15 @@ func find(match func(*registry) bool) *registry {
 // same is == for interface values that may hold a type on which == panics.
 func same[T comparable](a, b T) bool { return reflect.ValueOf(a).Comparable() && a == b }
 
+var allCounters = slices.Concat(schema.Counters[:], schema.OptionalCounters[:])
+
 // register creates the counters first, since a split collection comes in this order.
 func (reg *registry) register() error {
 	var observables []metric.Observable
 	var errs []error
-	for i, c := range schema.Counters {
+	for _, c := range allCounters {
 		counter, err := reg.meter.Int64ObservableCounter(c.Name, metric.WithUnit(c.Unit), metric.WithDescription(c.Description))
-		reg.counters[i] = counter
+		reg.counters = append(reg.counters, counter)
 		observables, errs = append(observables, counter), append(errs, err)
 	}
 	var errState, errDuration error
@@ -186,10 +188,12 @@ func (reg *registry) observe(_ context.Context, o metric.Observer) error {
 	reg.observed.Store(true)
 	for _, r := range reg.list() {
 		t := r.snapshot()
-		for i := range schema.Counters {
-			c := &schema.Counters[i]
+		for i := range allCounters {
+			c := &allCounters[i]
 			for col := c.First; col < c.First+c.Width(); col++ {
-				o.ObserveInt64(reg.counters[i], t.counts[col], r.byColumn[col]...)
+				if col < schema.NumCounts || t.counts[col] > 0 {
+					o.ObserveInt64(reg.counters[i], t.counts[col], r.byColumn[col]...)
+				}
 			}
 		}
 		if t.state != noState {

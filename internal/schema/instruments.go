@@ -116,6 +116,16 @@ func FindCounter(name string) *Counter {
 	return nil
 }
 
+// FindOptionalCounter returns the optional counter with that name, or nil.
+func FindOptionalCounter(name string) *Counter {
+	for i := range OptionalCounters {
+		if OptionalCounters[i].Name == name {
+			return &OptionalCounters[i]
+		}
+	}
+	return nil
+}
+
 // Width returns how many series the counter has for each engine.
 func (c *Counter) Width() Column { return Column(max(len(c.Values), 1)) }
 

@@ -37,7 +37,7 @@ type Stream struct{ Writer, Engine string }
 type Write struct {
 	Stream
 	Day   time.Time
-	Steps []Step // earliest first, one for each hour
+	Steps []Step // earliest first, one for each minute
 
 	// What the writer remembers lets the script tell new calls from old ones
 	// when keys have been evicted.
@@ -51,9 +51,10 @@ type Write struct {
 	OldBase, Base string
 }
 
-// A Step is a day's totals up to some time in an hour.
+// A Step is a day's totals up to some time in a minute.
 type Step struct {
-	Hour   int // since the day's start
+	Minute int // since the day's start
+	Hour   int // going away: set Minute
 	Totals string
 }
 
@@ -118,10 +119,10 @@ func (s Store) write(ctx context.Context, writes []Write) []Result {
 		}
 		args := append(make([]string, 0, 8+2*len(w.Steps)), w.Writer, ttl, ledgerTTL, w.Acked, sure, w.Receipt.run, w.OldBase, w.Base)
 		for _, step := range w.Steps {
-			args = append(args, HourField(step.Hour), step.Totals)
+			args = append(args, strconv.Itoa(max(step.Minute, 60*step.Hour)), step.Totals)
 		}
 		keys := s.Keys(w.Engine, w.Day)
-		calls[i] = valkeyconn.Invocation{Keys: []string{keys.Hash, keys.Detail, keys.Ledger}, Args: args}
+		calls[i] = valkeyconn.Invocation{Keys: []string{keys.Hash, keys.Detail, keys.Ledger, keys.Minutes}, Args: args}
 	}
 
 	results := make([]Result, len(writes))

@@ -4,7 +4,7 @@
 --
 -- A script that fails keeps its earlier writes, so all checks come first. There
 -- is no shebang because miniredis cannot parse one.
-local hashKey, detailKey, ledgerKey = KEYS[1], KEYS[2], KEYS[3]
+local hashKey, detailKey, ledgerKey, minutesKey = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local writer, ttl, ledgerTTL, acked, sure, run, oldBase, base = unpack(ARGV, 1, 8)
 local FIRST_STEP = 9 -- pairs of an hour's field and the totals by its end
 local VERSION, MAX = '1', 2 ^ 53
@@ -92,9 +92,11 @@ local function load()
 end
 if lostLedger or lostDetail then load() end
 
+local hours, minuteWrites = {}, {}
 local added = {} -- what the hash lacks, by column
 for step = FIRST_STEP, stale and 0 or #ARGV, 2 do
-  local hourField, hour = ARGV[step], nil
+  local hourField, minuteField = format('h%d', math.floor(ARGV[step] / 60)), format('%d', ARGV[step] % 180)
+  local hour, minute = hours[hourField], nil
   totals = unpackRow(ARGV[step + 1])
   for column, value in pairs(totals) do
     local was = mark[column] or 0
@@ -110,14 +112,21 @@ for step = FIRST_STEP, stale and 0 or #ARGV, 2 do
       local grown = day[column] - top
       local new = min(grown, unacked)
       added[column] = (added[column] or 0) + (kept and new or grown)
-      if new > 0 and tonumber(column) < HOUR_COLUMNS then
+      if new > 0 and (tonumber(column) < HOUR_COLUMNS or tonumber(column) >= 200) then
         hour = hour or unpackRow(read(detailKey, hourField)[1], detailKey)
         hour[column] = min(MAX, (hour[column] or 0) + new)
+        if not minute then
+          local n, packed = string.match(read(minutesKey, minuteField)[1] or '', '^(%d+)|(.*)$')
+          minute = n == ARGV[step] and unpackRow(packed, minutesKey) or {}
+        end
+        minute[column] = min(MAX, (minute[column] or 0) + new)
       end
     end
   end
-  if hour then put(detailWrites, hourField, packRow(hour)) end
+  hours[hourField] = hour
+  if minute then put(minuteWrites, minuteField, ARGV[step] .. '|' .. packRow(minute)) end
 end
+for field, hour in pairs(hours) do put(detailWrites, field, packRow(hour)) end
 
 if sum then
   local packed = packRow(sum)
@@ -132,7 +141,7 @@ end
 
 local function more(column) return added[column] or 0 end
 local increments = { calls(added), more('7'), more('3') + more('4'), more('1'), more('12'), more('13') - more('14') }
-if max(unpack(increments)) > 0 or increments[6] < 0 then
+if next(added) then
   local values = read(hashKey, unpack(FIELDS))
   for i, field in ipairs(FIELDS) do
     local value = values[i]
@@ -153,6 +162,10 @@ end
 if #detailWrites > 0 then
   call('HSET', detailKey, unpack(detailWrites))
   call('EXPIRE', detailKey, ttl)
+end
+if #minuteWrites > 0 then
+  call('HSET', minutesKey, unpack(minuteWrites))
+  call('EXPIRE', minutesKey, 10800)
 end
 if next(hashWrites) then
   for _, field in ipairs(FIELDS) do

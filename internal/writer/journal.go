@@ -53,7 +53,7 @@ func (j *journal) observe(at time.Time, totals iter.Seq2[store.Stream, *schema.R
 			s.lifetime.Raise(lifetime)
 			d := s.day(start)
 			d.opened = d.opened || start.Before(j.born)
-			d.grow(int(at.Sub(start)/time.Hour), &growth)
+			d.grow(int(at.Sub(start)/time.Minute), &growth)
 		}
 	}
 }
@@ -72,7 +72,8 @@ func (s *stream) day(start time.Time) *day {
 func (d *day) grow(hour int, growth *schema.Row) {
 	if hour > d.hour {
 		if d.dirty {
-			d.hours = append(d.hours, store.Step{Hour: d.hour, Totals: schema.Pack(d.totals[:schema.NumCounts])})
+			short := d.totals.WithoutBuckets()
+			d.hours = append(d.hours, store.Step{Minute: d.hour, Totals: schema.Pack(short[:])})
 		}
 		d.hour = hour
 	}
@@ -108,7 +109,7 @@ func (j *journal) pending(now time.Time, all bool) (writes []store.Write, sent [
 			sent = append(sent, parcel{stream: s, day: d, totals: totals, calls: d.totals.Calls(), hours: len(d.hours)})
 			writes = append(writes, store.Write{
 				Stream: s.id, Day: d.start,
-				Steps: append(slices.Clip(d.hours), store.Step{Hour: d.hour, Totals: totals}),
+				Steps: append(slices.Clip(d.hours), store.Step{Minute: d.hour, Totals: totals}),
 				Acked: d.acked, Receipt: d.receipt, Sure: !d.unsure,
 			})
 		}
