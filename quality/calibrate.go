@@ -3,9 +3,6 @@ package quality
 import (
 	"math"
 	"slices"
-	"time"
-
-	"github.com/otelsearch/otelsearch/stats"
 )
 
 // A Calibration says how to treat one engine's results when merging them with
@@ -21,20 +18,11 @@ type Calibration struct {
 	// ScoreScale multiplies the engine's scores so that its usual mean score
 	// becomes 1 (or -1). It is 1 when that mean is unknown.
 	ScoreScale float64 `json:"score_scale"`
-}
 
-// Calibrate returns a Calibration for every engine in days as it stood at now,
-// in order of name.
-func Calibrate(days []stats.Day, now time.Time) []Calibration {
-	f := newFleet(days, now, HistoryDays, HourDays)
-	j := newJudge(f)
-	all := make([]Calibration, len(f.engines))
-	for i, h := range f.engines {
-		j.load(h)
-		r := j.report()
-		all[i] = Calibration{h.engine, r.State, max(j.reliability()*health(r.Findings), minWeight), j.scoreScale()}
-	}
-	return all
+	// Weight is the product of these, each from 0 to 1.
+	Reliability float64 `json:"reliability"` // below 1 if many recent calls failed or were off topic
+	Health      float64 `json:"health"`      // below 1 while there is a finding
+	Trust       float64 `json:"trust"`       // learned from the hits that users chose; 1 without feedback
 }
 
 const (

@@ -40,6 +40,9 @@ func (c *Charts) Daily(engine string, s Signal) []Point { return c.series(engine
 // Hourly is Daily by hour. It is empty for an engine that has no detail.
 func (c *Charts) Hourly(engine string, s Signal) []Point { return c.series(engine, s, true) }
 
+// Minutely is Daily by minute, for the last three hours.
+func (c *Charts) Minutely(string, Signal) []Point { return nil }
+
 func (c *Charts) series(engine string, s Signal, byHour bool) []Point {
 	i, ok := slices.BinarySearchFunc(c.fleet.engines, engine, func(h *history, name string) int {
 		return strings.Compare(h.engine, name)

@@ -9,13 +9,6 @@ import (
 	"github.com/otelsearch/otelsearch/stats"
 )
 
-// Why a signal was not judged.
-const (
-	noDetail     = "the six fields do not tell it"
-	shortHistory = "too little history"
-	fewCalls     = "too few recent calls"
-)
-
 // A judge runs a daily and an hourly detector over one engine at a time.
 type judge struct {
 	*fleet
@@ -54,8 +47,11 @@ func (j *judge) walkHours(s Signal, visit visitor) (recent float64) {
 }
 
 func (j *judge) report() Report {
-	r := Report{Engine: j.engine, State: InsufficientData, Findings: []Finding{}, Unjudged: []Unjudged{}}
+	r := Report{Engine: j.engine, State: InsufficientData, Findings: []Finding{}, Unjudged: []Unjudged{}, Recovered: []Finding{}}
 	for _, s := range Signals() {
+		if s > Latency {
+			continue
+		}
 		finding, reason := j.verdict(s)
 		switch {
 		case finding != nil:

@@ -21,48 +21,36 @@ const (
 	HourDays    = 15 // days of hours
 )
 
-// A State is the verdict on one engine.
-type State string
+// An Assessment is all that one pass over the stats finds.
+type Assessment struct {
+	// Reports and Calibrations have every engine, in order of name.
+	Reports      []Report
+	Calibrations []Calibration
 
-// The states.
-const (
-	Healthy          State = "healthy"
-	Degraded         State = "degraded"          // there is at least one finding
-	InsufficientData State = "insufficient_data" // too little history, or too few recent calls
-)
-
-// A Report is the result of checking one engine. Its slices are never nil.
-type Report struct {
-	Engine   string     `json:"engine"`
-	State    State      `json:"state"`
-	Findings []Finding  `json:"findings"`
-	Unjudged []Unjudged `json:"unjudged"`
+	// Stopped is nil while stats arrive, and while the fleet is merely quiet.
+	// Otherwise nothing is known about now: every engine has InsufficientData,
+	// and keeps the weight that it had when the stats stopped.
+	Stopped *Stop
 }
 
-// A Finding is a signal that is worse than usual.
-type Finding struct {
-	Signal Signal    `json:"signal"`
-	Value  float64   `json:"value"`
-	Usual  float64   `json:"usual"`
-	Since  time.Time `json:"since"` // the start of the first bad day or hour
-	Text   string    `json:"text"`  // all of the above in one sentence, without the engine's name
-}
-
-// Unjudged names a signal on which the stats allow no verdict.
-type Unjudged struct {
-	Signal Signal `json:"signal"`
-	Reason string `json:"reason"` // a phrase, such as "too few recent calls"
-}
-
-// Check reports on every engine in days as it stood at now, in order of name.
-// To check a past day, pass that day's end as now.
-func Check(days []stats.Day, now time.Time) []Report {
+// Assess judges every engine in days as it stood at now. To judge a past day,
+// pass that day's end as now.
+func Assess(days []stats.Day, now time.Time) Assessment {
 	f := newFleet(days, now, HistoryDays, HourDays)
 	j := newJudge(f)
-	reports := make([]Report, len(f.engines))
+	a := Assessment{Reports: make([]Report, len(f.engines)), Calibrations: make([]Calibration, len(f.engines))}
 	for i, h := range f.engines {
 		j.load(h)
-		reports[i] = j.report()
+		r := j.report()
+		c := Calibration{Engine: h.engine, State: r.State, Reliability: j.reliability(), Health: health(r.Findings), Trust: 1, ScoreScale: j.scoreScale()}
+		c.Weight = max(c.Reliability*c.Health*c.Trust, minWeight)
+		a.Reports[i], a.Calibrations[i] = r, c
 	}
-	return reports
+	return a
 }
+
+// Check returns the reports of [Assess].
+func Check(days []stats.Day, now time.Time) []Report { return Assess(days, now).Reports }
+
+// Calibrate returns the calibrations of [Assess].
+func Calibrate(days []stats.Day, now time.Time) []Calibration { return Assess(days, now).Calibrations }

@@ -1,10 +1,10 @@
 package quality
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 
-	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/stats"
 )
 
@@ -14,7 +14,7 @@ import (
 // not per query, keeps one fault from showing as three.
 type Signal uint8
 
-// The signals, in the order in which a [Report] lists them.
+// The signals.
 const (
 	Traffic     Signal = iota // calls in the period
 	Errors                    // errors and timeouts, as a share of calls
@@ -25,11 +25,16 @@ const (
 	Results                   // results per answer
 	Score                     // mean score per answer, an empty one counting as zero
 	Latency                   // mean milliseconds per call
+	Unanswered                // calls without an answer, for any reason that is the engine's, as a share of calls
+	Partial                   // partial answers, as a share of answers; needs the detail
+	Agreement                 // top results that a peer returned too, as a share of those compared; needs package fanout
+
+	numSignals = iota
 )
 
-// Signals returns every signal.
+// Signals returns every signal, in the order in which a [Report] lists them.
 func Signals() []Signal {
-	return []Signal{Traffic, Errors, Blocked, RateLimited, Empty, OffTopic, Results, Score, Latency}
+	return []Signal{Traffic, Unanswered, Errors, Blocked, RateLimited, Empty, Partial, OffTopic, Agreement, Results, Score, Latency}
 }
 
 var signals = [...]struct {
@@ -43,9 +48,12 @@ var signals = [...]struct {
 	RateLimited: {"rate_limit_rate", "Rate-limited share", &shareGauge, false},
 	Empty:       {"empty_share", "Empty share", &shareGauge, true},
 	OffTopic:    {"off_topic_share", "Off-topic share", &shareGauge, true},
-	Results:     {"results_per_query", "Results per query", &yieldGauge, false},
-	Score:       {"avg_score", "Average score", &yieldGauge, false},
+	Results:     {"results_per_query", "Results per answer", &yieldGauge, false},
+	Score:       {"avg_score", "Score per answer", &yieldGauge, false},
 	Latency:     {"avg_latency_ms", "Average latency", &latencyGauge, false},
+	Unanswered:  {"unanswered_share", "Unanswered share", &shareGauge, false},
+	Partial:     {"partial_share", "Partial share", &shareGauge, true},
+	Agreement:   {"agreement", "Agreement", &shareGauge, true},
 }
 
 // String returns the signal's name in JSON and metrics, such as "error_rate".
@@ -58,6 +66,17 @@ func (s Signal) String() string {
 
 // MarshalText returns the same name as String.
 func (s Signal) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText is the inverse of MarshalText.
+func (s *Signal) UnmarshalText(text []byte) error {
+	for known := range Signal(numSignals) {
+		if known.String() == string(text) {
+			*s = known
+			return nil
+		}
+	}
+	return fmt.Errorf("unknown signal %q", text)
+}
 
 // Label returns a heading for the signal, such as "Error rate".
 func (s Signal) Label() string { return signals[s].label }
@@ -98,53 +117,14 @@ func (s Signal) of(p *period) (sum, calls float64) {
 	case p.hour == nil, s == Latency && p.hour.LatencyMicros == 0: // nothing was timed
 		return 0, 0
 	default:
-		return s.ofCounts(p.hour)
+		var t tally
+		t.set(p.hour)
+		return t[s].sum, t[s].n
 	}
 }
 
-func (s Signal) ofCounts(c *stats.Counts) (sum, calls float64) {
-	answers := float64(c.ByStatus[engine.StatusOK])
-	switch s {
-	case Errors:
-		return float64(c.ByStatus[engine.StatusError] + c.ByStatus[engine.StatusTimeout]), float64(c.Calls())
-	case Blocked:
-		return float64(c.ByStatus[engine.StatusBlocked]), float64(c.Calls())
-	case RateLimited:
-		return float64(c.ByStatus[engine.StatusRateLimited]), float64(c.Calls())
-	case Empty:
-		return float64(c.Empty), answers
-	case OffTopic:
-		return float64(c.OffTopic), answers
-	case Results:
-		return float64(c.Results), answers
-	case Score:
-		return float64(c.Score) / 1000, answers
-	case Latency:
-		return float64(c.LatencyMicros) / 1000, float64(c.Calls())
-	default:
-		return 0, 0
-	}
-}
-
-// ofDay prefers the six fields, which cover every tracker's calls.
 func (s Signal) ofDay(d *stats.Day) (sum, calls float64) {
-	if signals[s].needsDetail {
-		if d.Detail == nil {
-			return 0, 0
-		}
-		return s.ofCounts(&d.Detail.Counts)
-	}
-	c := stats.Counts{Results: d.ResultsReturned, Score: d.TotalScore, LatencyMicros: 1000 * d.TotalLatencyMS}
-	if d.Detail != nil {
-		for _, status := range [...]engine.Status{engine.StatusBlocked, engine.StatusCanceled, engine.StatusShed} {
-			c.ByStatus[status] = d.Detail.ByStatus[status]
-		}
-		if d.Detail.Calls() == d.Queries {
-			c.LatencyMicros = d.Detail.LatencyMicros
-		}
-	}
-	c.ByStatus[engine.StatusError] = d.Errors
-	c.ByStatus[engine.StatusRateLimited] = d.RateLimited
-	c.ByStatus[engine.StatusOK] = max(0, d.Queries-c.Calls())
-	return s.ofCounts(&c)
+	var t tally
+	t.setDay(&d.Totals, d.Detail)
+	return t[s].sum, t[s].n
 }
