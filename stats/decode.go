@@ -12,17 +12,6 @@ import (
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
-const firstHourField = 2
-
-// detailFields are the fields whose values decodeDetail takes.
-var detailFields = func() []string {
-	fields := []string{store.VersionField, store.DayField}
-	for n := range store.MaxHours {
-		fields = append(fields, store.HourField(n))
-	}
-	return fields
-}()
-
 func blank(values []string) bool {
 	return !slices.ContainsFunc(values, func(v string) bool { return v != "" })
 }
@@ -45,39 +34,84 @@ func decodeTotals(values []string) (t Totals, err error) {
 	return t, nil
 }
 
-// decodeDetail reads the values of detailFields, with or without the hours. It
-// returns nil if there are none.
-func decodeDetail(values []string, start time.Time) (*Detail, error) {
+// A decoder reads packed rows. It reuses one Row, which is too large to make
+// for each.
+type decoder struct{ row schema.Row }
+
+// detail reads the values of p.detailFields, and also returns the six fields
+// that they add up to. The Detail is nil if there are none.
+func (dec *decoder) detail(values []string, p *plan) (*Detail, Totals, error) {
 	if blank(values) {
-		return nil, nil
+		return nil, Totals{}, nil
 	}
 	if version := values[0]; version != store.Version {
-		return nil, fmt.Errorf("has format %.32q, and this release reads format %q", version, store.Version)
+		return nil, Totals{}, fmt.Errorf("has format %.32q, and this release reads format %q", version, store.Version)
 	}
-	var row schema.Row
-	if err := unpack(row[:], values[1]); err != nil {
-		return nil, fmt.Errorf("field %s: %w", store.DayField, err)
+	if err := dec.unpack(values[1]); err != nil {
+		return nil, Totals{}, fmt.Errorf("field %s: %w", store.DayField, err)
 	}
-	d := &Detail{Counts: countsOf(row[:]), Latency: bucketsOf(&row)}
+	d := &Detail{Counts: countsOf(&dec.row), Latency: bucketsOf(&dec.row)}
+	totals := Totals{
+		Queries:         d.Calls(),
+		ResultsReturned: d.Results,
+		Errors:          d.ByStatus[engine.StatusError] + d.ByStatus[engine.StatusTimeout],
+		RateLimited:     d.ByStatus[engine.StatusRateLimited],
+		TotalLatencyMS:  dec.row[schema.Millis],
+		TotalScore:      d.Score,
+	}
 
-	hours := values[firstHourField:]
-	for n, packed := range hours {
+	hours := values[len(dayFields):]
+	d.Hours = slices.Grow(d.Hours, filled(hours))
+	for i, packed := range hours {
 		if packed == "" {
 			continue
 		}
-		var row schema.Row
-		if err := unpack(row[:], packed); err != nil {
-			return nil, fmt.Errorf("field %s: %w", store.HourField(n), err)
+		n := p.firstHour + i
+		if err := dec.unpack(packed); err != nil {
+			return nil, Totals{}, fmt.Errorf("field %s: %w", store.HourField(n), err)
 		}
-		if hour := (Hour{start.Add(time.Duration(n) * time.Hour), countsOf(row[:])}); hour.Calls() > 0 {
-			d.Hours = append(slices.Grow(d.Hours, max(0, 24-n)), hour)
+		d.Hours = append(d.Hours, Hour{p.start.Add(time.Duration(n) * time.Hour), countsOf(&dec.row)})
+	}
+	return d, totals, nil
+}
+
+// minutes reads the values of p.minuteFields.
+func (dec *decoder) minutes(values []string, p *plan) (minutes []Minute, err error) {
+	for i, value := range values {
+		if value == "" {
+			continue
+		}
+		n, packed, ok := store.ParseMinute(value)
+		if !ok {
+			return nil, fmt.Errorf("field %s: %.32q is not MINUTE|ROW", p.minuteFields[i], value)
+		}
+		if n != p.firstMinute+i { // left from another turn of the ring
+			continue
+		}
+		if err := dec.unpack(packed); err != nil {
+			return nil, fmt.Errorf("field %s: %w", p.minuteFields[i], err)
+		}
+		if minutes == nil {
+			minutes = make([]Minute, 0, filled(values[i:]))
+		}
+		minutes = append(minutes, Minute{p.start.Add(time.Duration(n) * time.Minute), countsOf(&dec.row)})
+	}
+	return minutes, nil
+}
+
+func filled(values []string) (n int) {
+	for _, v := range values {
+		if v != "" {
+			n++
 		}
 	}
-	return d, nil
+	return n
 }
 
 // unpack refuses what no writer stores, so that sums of columns cannot overflow.
-func unpack(columns []int64, packed string) error {
+func (dec *decoder) unpack(packed string) error {
+	columns := dec.row[:]
+	clear(columns)
 	if err := schema.Unpack(columns, packed); err != nil {
 		return err
 	}
@@ -87,7 +121,7 @@ func unpack(columns []int64, packed string) error {
 	return nil
 }
 
-func countsOf(row []int64) Counts {
+func countsOf(row *schema.Row) Counts {
 	return Counts{
 		ByReason:      [engine.NumReasons]int64(row[schema.ReasonColumn(0):]),
 		Refused:       [engine.NumCauses]int64(row[schema.RefusalColumn(0):]),
@@ -95,7 +129,7 @@ func countsOf(row []int64) Counts {
 		Chosen:        row[schema.Chosen],
 		Compared:      row[schema.Compared],
 		Agreed:        row[schema.Agreed],
-		ByStatus:      [schema.NumStatuses]int64(row),
+		ByStatus:      [schema.NumStatuses]int64(row[:]),
 		Results:       row[schema.Results],
 		Empty:         row[schema.Empty],
 		Partial:       row[schema.Partial],

@@ -4,7 +4,6 @@ import (
 	"context"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/valkey-io/valkey-go"
 	"golang.org/x/sync/errgroup"
@@ -21,29 +20,27 @@ const (
 // An address names one engine's day.
 type address struct {
 	engine string
-	start  time.Time
-	exists bool // a scan has seen its key
+	plan   *plan
+	exists bool // a scan has seen its hash or its detail
 }
 
 // A fetcher reads days in batches while more are being added, so that decoding
 // overlaps with the server's work.
 type fetcher struct {
-	ctx       context.Context
-	group     *errgroup.Group
-	client    valkey.Client
-	layout    store.Layout
-	hoursFrom time.Time // zero for no hours
-	batch     []address
+	ctx   context.Context
+	group *errgroup.Group
+	src   source
+	batch []address
 
 	mu     sync.Mutex
 	result Result
 }
 
 // newFetcher also returns a context that ends when a batch fails.
-func newFetcher(ctx context.Context, client valkey.Client, layout store.Layout) (*fetcher, context.Context) {
+func newFetcher(ctx context.Context, src source) (*fetcher, context.Context) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(pipelines)
-	return &fetcher{ctx: ctx, group: group, client: client, layout: layout}, ctx
+	return &fetcher{ctx: ctx, group: group, src: src}, ctx
 }
 
 func (f *fetcher) add(at address) {
@@ -67,65 +64,106 @@ func (f *fetcher) wait() (Result, error) {
 
 func (f *fetcher) fetch(batch []address) error {
 	keys := make([]store.Keys, len(batch))
-	commands := make(valkey.Commands, 0, 2*len(batch))
+	commands := make(valkey.Commands, 0, 3*len(batch))
+	get := func(key string, fields []string) {
+		if key != "" {
+			commands = append(commands, f.src.client.B().Hmget().Key(key).Field(fields...).Build())
+		}
+	}
 	for i, at := range batch {
-		keys[i] = f.layout.Keys(at.engine, at.start)
-		commands = append(commands, f.client.B().Hmget().Key(keys[i].Hash).Field(store.HashFields[:]...).Build())
+		keys[i] = f.src.layout.Keys(at.engine, at.plan.start)
 		if schema.CheckName(at.engine) != nil { // only another tracker writes such a name
-			keys[i].Detail = ""
-			continue
+			keys[i] = store.Keys{Hash: keys[i].Hash}
 		}
-		fields := detailFields
-		if f.hoursFrom.IsZero() || at.start.Before(f.hoursFrom) {
-			fields = fields[:firstHourField]
+		if len(at.plan.minuteFields) == 0 {
+			keys[i].Minutes = ""
 		}
-		commands = append(commands, f.client.B().Hmget().Key(keys[i].Detail).Field(fields...).Build())
-	}
-	replies := f.client.DoMulti(f.ctx, commands...)
-
-	var problems []Problem
-	// next returns the next reply's values, or none if only that key is at fault.
-	next := func(key string, isDetail bool) ([]string, error) {
-		values, err := replies[0].AsStrSlice()
-		replies = replies[1:]
-		switch refusal, refused := valkey.IsValkeyErr(err); {
-		case refused && strings.HasPrefix(refusal.Error(), "WRONGTYPE"):
-			problems = append(problems, Problem{key, "not a hash"})
-		case refused && isDetail && strings.HasPrefix(refusal.Error(), "NOPERM"):
-			problems = append(problems, Problem{key, "this user may not read it"})
-		default:
-			return values, err
-		}
-		return nil, nil
+		get(keys[i].Hash, store.HashFields[:])
+		get(keys[i].Detail, at.plan.detailFields)
+		get(keys[i].Minutes, at.plan.minuteFields)
 	}
 
+	b := replies{left: f.src.client.DoMulti(f.ctx, commands...)}
 	days := make([]Day, 0, len(batch))
 	for i, at := range batch {
-		hash, err := next(keys[i].Hash, false)
-		var detail []string
-		if err == nil && keys[i].Detail != "" {
-			detail, err = next(keys[i].Detail, true)
+		if day, found := b.day(at, keys[i]); found {
+			days = append(days, day)
 		}
-		if err != nil {
-			return err
-		}
-		if hash == nil || blank(hash) && !at.exists {
-			continue
-		}
-		day := Day{Engine: at.engine, Start: at.start}
-		if day.Totals, err = decodeTotals(hash); err != nil {
-			problems = append(problems, Problem{keys[i].Hash, err.Error()})
-			continue
-		}
-		if day.Detail, err = decodeDetail(detail, at.start); err != nil {
-			problems = append(problems, Problem{keys[i].Detail, err.Error()})
-		}
-		days = append(days, day)
 	}
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.result.Days = append(f.result.Days, days...)
-	f.result.Problems = append(f.result.Problems, problems...)
-	return nil
+	f.result.Problems = append(f.result.Problems, b.problems...)
+	return b.err
+}
+
+// replies turns one pipeline's replies into days.
+type replies struct {
+	left     []valkey.ValkeyResult
+	decoder  decoder
+	problems []Problem
+	err      error // the first failure that is not one key's own
+}
+
+// day takes the replies for keys, of which those that are empty were not read.
+func (r *replies) day(at address, keys store.Keys) (day Day, found bool) {
+	hash, detail := r.next(keys.Hash, false), r.next(keys.Detail, true)
+	known := len(r.problems)
+	minutes := r.next(keys.Minutes, true)
+	if detail == nil {
+		r.problems = r.problems[:known] // minutes are of no use without the detail
+	}
+	if hash == nil {
+		return day, false
+	}
+	day = Day{Engine: at.engine, Start: at.plan.start}
+	var fromDetail Totals
+	var err error
+	day.Detail, fromDetail, err = r.decoder.detail(detail, at.plan)
+	r.report(keys.Detail, err)
+	if day.Detail != nil {
+		day.Detail.Minutes, err = r.decoder.minutes(minutes, at.plan)
+		r.report(keys.Minutes, err)
+	}
+
+	if !blank(hash) || at.exists && blank(detail) {
+		day.Totals, err = decodeTotals(hash)
+		r.report(keys.Hash, err)
+		if err != nil {
+			return day, false
+		}
+	} else if day.Detail == nil {
+		return day, false
+	}
+	// The hash counts every call that the detail does, unless it was evicted.
+	if fromDetail.Queries > day.Queries {
+		day.Totals = fromDetail
+	}
+	return day, true
+}
+
+// next returns the values that were read from key, or nil if there are none to
+// use. A user may be allowed the daily hashes, and not their siblings.
+func (r *replies) next(key string, isSibling bool) []string {
+	if key == "" {
+		return nil
+	}
+	values, err := r.left[0].AsStrSlice()
+	r.left = r.left[1:]
+	switch refusal, refused := valkey.IsValkeyErr(err); {
+	case refused && strings.HasPrefix(refusal.Error(), "WRONGTYPE"):
+		r.problems = append(r.problems, Problem{key, "not a hash"})
+	case refused && isSibling && strings.HasPrefix(refusal.Error(), "NOPERM"):
+		r.problems = append(r.problems, Problem{key, "this user may not read it"})
+	case r.err == nil:
+		r.err = err
+	}
+	return values
+}
+
+func (r *replies) report(key string, err error) {
+	if err != nil {
+		r.problems = append(r.problems, Problem{key, err.Error()})
+	}
 }

@@ -89,7 +89,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add("", "1e3", "0:9007199254740992 1:9007199254740992 55:9007199254740992", "-1:5")
 	f.Fuzz(func(t *testing.T, queries, score, day, hour string) {
 		totals, errTotals := decodeTotals([]string{queries, "", queries, "", "", score})
-		detail, errDetail := decodeDetail([]string{"1", day, "", hour}, time.Time{})
+		detail, _, errDetail := new(decoder).detail([]string{"1", day, "", hour}, new(plan))
 		if errTotals != nil || errDetail != nil {
 			return
 		}

@@ -2,8 +2,6 @@ package stats
 
 import (
 	"errors"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
@@ -16,31 +14,34 @@ import (
 type Option func(*config)
 
 type config struct {
-	url    string
-	client valkey.Client
-	layout store.Layout
+	valkey    valkeyconn.Config
+	layout    store.Layout
+	zoneGiven bool
 }
 
 // WithURL sets the Valkey to read from: a valkey, valkeys, redis, rediss or unix
 // URL, or a bare host:port. A cluster is found from any one node; for Sentinel,
 // give a sentinel's address and add ?master_set=NAME. The default is
 // $VALKEY_URL.
-func WithURL(url string) Option { return func(c *config) { c.url = url } }
+func WithURL(url string) Option { return func(c *config) { c.valkey.URL = url } }
 
 // WithClient reads through the caller's client, in place of a URL. The caller
 // closes it. A nil client leaves the URL in force.
-func WithClient(client valkey.Client) Option { return func(c *config) { c.client = client } }
+func WithClient(client valkey.Client) Option { return func(c *config) { c.valkey.Client = client } }
 
 // WithPrefix sets what comes before ":ENGINE:YYYY-MM-DD" in a key. It must be
 // the writers' prefix. The default is "engine_stats".
 func WithPrefix(prefix string) Option { return func(c *config) { c.layout.Prefix = prefix } }
 
-// WithLocation sets the time zone in which days end. It must be the writers'
-// zone. The default is UTC.
-func WithLocation(loc *time.Location) Option { return func(c *config) { c.layout.Location = loc } }
+// WithLocation sets the time zone in which days end. The default is the zone
+// that the writers have stored, or UTC if they have stored none. If loc
+// disagrees with theirs, every read reports a [Problem].
+func WithLocation(loc *time.Location) Option {
+	return func(c *config) { c.layout.Location, c.zoneGiven = loc, true }
+}
 
 func newConfig(opts []Option) (config, error) {
-	c := config{url: os.Getenv("VALKEY_URL"), layout: store.DefaultLayout()}
+	c := config{valkey: valkeyconn.DefaultConfig(), layout: store.DefaultLayout()}
 	for _, opt := range opts {
 		if opt == nil {
 			return c, errors.New("an option is nil")
@@ -48,15 +49,4 @@ func newConfig(opts []Option) (config, error) {
 		opt(&c)
 	}
 	return c, c.layout.Check()
-}
-
-func (c config) conn() (*valkeyconn.Conn, error) {
-	switch {
-	case c.client != nil:
-		return valkeyconn.Borrow(c.client), nil
-	case strings.TrimSpace(c.url) == "":
-		return nil, errors.New("no Valkey to read from: set VALKEY_URL, or use WithURL or WithClient")
-	default:
-		return valkeyconn.Open(c.url)
-	}
 }

@@ -8,7 +8,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
+
+	"github.com/valkey-io/valkey-go"
 
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/valkeyconn"
@@ -20,8 +23,10 @@ const MaxDays = 3660
 // A Reader reads stats from Valkey, and never writes. It is safe for concurrent
 // use.
 type Reader struct {
-	conn   *valkeyconn.Conn
-	layout store.Layout
+	conn      *valkeyconn.Conn
+	layout    store.Layout // as configured
+	zoneGiven bool
+	zone      atomic.Pointer[time.Location]
 }
 
 // NewReader returns a Reader that connects on first use.
@@ -30,18 +35,40 @@ func NewReader(opts ...Option) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := c.conn()
+	conn, err := c.valkey.Conn()
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{conn, c.layout}, nil
+	if conn == nil {
+		return nil, errors.New("no Valkey to read from: set VALKEY_URL, or use WithURL or WithClient")
+	}
+	r := &Reader{conn: conn, layout: c.layout, zoneGiven: c.zoneGiven}
+	r.zone.Store(c.layout.Location)
+	return r, nil
 }
 
 // Close disconnects, unless the client came from [WithClient].
 func (r *Reader) Close() { r.conn.Close() }
 
-// Location returns the time zone in which the stats' days end.
-func (r *Reader) Location() *time.Location { return r.layout.Location }
+// A source is where one read finds the stats.
+type source struct {
+	client   valkey.Client
+	nodes    []valkey.Client // one for each server that owns keys
+	layout   store.Layout
+	problems []Problem
+}
+
+func (r *Reader) open(ctx context.Context) (s source, err error) {
+	if s.client, s.nodes, err = r.connect(ctx); err != nil {
+		return s, err
+	}
+	if s.layout, s.problems, err = r.currentLayout(ctx, s.client); err != nil {
+		return s, readError(err)
+	}
+	return s, nil
+}
+
+func readError(err error) error { return fmt.Errorf("reading from Valkey: %w", err) }
 
 // A Query says which stats to read. Its zero value is every engine's today.
 type Query struct {
@@ -51,12 +78,16 @@ type Query struct {
 
 	Last     time.Time // any instant of the last day; zero means now
 	Days     int       // how many days, up to MaxDays; zero means one
-	HourDays int       // how many of the latest days come with Detail.Hours
+	HourDays int       // how many of the latest days come with Detail.Hours and Detail.Minutes
+
+	// Since leaves out the hours and minutes that had ended by then, for a caller
+	// that has them already. Zero leaves out none.
+	Since time.Time
 }
 
 // A Result is what a [Query] found.
 type Result struct {
-	Days     []Day     // by engine, then earliest first; days without a hash are left out
+	Days     []Day     // by engine, then earliest first; days without stats are left out
 	Problems []Problem // in order of key
 }
 
@@ -82,38 +113,32 @@ func (r *Reader) Read(ctx context.Context, q Query) (Result, error) {
 	if q.Last.IsZero() {
 		q.Last = time.Now()
 	}
-	starts := []time.Time{r.layout.Day(q.Last)} // latest first
-	for len(starts) < q.Days {
-		starts = append(starts, r.layout.PreviousDay(starts[len(starts)-1]))
-	}
-	client, nodes, err := r.connect(ctx)
+	src, err := r.open(ctx)
 	if err != nil {
 		return Result{}, err
 	}
+	plans := planDays(src.layout, q)
 
-	f, ctx := newFetcher(ctx, client, r.layout)
-	if q.HourDays > 0 {
-		f.hoursFrom = starts[min(q.HourDays, len(starts))-1]
-	}
+	f, ctx := newFetcher(ctx, src)
 	var foreign []Problem
 	if len(q.Engines) == 0 {
-		foreign, err = r.scan(ctx, nodes, func(at address) {
-			if !at.start.After(starts[0]) && !at.start.Before(starts[len(starts)-1]) {
-				f.add(at)
+		foreign, err = src.scan(ctx, func(engine string, day time.Time) {
+			if i, wanted := slices.BinarySearchFunc(plans, day, func(p plan, t time.Time) int { return p.start.Compare(t) }); wanted {
+				f.add(address{engine: engine, plan: &plans[i], exists: true})
 			}
 		})
 	}
 	for _, engine := range slices.Compact(slices.Sorted(slices.Values(q.Engines))) {
-		for _, start := range starts {
-			f.add(address{engine: engine, start: start})
+		for i := range plans {
+			f.add(address{engine: engine, plan: &plans[i]})
 		}
 	}
 	result, errFetch := f.wait()
 	if err := cmp.Or(errFetch, err); err != nil {
-		return Result{}, fmt.Errorf("reading from Valkey: %w", err)
+		return Result{}, readError(err)
 	}
 
-	result.Problems = append(result.Problems, foreign...)
+	result.Problems = slices.Concat(src.problems, result.Problems, foreign)
 	slices.SortFunc(result.Problems, func(a, b Problem) int { return strings.Compare(a.Key, b.Key) })
 	slices.SortFunc(result.Days, func(a, b Day) int {
 		return cmp.Or(strings.Compare(a.Engine, b.Engine), a.Start.Compare(b.Start))
@@ -130,24 +155,24 @@ type Span struct {
 // Engines lists every engine that has a key, in order of name. It scans the
 // whole database, but opens no key.
 func (r *Reader) Engines(ctx context.Context) ([]Span, error) {
-	_, nodes, err := r.connect(ctx)
+	src, err := r.open(ctx)
 	if err != nil {
 		return nil, err
 	}
 	spans := map[string]Span{}
-	_, err = r.scan(ctx, nodes, func(at address) {
-		s, known := spans[at.engine]
-		if !known || at.start.Before(s.First) {
-			s.First = at.start
+	_, err = src.scan(ctx, func(engine string, day time.Time) {
+		s, known := spans[engine]
+		if !known || day.Before(s.First) {
+			s.First = day
 		}
-		if !known || at.start.After(s.Last) {
-			s.Last = at.start
+		if !known || day.After(s.Last) {
+			s.Last = day
 		}
-		s.Engine = at.engine
-		spans[at.engine] = s
+		s.Engine = engine
+		spans[engine] = s
 	})
 	if err != nil {
-		return nil, fmt.Errorf("reading from Valkey: %w", err)
+		return nil, readError(err)
 	}
 	return slices.SortedFunc(maps.Values(spans), func(a, b Span) int { return strings.Compare(a.Engine, b.Engine) }), nil
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"time"
 
-	"github.com/valkey-io/valkey-go"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -15,30 +15,38 @@ const scanCount = 10_000
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
-// scan calls found once for each daily hash's key, one call at a time, and
-// returns the other keys that have the prefix.
-func (r *Reader) scan(ctx context.Context, nodes []valkey.Client, found func(address)) (foreign []Problem, err error) {
+// scan calls found once for each engine's day that has a hash or a detail, one
+// call at a time. It returns the other keys that have the hashes' prefix.
+func (s source) scan(ctx context.Context, found func(engine string, day time.Time)) (foreign []Problem, err error) {
+	// A detail's key is its hash's key, in braces after a prefix of its own.
+	hashPrefix := s.layout.KeyPrefix()
+	detailPrefix, _, _ := strings.Cut(s.layout.Keys("", time.Time{}).Detail, "{")
+	detailPrefix += "{"
+
 	var mu sync.Mutex
-	seen := map[string]bool{} // SCAN may repeat a key
+	seen := map[string]bool{} // hashes' keys; SCAN may repeat one
 	visit := func(keys []string) {
 		mu.Lock()
 		defer mu.Unlock()
 		for _, key := range keys {
-			if seen[key] {
+			if tag, isDetail := strings.CutPrefix(key, detailPrefix); isDetail {
+				key = strings.TrimSuffix(tag, "}")
+			}
+			if !strings.HasPrefix(key, hashPrefix) || seen[key] {
 				continue
 			}
 			seen[key] = true
-			if engine, start, err := r.layout.ParseKey(key); err != nil {
+			if engine, day, err := s.layout.ParseKey(key); err != nil {
 				foreign = append(foreign, Problem{key, err.Error()})
 			} else {
-				found(address{engine: engine, start: start, exists: true})
+				found(engine, day)
 			}
 		}
 	}
 
-	pattern := globEscaper.Replace(r.layout.KeyPrefix()) + "*"
+	pattern := globEscaper.Replace(strings.TrimSuffix(hashPrefix, ":")) + "[:_]*"
 	g, ctx := errgroup.WithContext(ctx)
-	for _, node := range nodes {
+	for _, node := range s.nodes {
 		g.Go(func() error {
 			for cursor := uint64(0); ; {
 				page, err := node.Do(ctx, node.B().Scan().Cursor(cursor).Match(pattern).Count(scanCount).Build()).AsScanEntry()

@@ -51,6 +51,9 @@ func Write(ctx context.Context, client valkey.Client, layout store.Layout, days 
 				fields = append(fields, store.HourField(int(hour.Start.Sub(day.Start)/time.Hour)), schema.Pack(row[:]))
 			}
 			set(keys.Detail, layout.TTL, fields...)
+			if len(day.Detail.Minutes) > 0 {
+				set(keys.Minutes, store.MinutesTTL, minuteFields(day)...)
+			}
 			// A detail without its ledger would look to a writer like an eviction.
 			if time.Since(day.Start) < store.LedgerTTL {
 				set(keys.Ledger, store.LedgerTTL, "sum", packed)
@@ -68,6 +71,14 @@ func Write(ctx context.Context, client valkey.Client, layout store.Layout, days 
 func hashFields(t stats.Totals) (fields []string) {
 	for i, total := range [...]int64{t.Queries, t.ResultsReturned, t.Errors, t.RateLimited, t.TotalLatencyMS, t.TotalScore} {
 		fields = append(fields, store.HashFields[i], strconv.FormatInt(total, 10))
+	}
+	return fields
+}
+
+func minuteFields(day stats.Day) (fields []string) {
+	for _, minute := range day.Detail.Minutes {
+		n, row := int(minute.Start.Sub(day.Start)/time.Minute), countsRow(minute.Counts)
+		fields = append(fields, store.MinuteField(n), store.MinuteValue(n, schema.Pack(row[:])))
 	}
 	return fields
 }

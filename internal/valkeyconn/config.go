@@ -1,0 +1,29 @@
+package valkeyconn
+
+import (
+	"os"
+	"strings"
+
+	"github.com/valkey-io/valkey-go"
+)
+
+// A Config holds what a package's WithURL and WithClient options set.
+type Config struct {
+	URL    string
+	Client valkey.Client // used in place of URL, unless nil
+}
+
+// DefaultConfig takes its URL from $VALKEY_URL.
+func DefaultConfig() Config { return Config{URL: os.Getenv("VALKEY_URL")} }
+
+// Conn returns a Conn that has not connected yet, or nil if c names no Valkey.
+func (c Config) Conn() (*Conn, error) {
+	switch {
+	case c.Client != nil:
+		return Borrow(c.Client), nil
+	case strings.TrimSpace(c.URL) == "":
+		return nil, nil
+	default:
+		return Open(c.URL)
+	}
+}
