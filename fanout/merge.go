@@ -1,0 +1,164 @@
+package fanout
+
+import (
+	"bytes"
+	"hash/maphash"
+	"iter"
+	"math"
+	"math/bits"
+	"slices"
+	"sync"
+
+	"github.com/otelsearch/otelsearch/engine"
+)
+
+// rankOffset is the k of reciprocal rank fusion, in which a vote is worth
+// weight / (k + rank). The higher it is, the more that being found by several
+// engines counts against a first place in one.
+const rankOffset = 10
+
+// A list is one member's results, best first. A missing engine has none.
+type list struct {
+	results []engine.Result
+	weight  float64
+}
+
+// A page is what will become one hit.
+type page struct {
+	keyStart, keyEnd int // in merger.keys
+	score            float64
+	best             float64 // the worth of its strongest vote,
+	list, result     int32   // and where that vote's result is
+	first, last      int32   // its votes, in merger.votes
+}
+
+// A vote is one engine's having returned a page.
+type vote struct {
+	member int32
+	rank   int32 // from 1, not counting the engine's repeats
+	next   int32 // the page's next vote; zero if there is none
+}
+
+// A merger is the working memory of one merge. It holds no pointer to a result,
+// and is reused so that a merge allocates only what it returns.
+type merger struct {
+	keys  []byte
+	table []int32 // a hash table of 1 + index in pages; a Go map would need a string for each key
+	pages []page
+	votes []vote
+	order []uint64 // see sort
+	token tokenWriter
+}
+
+var (
+	mergers  = sync.Pool{New: func() any { return new(merger) }}
+	hashSeed = maphash.MakeSeed()
+)
+
+// merge fuses the members' lists into at most limit hits, and counts how far
+// the lists agree.
+func (g *Group) merge(lists []list, limit int) []Hit {
+	m := mergers.Get().(*merger)
+	defer mergers.Put(m)
+
+	m.tally(lists, g.appendKey)
+	g.countAgreement(lists, m)
+	m.sort()
+	if limit > 0 && limit < len(m.order) {
+		m.order = m.order[:limit]
+	}
+
+	hits := make([]Hit, len(m.order))
+	names := make([]string, 0, min(len(m.votes), len(hits)*len(lists)))
+	for i := range hits {
+		p, hit, start := m.ranked(i), &hits[i], len(names)
+		for v := range m.votesFor(p) {
+			names = append(names, g.members[v.member].name)
+		}
+		hit.Result = lists[p.list].results[p.result]
+		hit.Score, hit.Engines = p.score, slices.Clip(names[start:])
+	}
+	g.setTokens(hits, m)
+	return hits
+}
+
+// tally finds the distinct pages and adds up their votes.
+func (m *merger) tally(lists []list, appendKey func([]byte, *engine.Result) []byte) {
+	total := 0
+	for _, l := range lists {
+		total += len(l.results)
+	}
+	size := 2 << bits.Len(uint(total)) // a power of two, and under half full
+	m.table = slices.Grow(m.table[:0], size)[:size]
+	clear(m.table)
+	m.keys, m.pages, m.votes = m.keys[:0], m.pages[:0], m.votes[:0]
+
+	for i, l := range lists {
+		member, rank := int32(i), int32(0)
+		for j := range l.results {
+			start := len(m.keys)
+			m.keys = appendKey(m.keys, &l.results[j])
+			p, seen := m.find(start)
+			if seen && m.votes[p.last].member == member {
+				continue // an engine that repeats a result votes once
+			}
+			rank++
+			worth := l.weight / float64(rankOffset+rank)
+			if !seen || worth > p.best {
+				p.best, p.list, p.result = worth, member, int32(j)
+			}
+			p.score += worth
+
+			index := int32(len(m.votes))
+			m.votes = append(m.votes, vote{member: member, rank: rank})
+			if seen {
+				m.votes[p.last].next = index
+			} else {
+				p.first = index
+			}
+			p.last = index
+		}
+	}
+}
+
+// find returns the page whose key is m.keys[start:], adding it if it is new.
+func (m *merger) find(start int) (p *page, seen bool) {
+	if key := m.keys[start:]; len(key) > 0 {
+		mask := uint64(len(m.table) - 1)
+		slot := maphash.Bytes(hashSeed, key) & mask
+		for ; m.table[slot] != 0; slot = (slot + 1) & mask {
+			if p := &m.pages[m.table[slot]-1]; bytes.Equal(key, m.keys[p.keyStart:p.keyEnd]) {
+				m.keys = m.keys[:start]
+				return p, true
+			}
+		}
+		m.table[slot] = int32(len(m.pages) + 1)
+	}
+	m.pages = append(m.pages, page{keyStart: start, keyEnd: len(m.keys)})
+	return &m.pages[len(m.pages)-1], false
+}
+
+// sort orders the pages by falling score. Ties go to the page seen first, so
+// the order does not depend on which engine answered first.
+//
+// Each page is one integer, its score above its index, since integers sort
+// several times as fast as structs. The bits of a float that is not negative
+// rise with its value.
+func (m *merger) sort() {
+	m.order = m.order[:0]
+	for i := range m.pages {
+		m.order = append(m.order, uint64(^math.Float32bits(float32(m.pages[i].score)))<<32|uint64(i))
+	}
+	slices.Sort(m.order)
+}
+
+// ranked returns the page at a position in the order, counted from 0.
+func (m *merger) ranked(position int) *page { return &m.pages[uint32(m.order[position])] }
+
+func (m *merger) votesFor(p *page) iter.Seq[vote] {
+	return func(yield func(vote) bool) {
+		for v := m.votes[p.first]; yield(v) && v.next != 0; {
+			v = m.votes[v.next]
+		}
+	}
+}
