@@ -6,31 +6,36 @@ import "github.com/otelsearch/otelsearch/internal/record"
 const comparedRanks = 10
 
 // countAgreement counts how much of each engine's top ten its peers returned.
+// The caller leaves out searches in which an engine is missing: its peers would
+// seem to disagree merely because it is down.
 //
-// It counts nothing unless every engine has results. Otherwise an engine would
-// seem to disagree merely because the peer that it agrees with is down.
+// Every engine is compared on as many places as the longest list fills. So when
+// one engine's answers shrink or turn empty, its own share falls furthest, and
+// its peers are not blamed. That holds for one empty answer only, so a search
+// with more of them is left out too.
 func (g *Group) countAgreement(lists []list, m *merger) {
-	if len(lists) < 2 {
-		return
-	}
+	empty := 0
 	for _, l := range lists {
 		if len(l.results) == 0 {
-			return
+			empty++
 		}
 	}
-	counts := make([]record.Ranking, len(lists))
+	if empty > 1 || len(lists)-empty < 2 {
+		return
+	}
+	agreed, places := make([]int64, len(lists)), int32(0)
 	for i := range m.pages {
 		p := &m.pages[i]
 		for v := range m.votesFor(p) {
 			if v.rank <= comparedRanks {
-				counts[v.member].Compared++
+				places = max(places, v.rank)
 				if p.first != p.last {
-					counts[v.member].Agreed++
+					agreed[v.member]++
 				}
 			}
 		}
 	}
-	for i, c := range counts {
-		g.members[i].record.AddRanking(c)
+	for i, member := range g.members {
+		member.record.AddRanking(record.Ranking{Compared: int64(places), Agreed: agreed[i]})
 	}
 }

@@ -104,7 +104,7 @@ func (g *Group) Search(ctx context.Context, q engine.Query) (Answer, error) {
 			answer.Partial = append(answer.Partial, m.name)
 		}
 	}
-	answer.Hits = g.merge(lists, q.Limit)
+	answer.Hits = g.merge(lists, q.Limit, len(answer.Missing) == 0)
 	if len(answer.Missing) == len(g.members) || g.requireAll {
 		return answer, answer.Err()
 	}

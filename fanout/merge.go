@@ -55,14 +55,16 @@ var (
 	hashSeed = maphash.MakeSeed()
 )
 
-// merge fuses the members' lists into at most limit hits, and counts how far
-// the lists agree.
-func (g *Group) merge(lists []list, limit int) []Hit {
+// merge fuses the members' lists into at most limit hits. If the lists are
+// complete, with no engine missing, it also counts how far they agree.
+func (g *Group) merge(lists []list, limit int, complete bool) []Hit {
 	m := mergers.Get().(*merger)
 	defer mergers.Put(m)
 
 	m.tally(lists, g.appendKey)
-	g.countAgreement(lists, m)
+	if complete {
+		g.countAgreement(lists, m)
+	}
 	m.sort()
 	if limit > 0 && limit < len(m.order) {
 		m.order = m.order[:limit]
