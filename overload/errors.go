@@ -24,7 +24,7 @@ func (r *refusal) Error() string {
 	return "rejected by admission control: " + breach{limitNames[r.limit].text, r.reading, r.bound}.String()
 }
 
-func (r *refusal) Unwrap() error { return engine.ErrRefused }
+func (r *refusal) Unwrap() error { return &engine.RefusedError{Cause: engine.CauseOverload} }
 
 // A cancellation is the cause with which a task's context is cancelled.
 type cancellation struct {
@@ -59,35 +59,59 @@ type errorCause struct {
 	Bound   string `json:"threshold,omitempty"`
 }
 
+// explain returns the status and the cause with which to answer err, or status 0
+// if err is not a Guard's.
+func explain(err error) (status int, cause errorCause) {
+	if c, ok := errors.AsType[*cancellation](err); ok {
+		return http.StatusTooManyRequests, errorCause{Type: "task_cancelled_exception", Reason: "cancelled task with reason: " + c.Error()}
+	}
+	r, ok := errors.AsType[*refusal](err)
+	if !ok {
+		return 0, cause
+	}
+	cause = errorCause{"rejected_execution_exception", r.Error(), limitNames[r.limit].key, r.reading, r.bound}
+	if r.limit == bodyLimit {
+		return http.StatusRequestEntityTooLarge, cause
+	}
+	return http.StatusTooManyRequests, cause
+}
+
+// StatusCode returns the HTTP status for an error that a Guard caused: 429, or
+// 413 for a body that could never fit. It looks through wrapped and joined
+// errors, such as a fan-out's. For any other error, or nil, it returns 0.
+func StatusCode(err error) int {
+	status, _ := explain(err)
+	return status
+}
+
 // WriteError answers a request that failed because a Guard cancelled or refused
 // an engine call, as [Guard.Handler] answers for a whole request: with status 429,
 // Retry-After, and OpenSearch's task_cancelled_exception or
-// rejected_execution_exception. It looks through wrapped and joined errors. For
-// any other error, or nil, it writes nothing and returns false.
+// rejected_execution_exception.
+//
+// Where [StatusCode] is 0, it writes nothing and returns false. That includes a
+// gate's refusal, which says that an engine is unavailable and not that this
+// server is overloaded.
 func WriteError(w http.ResponseWriter, err error) bool {
-	body := errorBody{Status: http.StatusTooManyRequests}
-	var cause errorCause
-	if c, ok := errors.AsType[*cancellation](err); ok {
-		cause = errorCause{Type: "task_cancelled_exception", Reason: "cancelled task with reason: " + c.Error()}
-	} else if r, ok := errors.AsType[*refusal](err); ok {
-		cause = errorCause{"rejected_execution_exception", r.Error(), limitNames[r.limit].key, r.reading, r.bound}
-		if r.limit == bodyLimit {
-			body.Status = http.StatusRequestEntityTooLarge
-		}
-	} else {
+	status, cause := explain(err)
+	if status == 0 {
 		return false
 	}
+	body := errorBody{Status: status}
 	body.Error.RootCause[0], body.Error.errorCause = cause, cause
-
-	// These may have been set for the answer that this one replaces.
-	for _, name := range []string{"Cache-Control", "Content-Disposition", "Content-Length", "Etag", "Expires", "Last-Modified"} {
-		delete(w.Header(), name)
-	}
-	if body.Status == http.StatusTooManyRequests {
-		w.Header().Set("Retry-After", "1")
-	}
-	writeJSON(w, body.Status, &body)
+	resetHeader(w.Header(), status)
+	writeJSON(w, status, &body)
 	return true
+}
+
+// resetHeader prepares h for an error, in place of the answer that it was set up for.
+func resetHeader(h http.Header, status int) {
+	for _, name := range []string{"Cache-Control", "Content-Disposition", "Content-Length", "Content-Type", "Etag", "Expires", "Last-Modified"} {
+		delete(h, name)
+	}
+	if status == http.StatusTooManyRequests {
+		h.Set("Retry-After", "1")
+	}
 }
 
 func writeJSON[T any](w http.ResponseWriter, status int, body *T) {

@@ -16,6 +16,17 @@ func ForIndexing() HandlerOption {
 	return func(h *handler) { h.route = indexingRoute }
 }
 
+// WithErrorHandler has answer write the answer to a refused or cancelled request,
+// in place of OpenSearch's JSON. Use it for pages that people read. Retry-After is
+// already set, and [StatusCode] gives the status to send. Keep answer cheap: in a
+// flood it runs for most requests.
+func WithErrorHandler(answer func(w http.ResponseWriter, r *http.Request, err error)) HandlerOption {
+	if answer == nil {
+		panic("overload: the error handler is nil")
+	}
+	return func(h *handler) { h.errorHandler = answer }
+}
+
 // Handler returns a handler that admits, tracks and may cancel requests to next.
 //
 // A refused request gets status 429, or 413 if its body could never fit. A
@@ -41,6 +52,18 @@ type handler struct {
 	guard *Guard
 	next  http.Handler
 	route route
+
+	errorHandler func(http.ResponseWriter, *http.Request, error) // nil for WriteError
+}
+
+// fail answers a request that the Guard has refused or cancelled.
+func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if h.errorHandler == nil {
+		WriteError(w, err)
+		return
+	}
+	resetHeader(w.Header(), StatusCode(err))
+	h.errorHandler(w, r, err)
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -59,11 +82,11 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer body.release()
 	}
 	if g.refuses(s, h.route, refused) {
-		WriteError(w, refused)
+		h.fail(w, r, refused)
 		return
 	}
 
-	x := &exchange{ResponseWriter: w, body: body, encoding: w.Header()["Content-Encoding"]}
+	x := &exchange{ResponseWriter: w, handler: h, original: r, body: body, encoding: w.Header()["Content-Encoding"]}
 	x.task.exempt.Store(h.route == indexingRoute)
 	g.begin(ctx, &x.task)
 	defer g.end(ctx, &x.task)
@@ -93,6 +116,8 @@ func handBack(inner, outer *http.Request) {
 // nothing: the first write decides whether the handler's answer or ours is sent.
 type exchange struct {
 	http.ResponseWriter
+	handler  *handler
+	original *http.Request
 	task     task
 	request  http.Request // the handler's; held here to save an allocation
 	body     *body
@@ -119,7 +144,7 @@ func (x *exchange) begin() error {
 		x.begun = true
 		if x.replaced = x.failure(); x.replaced != nil {
 			x.Header()["Content-Encoding"] = x.encoding
-			WriteError(x.ResponseWriter, x.replaced)
+			x.handler.fail(x.ResponseWriter, x.original, x.replaced)
 		}
 	}
 	return x.replaced

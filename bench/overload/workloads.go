@@ -65,6 +65,7 @@ var workloads = map[string]workload{
 	"background":  {about: "200 cheap/s beside a goroutine that never rests", streams: []stream{cheap}, env: []string{"BACKGROUND=1h"}},
 	"flood-heavy": {about: "1,500 cheap/s, and 2/s that would burn 10s", streams: []stream{flood, heavy}},
 
+	"flood-3ms":   {about: "1,000/s of 3ms, three times capacity", streams: []stream{cheap.of("burn=3ms").at(1000)}},
 	"flood-0.2ms": {about: "15,000/s of 0.2ms", streams: []stream{cheap.of("burn=200us").at(15000)}, conns: 6000},
 	"heavy-0.2ms": {about: "2,000/s of 0.2ms, and 2/s that would burn 10s", streams: []stream{cheap.of("burn=200us").at(2000), heavy}},
 
