@@ -2,6 +2,7 @@ package stats
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync"
 
@@ -15,6 +16,11 @@ import (
 const (
 	batchDays = 256 // days in one pipeline
 	pipelines = 8   // in flight at once
+)
+
+var (
+	errNotHash   = errors.New("not a hash")
+	errForbidden = errors.New("this user may not read it")
 )
 
 // An address names one engine's day.
@@ -102,12 +108,14 @@ func (f *fetcher) fetch(batch []address) error {
 type replies struct {
 	left     []valkey.ValkeyResult
 	decoder  decoder
+	engine   string // whose replies are next
 	problems []Problem
 	err      error // the first failure that is not one key's own
 }
 
 // day takes the replies for keys, of which those that are empty were not read.
 func (r *replies) day(at address, keys store.Keys) (day Day, found bool) {
+	r.engine = at.engine
 	hash, detail := r.next(keys.Hash, false), r.next(keys.Detail, true)
 	known := len(r.problems)
 	minutes := r.next(keys.Minutes, true)
@@ -153,9 +161,9 @@ func (r *replies) next(key string, isSibling bool) []string {
 	r.left = r.left[1:]
 	switch refusal, refused := valkey.IsValkeyErr(err); {
 	case refused && strings.HasPrefix(refusal.Error(), "WRONGTYPE"):
-		r.problems = append(r.problems, Problem{key, "not a hash"})
+		r.report(key, errNotHash)
 	case refused && isSibling && strings.HasPrefix(refusal.Error(), "NOPERM"):
-		r.problems = append(r.problems, Problem{key, "this user may not read it"})
+		r.report(key, errForbidden)
 	case r.err == nil:
 		r.err = err
 	}
@@ -164,6 +172,6 @@ func (r *replies) next(key string, isSibling bool) []string {
 
 func (r *replies) report(key string, err error) {
 	if err != nil {
-		r.problems = append(r.problems, Problem{key, err.Error()})
+		r.problems = append(r.problems, Problem{key, err.Error(), r.engine})
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -89,6 +88,10 @@ type Query struct {
 type Result struct {
 	Days     []Day     // by engine, then earliest first; days without stats are left out
 	Problems []Problem // in order of key
+
+	// Engines is what [Reader.Engines] returns. It is nil if the query named its
+	// engines, since nothing was scanned then.
+	Engines []Span
 }
 
 // A Problem is a foreign or broken key, which was skipped. If it is a day's
@@ -96,6 +99,7 @@ type Result struct {
 type Problem struct {
 	Key    string
 	Reason string // a phrase, such as "not a hash"
+	Engine string // whose key it is; empty if no engine's
 }
 
 // String returns the problem as one printable line.
@@ -120,13 +124,9 @@ func (r *Reader) Read(ctx context.Context, q Query) (Result, error) {
 	plans := planDays(src.layout, q)
 
 	f, ctx := newFetcher(ctx, src)
-	var foreign []Problem
+	var found scanner
 	if len(q.Engines) == 0 {
-		foreign, err = src.scan(ctx, func(engine string, day time.Time) {
-			if i, wanted := slices.BinarySearchFunc(plans, day, func(p plan, t time.Time) int { return p.start.Compare(t) }); wanted {
-				f.add(address{engine: engine, plan: &plans[i], exists: true})
-			}
-		})
+		err = found.scan(ctx, src, plans, f.add)
 	}
 	for _, engine := range slices.Compact(slices.Sorted(slices.Values(q.Engines))) {
 		for i := range plans {
@@ -138,8 +138,10 @@ func (r *Reader) Read(ctx context.Context, q Query) (Result, error) {
 		return Result{}, readError(err)
 	}
 
-	result.Problems = slices.Concat(src.problems, result.Problems, foreign)
+	result.Engines = found.spans()
+	result.Problems = slices.Concat(src.problems, result.Problems, found.foreign)
 	slices.SortFunc(result.Problems, func(a, b Problem) int { return strings.Compare(a.Key, b.Key) })
+	result.Problems = slices.Compact(result.Problems) // SCAN may repeat a key
 	slices.SortFunc(result.Days, func(a, b Day) int {
 		return cmp.Or(strings.Compare(a.Engine, b.Engine), a.Start.Compare(b.Start))
 	})
@@ -159,20 +161,9 @@ func (r *Reader) Engines(ctx context.Context) ([]Span, error) {
 	if err != nil {
 		return nil, err
 	}
-	spans := map[string]Span{}
-	_, err = src.scan(ctx, func(engine string, day time.Time) {
-		s, known := spans[engine]
-		if !known || day.Before(s.First) {
-			s.First = day
-		}
-		if !known || day.After(s.Last) {
-			s.Last = day
-		}
-		s.Engine = engine
-		spans[engine] = s
-	})
-	if err != nil {
+	var found scanner
+	if err := found.scan(ctx, src, nil, nil); err != nil {
 		return nil, readError(err)
 	}
-	return slices.SortedFunc(maps.Values(spans), func(a, b Span) int { return strings.Compare(a.Engine, b.Engine) }), nil
+	return found.spans(), nil
 }

@@ -1,0 +1,198 @@
+package watch
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/otelsearch/otelsearch/internal/printable"
+	"github.com/otelsearch/otelsearch/quality"
+)
+
+// A Kind says what has changed.
+type Kind string
+
+// The kinds of change.
+const (
+	Degraded     Kind = "degraded"      // an engine has become degraded, or a degraded one has gone down
+	Recovered    Kind = "recovered"     // an engine that was degraded no longer is
+	StatsStopped Kind = "stats_stopped" // no stats arrive, or Valkey cannot be read, so no engine can be judged
+	StatsResumed Kind = "stats_resumed" // they arrive again
+)
+
+// A Change is news worth telling someone. It decodes from the JSON that it
+// encodes to.
+type Change struct {
+	Time   time.Time `json:"time"` // when it was told
+	Kind   Kind      `json:"kind"`
+	Engine string    `json:"engine,omitempty"` // empty for a change of the stats
+	Text   string    `json:"text"`             // the details in sentences, without the engine's name
+
+	// Findings are the engine's faults: those that it has, or has recovered from.
+	Findings []quality.Finding `json:"findings,omitempty"`
+}
+
+// String returns the change as one printable line, without its time.
+func (c Change) String() string { return c.sentence(printable.Text(c.Engine)) }
+
+// sentence returns the change in words, with name for the engine.
+func (c Change) sentence(name string) string {
+	switch c.Kind {
+	case Degraded:
+		return name + " is degraded. " + c.Text
+	case Recovered:
+		return name + " has recovered. " + c.Text
+	case StatsStopped:
+		return "The stats have stopped. " + c.Text
+	default:
+		return "The stats have resumed. " + c.Text
+	}
+}
+
+// A verdict has to last before it is told, or a flicker would be. These trade
+// how soon people hear against how often they hear of nothing.
+const (
+	degradedHold  = 8 * time.Second  // three refreshes in a row, at the default interval
+	recoveredHold = 28 * time.Second // seven
+	stoppedHold   = 28 * time.Second // outlasts a failover
+
+	// Each relapse within relapseWindow of a recovery doubles the next hold of a
+	// recovery, so an engine that flaps soon stays degraded until it has settled.
+	relapseWindow = 15 * time.Minute
+)
+
+// An alarm is what listeners have been told about one engine, or about the stats.
+type alarm struct {
+	raised    bool
+	toldAt    time.Time
+	differsAt time.Time // since when the verdict has been other than what was told; zero if it is not
+	clearHold time.Duration
+	findings  []quality.Finding // as last seen while raised
+}
+
+// lasted notes whether the verdict differs from what was told, and reports
+// whether it has done so for hold.
+func (a *alarm) lasted(differs bool, now time.Time, hold time.Duration) bool {
+	if !differs {
+		a.differsAt = time.Time{}
+		return false
+	}
+	if a.differsAt.IsZero() {
+		a.differsAt = now
+	}
+	return now.Sub(a.differsAt) >= hold
+}
+
+// set notes that listeners are being told.
+func (a *alarm) set(raised bool, now time.Time) {
+	if raised && !a.raised {
+		if a.clearHold = min(2*a.clearHold, relapseWindow); now.Sub(a.toldAt) > relapseWindow {
+			a.clearHold = recoveredHold
+		}
+	}
+	a.raised, a.toldAt, a.differsAt = raised, now, time.Time{}
+}
+
+// A tracker turns a series of snapshots into changes.
+type tracker struct {
+	stats   alarm
+	engines map[string]*alarm // nil before the first good read
+}
+
+// update returns the changes that s completes, in order of engine.
+func (t *tracker) update(s *Snapshot, now time.Time) (changes []Change) {
+	// What the first read finds did not begin just now, so it is no flicker.
+	raiseHold, stopHold := degradedHold, stoppedHold
+	if t.engines == nil && s.Err == nil {
+		t.engines, raiseHold, stopHold = map[string]*alarm{}, 0, 0
+	}
+	if c, changed := t.statsChange(s, now, stopHold); changed {
+		changes = append(changes, c)
+	}
+	if s.Err != nil || s.Stopped != nil {
+		for _, a := range t.engines {
+			a.differsAt = time.Time{} // nothing is known about now
+		}
+		return changes
+	}
+
+	for i := range s.Reports {
+		r := &s.Reports[i]
+		if t.engines[r.Engine] == nil && r.State == quality.Degraded {
+			t.engines[r.Engine] = new(alarm)
+		}
+		if a := t.engines[r.Engine]; a != nil {
+			if c, changed := engineChange(a, r, now, raiseHold); changed {
+				changes = append(changes, c)
+			}
+		}
+	}
+	maps.DeleteFunc(t.engines, func(name string, _ *alarm) bool {
+		_, known := s.index[name]
+		return !known
+	})
+	return changes
+}
+
+func (t *tracker) statsChange(s *Snapshot, now time.Time, raiseHold time.Duration) (Change, bool) {
+	a, stopped := &t.stats, s.Err != nil || s.Stopped != nil
+	if a.raised {
+		if !a.lasted(!stopped, now, a.clearHold) {
+			return Change{}, false
+		}
+		a.set(false, now)
+		return Change{Time: now, Kind: StatsResumed, Text: "Engines are being judged again."}, true
+	}
+	if !a.lasted(stopped, now, raiseHold) {
+		return Change{}, false
+	}
+	a.set(true, now)
+	c := Change{Time: now, Kind: StatsStopped}
+	if s.Err != nil {
+		c.Text = fmt.Sprintf("Valkey could not be read since %s: %s", s.FailingSince.Format("15:04 MST"), printable.Text(s.Err.Error()))
+	} else {
+		c.Text = s.Stopped.Text
+	}
+	return c, true
+}
+
+func engineChange(a *alarm, r *quality.Report, now time.Time, raiseHold time.Duration) (Change, bool) {
+	c := Change{Time: now, Engine: r.Engine}
+	if r.State == quality.Degraded {
+		if a.findings = r.Findings; a.raised && !(r.Down && r.Findings[0].Since.After(a.toldAt)) {
+			a.differsAt = time.Time{}
+			return c, false
+		}
+		// This is a new fault, or an outage that began after a lesser one was told.
+		if !a.lasted(true, now, raiseHold) {
+			return c, false
+		}
+		a.set(true, now)
+		c.Kind, c.Findings, c.Text = Degraded, r.Findings, texts(r.Findings)
+		return c, true
+	}
+
+	// An engine that merely has too few calls to judge has not recovered.
+	ended := slices.DeleteFunc(slices.Clone(r.Recovered), func(f quality.Finding) bool {
+		return !slices.ContainsFunc(a.findings, func(had quality.Finding) bool { return had.Signal == f.Signal })
+	})
+	if !a.lasted(a.raised && (r.State == quality.Healthy || len(ended) > 0), now, a.clearHold) {
+		return c, false
+	}
+	a.set(false, now)
+	c.Kind, c.Findings, c.Text = Recovered, ended, texts(ended)
+	if len(ended) == 0 {
+		c.Findings, c.Text = a.findings, "The last finding was: "+texts(a.findings)
+	}
+	return c, true
+}
+
+func texts(findings []quality.Finding) string {
+	sentences := make([]string, len(findings))
+	for i, f := range findings {
+		sentences[i] = f.Text
+	}
+	return strings.Join(sentences, " ")
+}

@@ -1,0 +1,81 @@
+package watch
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/otelsearch/otelsearch/internal/webhook"
+)
+
+// defaultInterval is the exporter's, so reading more often finds little that is new.
+const defaultInterval = 5 * time.Second
+
+// An Option configures [New].
+type Option func(*config)
+
+type config struct {
+	interval time.Duration
+	engines  []string
+	onChange []func(Change)
+	hooks    []*webhook.Hook
+	log      *slog.Logger
+	err      error // from an option's value
+}
+
+// OnChange calls f with each [Change], one at a time and in order, from a
+// goroutine of f's own: a slow f delays nothing else, and a panic in it is
+// logged. What is already wrong at the first read counts as a change. The
+// option may be repeated.
+func OnChange(f func(Change)) Option { return func(c *config) { c.onChange = append(c.onChange, f) } }
+
+// WithWebhook posts each [Change] to url, in the form that Slack and Mattermost
+// take, and tries a failed post again. No log or error shows the URL. An empty
+// one posts nothing. Every Watcher posts for itself, so give the URL to one
+// replica only.
+func WithWebhook(url string) Option {
+	return func(c *config) {
+		if strings.TrimSpace(url) == "" {
+			return
+		}
+		hook, err := webhook.New(url)
+		c.hooks, c.err = append(c.hooks, hook), errors.Join(c.err, err)
+	}
+}
+
+// WithInterval sets how often the stats are read. The default is 5 s.
+func WithInterval(d time.Duration) Option { return func(c *config) { c.interval = d } }
+
+// WithEngines watches only these engines, and so never scans the database for
+// others. The default is every engine that has stats.
+func WithEngines(names ...string) Option {
+	return func(c *config) { c.engines = append(c.engines, names...) }
+}
+
+// WithLogger sets where the Watcher says that a read or a post has failed. The
+// default is [slog.Default].
+func WithLogger(log *slog.Logger) Option { return func(c *config) { c.log = log } }
+
+func newConfig(opts []Option) (config, error) {
+	c := config{interval: defaultInterval, log: slog.Default()}
+	for _, opt := range opts {
+		if opt == nil {
+			return c, errors.New("an option is nil")
+		}
+		opt(&c)
+	}
+	switch {
+	case c.interval <= 0:
+		return c, fmt.Errorf("the interval is %v, and must be positive", c.interval)
+	case slices.Contains(c.engines, ""):
+		return c, errors.New("an engine's name is empty")
+	case slices.ContainsFunc(c.onChange, func(f func(Change)) bool { return f == nil }):
+		return c, errors.New("the OnChange function is nil")
+	case c.log == nil:
+		return c, errors.New("the logger is nil")
+	}
+	return c, c.err
+}
