@@ -2,6 +2,10 @@ package otelsearch
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
 )
@@ -16,6 +20,70 @@ type Gate interface {
 
 // WithGate has [Wrap] ask g before each call, and tell it the verdict. The
 // default is no gate.
+//
+// A call that g refuses, or whose context has ended by the time that g admits
+// it, never reaches the engine. Its error wraps [engine.ErrRefused]. Time spent
+// waiting for g is not the engine's latency. If g panics, the call goes ahead.
 func WithGate(g Gate) Option {
-	return func(c *config) { c.gate = g }
+	return func(c *config) {
+		if c.gate = g; isNil(g) {
+			c.err = errors.New("the gate is nil")
+		}
+	}
+}
+
+// admit asks the gate. It returns the refusal, or nil if the call may go ahead.
+func (m *meter) admit(ctx context.Context, c *call) (err error) {
+	defer m.survive("the gate")
+	permit, err := m.gate.Admit(ctx, m.name)
+	if err == nil {
+		// The engine must not be blamed for a deadline that passed in the queue.
+		c.permit, err = permit, ctx.Err()
+	}
+	if err != nil && !engine.IsRefusal(err) {
+		err = fmt.Errorf("%w: %w", engine.ErrRefused, err)
+	}
+	return err
+}
+
+// release tells the gate how a call that it admitted has ended.
+func (m *meter) release(c *call) {
+	defer m.survive("the gate")
+	c.permit.Done(c.verdict, c.Latency)
+}
+
+// sameGate is == for values that may not be comparable.
+func sameGate(a, b Gate) bool { return a != nil && reflect.ValueOf(a).Comparable() && a == b }
+
+// bothGates returns a gate that asks each of two once. Either may be nil.
+func bothGates(outer, inner Gate) Gate {
+	switch {
+	case outer == nil:
+		return inner
+	case inner == nil, sameGate(outer, inner):
+		return outer
+	}
+	return gatePair{outer, inner}
+}
+
+type gatePair struct{ outer, inner Gate }
+
+func (p gatePair) Admit(ctx context.Context, name string) (engine.Permit, error) {
+	outer, err := p.outer.Admit(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	inner, err := p.inner.Admit(ctx, name)
+	if err != nil {
+		outer.Done(refusedVerdict, 0)
+		return nil, err
+	}
+	return permitPair{outer, inner}, nil
+}
+
+type permitPair struct{ outer, inner engine.Permit }
+
+func (p permitPair) Done(v engine.Verdict, latency time.Duration) {
+	defer p.outer.Done(v, latency)
+	p.inner.Done(v, latency)
 }

@@ -5,15 +5,19 @@ import (
 	"errors"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/record"
-	"github.com/otelsearch/otelsearch/internal/shed"
+	"github.com/otelsearch/otelsearch/internal/verdict"
 )
 
-// Wrap returns an engine that times, classifies and counts each call to next,
-// and returns exactly what next returned. If next panics, the call is counted
-// as an error and the panic goes on. A call that ends in [engine.ErrRefused]
-// never reached an engine, and is not counted.
+// Wrap returns an engine that times, judges and counts each call to next, and
+// returns exactly what next returned. If next panics, the call is counted as an
+// error and the panic goes on. A call that ends in [engine.ErrRefused] never
+// reached an engine: it is counted by its cause, and not as a query.
+//
+// Wrap reaches one verdict on each call. Metrics, spans, the gate, and packages
+// retry and fanout all use it.
 //
 // describe summarises an answer; [engine.Describe] does so for the ready-made
 // types. It sees only calls without an error, and may report a failure that
@@ -35,122 +39,113 @@ func Wrap[Q, R any](name string, next engine.Engine[Q, R],
 	if err != nil {
 		return nil, err
 	}
-	if inner, ok := next.(*middleware[Q, R]); ok && inner.recorder.record == recorder.record {
-		next = inner.next // or each call would be counted twice
+	m := &middleware[Q, R]{next: next, describe: describe, meter: meter{
+		Recorder: recorder, meters: c.meters, tracer: newTracer(c.tracers, name), judge: c.judge, gate: c.gate,
+	}}
+	if inner, ok := next.(*middleware[Q, R]); ok && inner.name == name {
+		m.absorb(inner)
 	}
-	return &middleware[Q, R]{
-		next: next, describe: describe, classify: c.classify,
-		gate: c.gate, recorder: recorder, tracer: newTracer(c.tracers, name),
-	}, nil
+	return m, nil
 }
 
 type middleware[Q, R any] struct {
 	next     engine.Engine[Q, R]
 	describe func(Q, R) engine.Outcome
-	classify func(error) engine.Status
-	gate     Gate
-	recorder Recorder
-	tracer   tracer
+	meter
+}
+
+// absorb keeps an engine that is wrapped twice under one name from being
+// counted twice, or from asking one gate twice.
+func (m *middleware[Q, R]) absorb(inner *middleware[Q, R]) {
+	if m.judge == nil {
+		m.judge = inner.judge
+	}
+	if m.record == inner.record {
+		m.next, m.gate = inner.next, bothGates(m.gate, inner.gate)
+	} else if sameGate(m.gate, inner.gate) { // each counts for a provider of its own
+		m.gate = nil
+	}
+}
+
+func (m *middleware[Q, R]) Search(ctx context.Context, query Q) (R, error) {
+	var c call
+	return m.search(ctx, query, &c)
+}
+
+// SearchWithVerdict implements [verdict.Engine].
+func (m *middleware[Q, R]) SearchWithVerdict(ctx context.Context, query Q) (R, engine.Verdict, error) {
+	var c call
+	result, err := m.search(ctx, query, &c)
+	return result, c.verdict, err
+}
+
+// Recorded implements [verdict.Engine].
+func (m *middleware[Q, R]) Recorded() (string, metric.MeterProvider, bool) {
+	return m.name, m.meters, true
 }
 
 // time.Since reads the monotonic clock alone, where time.Now reads two.
 var epoch = time.Now()
 
-// errPanicked stands for the error of a call that never returned.
-var errPanicked = errors.New("engine panicked")
-
-func (m *middleware[Q, R]) Search(ctx context.Context, query Q) (result R, err error) {
-	var span span
+func (m *middleware[Q, R]) search(ctx context.Context, query Q, c *call) (result R, err error) {
+	ctx, c.inbox = verdict.Claim(ctx)
 	if m.tracer.enabled() {
-		ctx, span = m.startSpan(ctx)
+		ctx = m.startSpan(ctx, c)
 	}
-	var permit engine.Permit
 	if m.gate != nil {
-		if permit, err = m.gate.Admit(ctx, m.recorder.name); err != nil {
-			m.refused(span, err)
+		if err = m.admit(ctx, c); err != nil {
+			m.refuse(c, err)
 			return result, err
 		}
+	}
+	if observing.Load() {
+		c.answers = &answers{Context: ctx}
+		ctx = c.answers
 	}
 	start := time.Since(epoch)
 
 	// Deferring without recovering leaves a panic its value and its stack.
-	err = errPanicked
+	returned := false
 	defer func() {
-		var call record.Call
-		call.Latency = time.Since(epoch) - start
-		defer m.recorder.survive("recording a call")
-
-		if permit != nil {
-			defer func() {
-				v := engine.Judge(err)
-				v.Status = call.Status
-				permit.Done(v, call.Latency)
-			}()
+		if !returned {
+			c.Latency = time.Since(epoch) - start
+			c.decide(engine.Verdict{Status: engine.StatusError, Reason: engine.ReasonPanic})
+			m.finish(ctx, c)
 		}
-		if err == nil {
-			m.answered(&call, query, result)
-		} else if status, dispatched := m.failed(ctx, err); dispatched {
-			m.recorder.fill(&call, engine.Outcome{Status: status})
-		} else {
-			call.Status = engine.StatusShed
-			m.refused(span, err)
-			return
-		}
-		m.recorder.record.Add(ctx, &call)
-		span.end(&call)
 	}()
-	return m.next.Search(ctx, query)
-}
+	result, err = m.next.Search(ctx, query)
+	c.Latency = time.Since(epoch) - start
 
-// refused counts a call that never reached the engine.
-func (m *middleware[Q, R]) refused(span span, err error) {
-	cause := engine.CauseOther
-	if refusal, ok := errors.AsType[*engine.RefusedError](err); ok {
-		cause = refusal.Cause
+	refused := false
+	if err == nil {
+		m.answered(ctx, c, query, result)
+	} else {
+		refused = m.failed(ctx, c, err)
 	}
-	m.recorder.record.Refuse(cause)
-	span.refuse()
-}
-
-func (m *middleware[Q, R]) startSpan(ctx context.Context) (spanCtx context.Context, s span) {
-	spanCtx = ctx
-	defer m.recorder.survive("starting a span")
-	return m.tracer.start(ctx)
-}
-
-// answered describes a call that returned no error. If describe panics, the
-// call stays a success of which nothing more is known.
-func (m *middleware[Q, R]) answered(call *record.Call, query Q, result R) {
-	defer m.recorder.survive("describe")
-	m.recorder.fill(call, m.describe(query, result))
-}
-
-// failed classifies a call that returned err.
-func (m *middleware[Q, R]) failed(ctx context.Context, err error) (status engine.Status, dispatched bool) {
-	status, dispatched = engine.StatusError, true
-	defer m.recorder.survive("the classifier")
-
-	// net/http returns a context's cause, which may be a sibling engine's 429.
-	// So when the context ended the call, it alone says why.
-	ended, cause := ctx.Err(), context.Cause(ctx)
-	siblingRefused := errors.Is(cause, engine.ErrRefused) && errors.Is(err, cause)
-	switch {
-	case err == errPanicked: //nolint:errorlint // never wrapped
-		return engine.StatusError, true
-	case errors.Is(err, engine.ErrRefused) && !siblingRefused:
-		return status, false
-	case ended != nil && (errors.Is(err, ended) || errors.Is(err, cause)):
-		if shed.Ended(ctx) {
-			return engine.StatusShed, true
-		}
-		return engine.Classify(ended), true
-	case errors.Is(err, engine.ErrShed):
-		return engine.StatusShed, true
+	returned = true
+	if refused {
+		m.refuse(c, err)
+	} else {
+		c.err = err
+		m.finish(ctx, c)
 	}
-	status = m.classify(err)
-	// Some clients, such as gRPC's, answer a cancellation with an error of their own.
-	if (status == engine.StatusError || status == engine.StatusCanceled) && shed.Ended(ctx) {
-		status = engine.StatusShed
+	return result, err
+}
+
+// answered judges a call that returned no error. If describe panics, the call
+// stays a success of which nothing more is known.
+func (m *middleware[Q, R]) answered(ctx context.Context, c *call, query Q, result R) {
+	defer m.survive("describe")
+	if v, late := verdict.OfContext(ctx, nil); late {
+		c.decide(v)
+		return
 	}
-	return status, true
+	outcome := m.describe(query, result)
+	m.fill(&c.Call, &outcome)
+	if c.Status != engine.StatusOK {
+		c.verdict = engine.Verdict{Status: c.Status, Reason: c.Reason, RetryAfter: max(outcome.RetryAfter, 0)}
+	}
+	if c.answers != nil {
+		c.decide(c.answers.explainAnswer(c.verdict, c.Empty))
+	}
 }

@@ -71,13 +71,13 @@ func TestFailureInsideAnAnswer(t *testing.T) {
 	r.want(counts{"calls timeout": 1, "calls blocked": 1, "calls ok": 1, "results": 2, "flagged empty": 1})
 }
 
-func TestRefusedCallIsNotCounted(t *testing.T) {
+func TestRefusedCallIsNoQuery(t *testing.T) {
 	r := newRig(t)
 	_, _ = r.wrap(returning(engine.Outcome{}, fmt.Errorf("busy: %w", engine.ErrRefused))).Search(t.Context(), "q")
 	expired, cancel := context.WithTimeout(t.Context(), 0)
 	defer cancel()
 	_, _ = r.wrap(returning(engine.Outcome{}, errors.Join(engine.ErrRefused, expired.Err()))).Search(expired, "q")
-	r.want(counts{})
+	r.want(counts{"refusals other": 2})
 }
 
 func TestEnginePanicIsCountedAndGoesOn(t *testing.T) {
@@ -98,7 +98,7 @@ func TestEnginePanicIsCountedAndGoesOn(t *testing.T) {
 		}).Search(t.Context(), "q")
 	})
 	wg.Wait()
-	r.want(counts{"calls error": 2})
+	r.want(counts{"calls error": 2, "failures panic": 2})
 }
 
 func TestStuckErrorHandlerDoesNotHoldUpTheSearch(t *testing.T) {
@@ -182,7 +182,7 @@ func TestEndedContextSaysWhy(t *testing.T) {
 			_, _ = r.wrap(returning(engine.Outcome{}, fmt.Errorf("wrapped: %w", err))).Search(ctx, "q")
 		}
 	}
-	r.want(counts{"calls timeout": 2, "calls shed": 3, "calls rate_limited": 2, "calls error": 1})
+	r.want(counts{"calls timeout": 4, "calls shed": 4})
 }
 
 func TestWrappingOnEveryRequestSharesOneRecord(t *testing.T) {

@@ -15,10 +15,11 @@ import (
 type Option func(*config)
 
 type config struct {
-	meters   metric.MeterProvider
-	tracers  trace.TracerProvider
-	classify func(error) engine.Status
-	gate     Gate
+	meters  metric.MeterProvider
+	tracers trace.TracerProvider
+	judge   func(error) engine.Verdict // nil if no option set one
+	gate    Gate
+	err     error // what was wrong with an option
 }
 
 // WithMeterProvider sets where measurements go. The default is the global
@@ -33,16 +34,36 @@ func WithTracerProvider(p trace.TracerProvider) Option {
 	return func(c *config) { c.tracers = p }
 }
 
-// WithClassifier sets how [Wrap] tells a status from an error, for clients with
-// error types of their own. It is not asked about the context's own error, or
-// about calls that were shed or refused. The default is [engine.Classify],
-// which a classifier should fall back to.
+// WithJudge sets how [Wrap] reads an error, for clients with error types of
+// their own. A verdict's reason implies its status, where it has none. The
+// default is [engine.Judge], which judge should fall back to.
+//
+// It is not asked about a call that was shed or refused, or whose context has ended.
+func WithJudge(judge func(error) engine.Verdict) Option {
+	return func(c *config) {
+		if c.judge = judge; judge == nil {
+			c.err = errors.New("the judge is nil")
+		}
+	}
+}
+
+// WithClassifier is [WithJudge] for a function that tells only the status, and
+// falls back to [engine.Classify]. The rest of the verdict comes from the error.
 func WithClassifier(classify func(error) engine.Status) Option {
-	return func(c *config) { c.classify = classify }
+	if classify == nil {
+		return func(c *config) { c.err = errors.New("the classifier is nil") }
+	}
+	return WithJudge(func(err error) engine.Verdict {
+		status := classify(err)
+		if status == engine.StatusOK {
+			return engine.Verdict{}
+		}
+		return engine.Verdict{Status: status}.Or(engine.Judge(err))
+	})
 }
 
 func newConfig(opts []Option) (config, error) {
-	c := config{meters: otel.GetMeterProvider(), tracers: otel.GetTracerProvider(), classify: engine.Classify}
+	c := config{meters: otel.GetMeterProvider(), tracers: otel.GetTracerProvider()}
 	for _, opt := range opts {
 		if opt == nil {
 			return c, errors.New("an option is nil")
@@ -54,10 +75,8 @@ func newConfig(opts []Option) (config, error) {
 		return c, errors.New("the meter provider is nil")
 	case isNil(c.tracers):
 		return c, errors.New("the tracer provider is nil")
-	case c.classify == nil:
-		return c, errors.New("the classifier is nil")
 	}
-	return c, nil
+	return c, c.err
 }
 
 // isNil also sees a nil pointer or function inside an interface.

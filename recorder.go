@@ -1,6 +1,7 @@
 package otelsearch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -53,18 +54,18 @@ func (r *Recorder) Record(ctx context.Context, outcome engine.Outcome, latency t
 		r.complain("latency %v is negative; counted as 0", latency)
 	}
 	call := record.Call{Latency: max(latency, 0)}
-	r.fill(&call, outcome)
+	r.fill(&call, &outcome)
 	r.record.Add(ctx, &call)
 }
 
 // fill brings an outcome into range. It works in place because copying these
 // small structs costs as much as counting the call.
-func (r *Recorder) fill(call *record.Call, o engine.Outcome) {
-	call.Status, call.Partial, call.OffTopic = o.Status, o.Partial, o.OffTopic
-	call.Empty = o.Status == engine.StatusOK && o.Results == 0
-	if o.Status > engine.StatusShed {
-		call.Status = engine.StatusError
-		r.complain("status %d does not exist; counted as an error", uint8(o.Status))
+func (r *Recorder) fill(call *record.Call, o *engine.Outcome) {
+	call.Partial, call.OffTopic = o.Partial, o.OffTopic
+	if o.Status == engine.StatusOK && o.Reason == engine.ReasonNone {
+		call.Empty = o.Results == 0
+	} else {
+		call.Status, call.Reason = r.failure(o.Status, o.Reason)
 	}
 	if o.Results >= 0 && o.Results <= math.MaxInt32 {
 		call.Results = int64(o.Results)
@@ -76,6 +77,23 @@ func (r *Recorder) fill(call *record.Call, o engine.Outcome) {
 	} else {
 		r.complain("score %v is out of range; counted as 0", o.AvgScore)
 	}
+}
+
+// failure brings a status and a reason into range, and into agreement.
+func (r *Recorder) failure(status engine.Status, reason engine.Reason) (engine.Status, engine.Reason) {
+	status = cmp.Or(status, reason.Status())
+	if status > engine.StatusShed {
+		r.complain("status %d does not exist; counted as an error", uint8(status))
+		status = engine.StatusError
+	}
+	if reason >= engine.NumReasons {
+		r.complain("reason %d does not exist; left out", uint8(reason))
+		reason = engine.ReasonNone
+	}
+	if status == engine.StatusCanceled || status == engine.StatusShed {
+		reason = engine.ReasonNone // the engine did not fail
+	}
+	return status, reason
 }
 
 // survive, when deferred, keeps a panic in telemetry code from the caller.

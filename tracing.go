@@ -53,31 +53,40 @@ func (t *tracer) start(ctx context.Context) (context.Context, span) {
 // error's text, which often holds a URL with a key in it.
 type span struct{ span trace.Span }
 
-func (s span) end(call *record.Call) {
-	if s.span == nil {
-		return
-	}
+func (s span) started() bool { return s.span != nil }
+
+// end follows OTel's conventions for recording errors. The span of a failed call
+// has an error status and an error.type, and its description adds what those
+// do not say. A call whose caller gave up has not failed.
+func (s span) end(call *record.Call, httpStatus int) {
 	if s.span.IsRecording() {
-		attrs := append(make([]attribute.KeyValue, 0, 5), attribute.Int64("search.results", call.Results))
-		attrs = record.AppendStatus(attrs, call.Status)
+		status := call.Status.String()
+		attrs := append(make([]attribute.KeyValue, 0, 7),
+			attribute.Int64("search.results", call.Results), attribute.String(schema.StatusKey, status))
 		if call.Partial {
 			attrs = append(attrs, attribute.Bool("search.partial", true))
 		}
 		if call.OffTopic {
 			attrs = append(attrs, attribute.Bool("search.off_topic", true))
 		}
-		s.span.SetAttributes(attrs...)
-		if call.Status != engine.StatusOK && call.Status != engine.StatusCanceled {
-			s.span.SetStatus(codes.Error, call.Status.String())
+		if call.Reason != engine.ReasonNone {
+			attrs = append(attrs, attribute.String(schema.ReasonKey, call.Reason.String()))
 		}
+		if httpStatus != 0 {
+			attrs = append(attrs, attribute.Int("http.response.status_code", httpStatus))
+		}
+		if call.Status != engine.StatusOK && call.Status != engine.StatusCanceled {
+			attrs = append(attrs, attribute.String(record.ErrorTypeKey, status))
+			s.span.SetStatus(codes.Error, call.Reason.String())
+		}
+		s.span.SetAttributes(attrs...)
 	}
 	s.span.End()
 }
 
-func (s span) refuse() {
-	if s.span != nil {
-		s.span.SetAttributes(attribute.String(record.ErrorTypeKey, "refused"))
-		s.span.SetStatus(codes.Error, "refused")
-		s.span.End()
-	}
+// refuse ends the span of a call that never reached the engine.
+func (s span) refuse(cause engine.Cause) {
+	s.span.SetAttributes(attribute.String(record.ErrorTypeKey, "refused"), attribute.String(schema.CauseKey, cause.String()))
+	s.span.SetStatus(codes.Error, cause.String())
+	s.span.End()
 }

@@ -23,9 +23,9 @@ func TestSpanSaysHowTheCallEndedAndNothingPrivate(t *testing.T) {
 	for want, search := range map[string]search{
 		"{Unset } search.engine.name=e,search.partial=true,search.results=2,search.status=ok": returning(
 			engine.Outcome{Results: 2, Partial: true}, nil),
-		"{Error blocked} error.type=blocked,search.engine.name=e,search.results=0,search.status=blocked": returning(
+		"{Error } error.type=blocked,search.engine.name=e,search.results=0,search.status=blocked": returning(
 			engine.Outcome{}, fmt.Errorf("GET /?key=hunter2: %w", engine.ErrBlocked)),
-		"{Error refused} error.type=refused,search.engine.name=e": returning(engine.Outcome{}, engine.ErrRefused),
+		"{Error other} error.type=refused,search.engine.name=e,search.refusal.cause=other": returning(engine.Outcome{}, engine.ErrRefused),
 	} {
 		spans := tracetest.NewSpanRecorder()
 		_, _ = newRig(t).wrap(search, tracing(spans)).Search(t.Context(), "private")

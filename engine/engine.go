@@ -1,10 +1,14 @@
 // Package engine is the vocabulary that the rest of otelsearch shares: what a
 // search engine is, how a call to one can end, and how to tell from its error.
 //
-// It depends on the standard library alone, so adapters can import it freely.
+// It depends only on the standard library and x/text, so adapters can import it
+// freely.
 package engine
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // An Engine answers queries of type Q with results of type R.
 //
@@ -57,6 +61,8 @@ type Outcome struct {
 	Results  int     // how many results came back
 	AvgScore float64 // their mean score, on the engine's own scale
 	Partial  bool    // some shards or sources failed
-	OffTopic bool    // results came back, but none relates to the query
-	Reason   Reason  // why the call failed, if it did
+	OffTopic bool    // results came back, but they do not relate to the query
+
+	Reason     Reason        // why the call failed, if it did; it implies a Status where none is set
+	RetryAfter time.Duration // how long the engine asked us to wait; zero if it did not
 }

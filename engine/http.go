@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -15,6 +16,7 @@ import (
 type HTTPError struct {
 	StatusCode int
 	Status     Status        // what [Classify] makes of it
+	Reason     Reason        // why the call failed, if the answer shows it
 	RetryAfter time.Duration // how long the server asked us to wait; zero if it did not
 }
 
@@ -59,10 +61,7 @@ func (e *HTTPError) Error() string {
 }
 
 // Is matches [ErrRateLimited] or [ErrBlocked], as Status says.
-func (e *HTTPError) Is(target error) bool {
-	return target == ErrRateLimited && e.Status == StatusRateLimited ||
-		target == ErrBlocked && e.Status == StatusBlocked
-}
+func (e *HTTPError) Is(target error) bool { return e.Status.matches(target) }
 
 // Timeout reports whether the answer stands for a timeout.
 func (e *HTTPError) Timeout() bool { return e.Status == StatusTimeout }
@@ -84,4 +83,8 @@ func retryAfter(h http.Header) (wait time.Duration, ok bool) {
 		now = time.Now()
 	}
 	return max(until.Sub(now), 0), true
+}
+
+func (e *HTTPError) verdict() Verdict {
+	return Verdict{cmp.Or(e.Status, StatusError), e.Reason, e.StatusCode, e.RetryAfter}
 }

@@ -32,3 +32,42 @@ func (r Reason) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 func (r *Reason) UnmarshalText(text []byte) error {
 	return parseName("reason", r, reasonNames[:], text)
 }
+
+// Status returns the status of a call that failed for this reason, where
+// nothing else gives one. It is [StatusOK] for ReasonNone.
+func (r Reason) Status() Status {
+	switch r {
+	case ReasonNone:
+		return StatusOK
+	case ReasonQuota:
+		return StatusRateLimited
+	case ReasonCaptcha:
+		return StatusBlocked
+	case ReasonLate:
+		return StatusTimeout
+	default:
+		return StatusError
+	}
+}
+
+// WithReason returns err with a reason attached, for an adapter that knows why
+// its call failed:
+//
+//	return nil, engine.WithReason(err, engine.ReasonBadRequest)
+//
+// The result wraps err and has the same text. It is nil if err is nil.
+func WithReason(err error, reason Reason) error {
+	if err == nil || reason == ReasonNone {
+		return err
+	}
+	return &reasonError{err, reason}
+}
+
+type reasonError struct {
+	err    error
+	reason Reason
+}
+
+func (e *reasonError) Error() string        { return e.err.Error() }
+func (e *reasonError) Unwrap() error        { return e.err }
+func (e *reasonError) Is(target error) bool { return e.reason.Status().matches(target) }

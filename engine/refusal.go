@@ -1,6 +1,12 @@
 package engine
 
-import "time"
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+)
 
 // A Cause says why a call was refused before it reached the engine.
 type Cause uint8
@@ -48,3 +54,33 @@ func (e *RefusedError) Error() string {
 
 // Unwrap returns [ErrRefused].
 func (e *RefusedError) Unwrap() error { return ErrRefused }
+
+// IsRefusal reports whether err says that a call never reached an engine: it
+// wraps [ErrRefused], and joins no real failure with it, as the error of a
+// fallback may.
+//
+// The idiom fmt.Errorf("%w: %w", ErrRefused, why) is a refusal with its
+// explanation, and not a join.
+func IsRefusal(err error) bool {
+	if !errors.Is(err, ErrRefused) {
+		return false
+	}
+	switch wrapper := err.(type) { //nolint:errorlint // this walks the tree
+	case interface{ Unwrap() error }:
+		return is(err, ErrRefused) || IsRefusal(wrapper.Unwrap())
+	case interface{ Unwrap() []error }:
+		parts := wrapper.Unwrap()
+		return explainsRefusal(err, parts) || !slices.ContainsFunc(parts, isFailure)
+	}
+	return true
+}
+
+func explainsRefusal(err error, parts []error) bool {
+	return len(parts) == 2 && IsRefusal(parts[0]) && parts[1] != nil &&
+		strings.Contains(err.Error(), parts[0].Error()+": "+parts[1].Error())
+}
+
+// isFailure reports whether one part of a joined error shows that an engine was called.
+func isFailure(part error) bool {
+	return part != nil && part != context.Canceled && !IsRefusal(part) //nolint:errorlint // wrapped, it comes from a client
+}

@@ -1,15 +1,9 @@
 package engine
 
 import (
-	"context"
-	"errors"
-	"fmt"
+	"cmp"
 	"time"
 )
-
-// ErrLate is the cause with which a fan-out ends the context of a call that it
-// no longer waits for. Such a call is a timeout, with [ReasonLate].
-var ErrLate = fmt.Errorf("answer came too late: %w", context.DeadlineExceeded)
 
 // A Verdict is the one decision on how a call ended. Stats, retries, the gate
 // and the fan-out all act on it.
@@ -20,20 +14,22 @@ type Verdict struct {
 	RetryAfter time.Duration // how long the engine asked us to wait; zero if it did not
 }
 
-// Judge returns the verdict that err alone supports.
-func Judge(err error) Verdict {
-	v := Verdict{Status: Classify(err)}
-	if httpErr, ok := errors.AsType[*HTTPError](err); ok {
-		v.HTTPStatus, v.RetryAfter = httpErr.StatusCode, httpErr.RetryAfter
+// Or returns v with what it leaves open taken from w. It keeps v's status, and
+// takes w's reason only if that explains it.
+func (v Verdict) Or(w Verdict) Verdict {
+	v.Status = cmp.Or(v.Status, v.Reason.Status(), w.Status)
+	// A bad key stays a bad key for those who count it as blocked.
+	if v.Status == w.Status || v.Status == StatusBlocked && w.Reason == ReasonAuth {
+		v.Reason = cmp.Or(v.Reason, w.Reason)
 	}
-	if errors.Is(err, ErrLate) {
-		v.Reason = ReasonLate
-	}
+	v.HTTPStatus = cmp.Or(v.HTTPStatus, w.HTTPStatus)
+	v.RetryAfter = cmp.Or(v.RetryAfter, w.RetryAfter)
 	return v
 }
 
 // A Permit is a gate's leave for one call to go ahead.
 type Permit interface {
-	// Done reports how the call ended. It must be called exactly once.
+	// Done reports how the call ended. It must be called exactly once. A call that
+	// did not reach the engine after all is [StatusShed].
 	Done(verdict Verdict, latency time.Duration)
 }

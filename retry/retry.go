@@ -1,19 +1,23 @@
 // Package retry repeats a search that an engine turned away with a rate limit.
 //
 // It waits with exponential backoff and jitter, honours Retry-After and the
-// caller's deadline, and has a budget, so that it cannot feed an overload.
+// caller's deadline, and has a budget, so that it cannot feed an overload. It
+// acts on the verdict of otelsearch.Wrap, and without that on the error.
 package retry
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"net/http"
 	"time"
 
-	"github.com/cenkalti/backoff/v7"
+	"go.opentelemetry.io/otel/metric"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/verdict"
 )
 
 // An Option configures [Wrap].
@@ -22,7 +26,7 @@ type Option func(*policy)
 type policy struct {
 	attempts    int
 	first, most time.Duration
-	retryIf     func(error) bool
+	retryIf     func(error) bool // nil for rate limits
 	budget      budget
 }
 
@@ -33,9 +37,9 @@ func WithMaxAttempts(n int) Option {
 }
 
 // WithBackoff sets the first wait, which doubles with each retry and varies by
-// half either way, and the longest. A search that is told to wait for longer
-// fails at once. The defaults are 100ms and 10s; a value that is not positive
-// keeps its default.
+// half either way, and the longest. It is added to any wait that the engine asks
+// for, and a search that is asked to wait for over the longest fails at once.
+// The defaults are 100ms and 10s; a value that is not positive keeps its default.
 func WithBackoff(first, longest time.Duration) Option {
 	return func(p *policy) {
 		if first > 0 {
@@ -55,36 +59,39 @@ func WithBudget(perSearch float64, burst int) Option {
 	return func(p *policy) { p.budget.set(perSearch, burst) }
 }
 
-// WithRetryIf sets which errors are retried. The default is those that
-// [engine.Classify] calls rate limited. Whatever retryIf says, a call that the
-// local guard refused or shed is not retried.
+// WithRetryIf sets which errors are retried. The default, which nil keeps, is
+// rate limits. Whatever retryIf says, a spent quota is not retried, nor is a
+// call that the guard or the gate refused or shed.
+//
+// retryIf is given the engine's error. Where otelsearch.Wrap found a rate limit,
+// a block or a timeout that this error does not show, it is also given one that
+// does, so it can rely on [engine.Classify].
 func WithRetryIf(retryIf func(error) bool) Option {
-	return func(p *policy) {
-		if retryIf != nil {
-			p.retryIf = retryIf
-		}
-	}
+	return func(p *policy) { p.retryIf = retryIf }
 }
 
 // Wrap returns an engine that retries next. When it gives up, it returns what
 // the last attempt did. Call it once for each engine, since the budget belongs to
 // what it returns, and put it outermost, so that each attempt counts as a query.
+// It panics if next or an option is nil.
 //
 // Every attempt must send the same query. So a query that holds an [io.Reader],
 // which the first attempt used up, is not retried; an [*http.Request] is, if it
 // has GetBody.
 func Wrap[Q, R any](next engine.Engine[Q, R], opts ...Option) engine.Engine[Q, R] {
-	r := &retrier[Q, R]{next: next, policy: policy{
-		attempts: 3, first: 100 * time.Millisecond, most: 10 * time.Second, retryIf: rateLimited,
-	}}
+	if next == nil {
+		panic("retry: the engine is nil")
+	}
+	r := &retrier[Q, R]{next: next, policy: policy{attempts: 3, first: 100 * time.Millisecond, most: 10 * time.Second}}
 	r.budget.set(0.1, 10)
 	for _, opt := range opts {
+		if opt == nil {
+			panic("retry: an option is nil")
+		}
 		opt(&r.policy)
 	}
 	return r
 }
-
-func rateLimited(err error) bool { return engine.Classify(err) == engine.StatusRateLimited }
 
 type retrier[Q, R any] struct {
 	next engine.Engine[Q, R]
@@ -92,33 +99,41 @@ type retrier[Q, R any] struct {
 }
 
 func (r *retrier[Q, R]) Search(ctx context.Context, query Q) (R, error) {
+	result, _, err := r.SearchWithVerdict(ctx, query)
+	return result, err
+}
+
+// Recorded implements [verdict.Engine].
+func (r *retrier[Q, R]) Recorded() (string, metric.MeterProvider, bool) {
+	return verdict.Recorded(r.next)
+}
+
+// SearchWithVerdict implements [verdict.Engine]. The verdict is the last attempt's.
+func (r *retrier[Q, R]) SearchWithVerdict(ctx context.Context, query Q) (R, engine.Verdict, error) {
 	r.budget.earn()
-	waits := backoff.ExponentialBackOff{
-		InitialInterval: min(r.first, r.most), MaxInterval: r.most, Multiplier: 2, RandomizationFactor: 0.5,
-	}
 	for attempt := 1; ; attempt++ {
-		result, err := r.next.Search(ctx, query)
-		if err == nil || attempt >= r.attempts || !r.retryable(ctx, err) {
-			return result, err
+		result, v, err := verdict.Search(ctx, r.next, query)
+		if v.Status == engine.StatusOK && err == nil || attempt >= r.attempts || !r.retryable(ctx, v, err) {
+			return result, v, err
 		}
-		wait, ok := r.wait(ctx, err, waits.NextBackOff())
+		wait, ok := r.wait(ctx, attempt, v.RetryAfter)
 		if !ok {
-			return result, err
+			return result, v, err
 		}
 		if oneShot(query) {
-			return result, notRetried(err, errOneShot)
+			return result, v, notRetried(err, errOneShot)
 		}
 		if !r.budget.spend() {
-			return result, err
+			return result, v, err
 		}
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
-			return result, fmt.Errorf("%w while waiting to retry: %w", ctx.Err(), err)
+			return result, v, interrupted(err, ctx.Err())
 		}
 		var lost error
 		if query, lost = rewind(query); lost != nil {
-			return result, notRetried(err, lost)
+			return result, v, notRetried(err, lost)
 		}
 		// The caller will never see this answer, and so cannot close it.
 		if resp, ok := any(result).(*http.Response); ok && resp != nil && resp.Body != nil {
@@ -127,23 +142,59 @@ func (r *retrier[Q, R]) Search(ctx context.Context, query Q) (R, error) {
 	}
 }
 
-func notRetried(err, why error) error { return fmt.Errorf("%w (not retried: %w)", err, why) }
-
-func (p *policy) retryable(ctx context.Context, err error) bool {
-	return ctx.Err() == nil && engine.Classify(err) != engine.StatusShed && p.retryIf(err)
+// notRetried and interrupted add to an attempt's error. An attempt whose failure
+// came inside its answer has none, and gets none.
+func notRetried(err, why error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w (not retried: %w)", err, why)
 }
 
-// wait returns how long to wait after err, or false if that is too long.
-func (p *policy) wait(ctx context.Context, err error, jittered time.Duration) (time.Duration, bool) {
-	var asked time.Duration
-	if httpErr, ok := errors.AsType[*engine.HTTPError](err); ok {
-		asked = max(httpErr.RetryAfter, 0)
+func interrupted(err, why error) error {
+	if err == nil {
+		return nil
 	}
+	return fmt.Errorf("%w while waiting to retry: %w", why, err)
+}
+
+func (p *policy) retryable(ctx context.Context, v engine.Verdict, err error) bool {
+	switch {
+	case ctx.Err() != nil, v.Status == engine.StatusShed, v.Reason == engine.ReasonQuota:
+		return false
+	case p.retryIf == nil:
+		return v.Status == engine.StatusRateLimited
+	case err != nil && p.retryIf(err):
+		return true
+	}
+	shown, ok := statusErrors[v.Status]
+	return ok && engine.Classify(err) != v.Status && p.retryIf(errors.Join(shown, err))
+}
+
+// statusErrors holds an error that [engine.Classify] reads as each status.
+var statusErrors = map[engine.Status]error{
+	engine.StatusRateLimited: engine.ErrRateLimited,
+	engine.StatusBlocked:     engine.ErrBlocked,
+	engine.StatusTimeout:     context.DeadlineExceeded,
+}
+
+// wait returns how long to wait after an attempt, or false if that is too long.
+func (p *policy) wait(ctx context.Context, attempt int, asked time.Duration) (time.Duration, bool) {
 	if asked > p.most {
 		return 0, false
 	}
 	// Adding the backoff keeps clients that were told the same time from returning together.
-	wait := asked + min(jittered, p.most-asked)
+	wait := max(asked, 0) + p.backoff(attempt)
 	deadline, limited := ctx.Deadline()
 	return wait, !limited || wait < time.Until(deadline)
+}
+
+// backoff doubles with each attempt, and varies by half either way. The longest
+// wait narrows the range that it is drawn from: cutting off the result instead
+// would send half of all clients back at one instant.
+func (p *policy) backoff(attempt int) time.Duration {
+	most := float64(p.most)
+	middle := min(math.Ldexp(float64(p.first), attempt-1), most)
+	low, high := middle/2, min(middle*3/2, most)
+	return time.Duration(low + rand.Float64()*(high-low))
 }
