@@ -5,37 +5,52 @@ import "github.com/otelsearch/otelsearch/internal/record"
 // comparedRanks is how many of an engine's results are looked for in its peers'.
 const comparedRanks = 10
 
-// countAgreement counts how much of each engine's top ten its peers returned.
-// The caller leaves out searches in which an engine is missing: its peers would
-// seem to disagree merely because it is down.
-//
-// Every engine is compared on as many places as the longest list fills. So when
-// one engine's answers shrink or turn empty, its own share falls furthest, and
-// its peers are not blamed. That holds for one empty answer only, so a search
-// with more of them is left out too.
-func (g *Group) countAgreement(lists []list, m *merger) {
-	empty := 0
-	for _, l := range lists {
-		if len(l.results) == 0 {
-			empty++
-		}
-	}
-	if empty > 1 || len(lists)-empty < 2 {
-		return
-	}
-	agreed, places := make([]int64, len(lists)), int32(0)
+// An agreement counts one engine's top results, and those that a peer returned too.
+type agreement struct{ results, agreed int64 }
+
+// compare fills m.agreements, for n engines.
+func (m *merger) compare(n int) {
+	m.agreements = zeroed(m.agreements, n)
 	for i := range m.pages {
 		p := &m.pages[i]
 		for v := range m.votesFor(p) {
-			if v.rank <= comparedRanks {
-				places = max(places, v.rank)
+			if a := &m.agreements[v.member]; v.rank <= comparedRanks {
+				a.results++
 				if p.first != p.last {
-					agreed[v.member]++
+					a.agreed++
 				}
 			}
 		}
 	}
-	for i, member := range g.members {
-		member.record.AddRanking(record.Ranking{Compared: int64(places), Agreed: agreed[i]})
+}
+
+// overlap returns the share of all the top results that a peer returned too.
+func (m *merger) overlap() float64 {
+	var sum agreement
+	for _, a := range m.agreements {
+		sum.results, sum.agreed = sum.results+a.results, sum.agreed+a.agreed
+	}
+	return float64(sum.agreed) / float64(max(sum.results, 1))
+}
+
+// countAgreement records the agreements of a search in which no engine is
+// missing. In any other, an engine might disagree only because a peer is down.
+//
+// Every engine is compared on as many places as the longest list fills. So when
+// one engine's answers shrink or turn empty, its own share falls furthest, and
+// its peers are not blamed. That holds for one empty answer only, so a search
+// with more of them is left out.
+func (g *Group) countAgreement(agreements []agreement) {
+	empty, places := 0, int64(0)
+	for _, a := range agreements {
+		if places = max(places, a.results); a.results == 0 {
+			empty++
+		}
+	}
+	if empty > 1 || len(agreements)-empty < 2 {
+		return
+	}
+	for i, m := range g.members {
+		m.record.AddRanking(record.Ranking{Compared: places, Agreed: agreements[i].agreed})
 	}
 }

@@ -25,6 +25,7 @@ import (
 type Group struct {
 	config
 	members []*member // in order of name
+	byID    map[uint32]*member
 }
 
 // A member is one engine of a group.
@@ -46,7 +47,7 @@ func New(engines map[string]engine.Engine[engine.Query, engine.Response], opts .
 	if len(engines) == 0 {
 		return nil, errors.New("fanout: there are no engines")
 	}
-	g := &Group{config: c}
+	g := &Group{config: c, byID: map[uint32]*member{}}
 	for _, name := range slices.Sorted(maps.Keys(engines)) {
 		if err := g.add(name, engines[name]); err != nil {
 			return nil, fmt.Errorf("fanout: %w", err)
@@ -60,24 +61,14 @@ func (g *Group) add(name string, e engine.Engine[engine.Query, engine.Response])
 		return fmt.Errorf("engine %q is nil", name)
 	}
 	m := &member{name: name, id: engineID(name), engine: e}
-	if other := g.member(m.id); other != nil {
+	if other := g.byID[m.id]; other != nil {
 		return fmt.Errorf("tokens cannot tell %q from %q; rename one", name, other.name)
 	}
 	var err error
 	if m.record, err = record.For(g.meters, name); err != nil {
 		return err
 	}
-	g.members = append(g.members, m)
-	return nil
-}
-
-// member returns the engine with an ID, or nil.
-func (g *Group) member(id uint32) *member {
-	for _, m := range g.members {
-		if m.id == id {
-			return m
-		}
-	}
+	g.members, g.byID[m.id] = append(g.members, m), m
 	return nil
 }
 

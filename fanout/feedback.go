@@ -2,108 +2,167 @@ package fanout
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/binary"
-	"errors"
 	"fmt"
-	"hash/crc32"
 	"math"
 	"slices"
 
 	"github.com/otelsearch/otelsearch/internal/record"
 )
 
-// ErrToken is what [Group.Chosen] wraps when it cannot use a token.
-var ErrToken = errors.New("fanout: bad token")
-
-const learnedHits = 10
-
+// A choice says that one hit was better than those shown near it. Against each
+// of them, an engine wins if it had a larger share in the chosen hit's score,
+// and loses if it had a smaller one. Comparing within one page cancels how hard
+// the query was and how readily this user clicks, and a search in which nothing
+// is chosen, such as a crawler's, teaches nothing.
+//
+// docs/fanout.md says how these constants were chosen.
 const (
-	tokenVersion = 1
-	entrySize    = 8
-	wholeShare   = math.MaxUint16
+	// learnedHits is how many hits take part. Later ones are seldom seen, or are
+	// on a page of their own.
+	learnedHits = 10
+
+	// positionBias says how attention fades: position p is looked at in proportion
+	// to p^-positionBias. Too high a value favours the engines that are placed
+	// low, and too low a value those already placed high.
+	positionBias = 0.85
+
+	// leastDecided is the part of a win or loss that counts as one when the
+	// engines have no result in common; the rest is a draw. Their hits then take
+	// turns, and a small gap in weight is enough to reorder the page. The more they
+	// overlap, the larger the gap that it takes, so the overlap is added to this.
+	leastDecided = 0.1
+
+	// drawPerChoice is what every choice adds to every engine's wins and losses,
+	// in millionths. It wears down the record of an engine that is no longer shown,
+	// until it is shown again. More gives a bad engine more exposure.
+	drawPerChoice = 2000
+
+	// spareStakes is how many engines more than this group's a token may name.
+	spareStakes = 100
 )
 
-var (
-	tokenEncoding = base64.RawURLEncoding.Strict()
-	castagnoli    = crc32.MakeTable(crc32.Castagnoli)
-	emptyToken    = string(appendToken(nil, []byte{tokenVersion}))
-)
-
-func engineID(name string) uint32 { return crc32.Checksum([]byte(name), castagnoli) }
-
-func appendToken(text, body []byte) []byte {
-	return tokenEncoding.AppendEncode(text, binary.BigEndian.AppendUint32(body, crc32.Checksum(body, castagnoli)))
-}
-
-type tokenWriter struct {
-	shares     []float64
-	body, text []byte
-}
-
-func (g *Group) setTokens(hits []Hit, m *merger) {
-	n, top, w := len(g.members), min(len(hits), learnedHits), &m.token
-	w.shares = slices.Grow(w.shares[:0], (top+1)*n)[:(top+1)*n]
-	clear(w.shares)
-	shown := w.shares[top*n:]
-	var looks float64
-	for i := range top {
-		var sum float64
-		for v := range m.votesFor(m.ranked(i)) {
-			sum += 1 / float64(rankOffset+v.rank)
-		}
-		for v := range m.votesFor(m.ranked(i)) {
-			share := 1 / float64(rankOffset+v.rank) / sum
-			w.shares[i*n+int(v.member)] = share
-			shown[v.member] += share / float64(i+1)
-		}
-		looks += 1 / float64(i+1)
-	}
-	w.text = w.text[:0]
-	for i := range top {
-		w.body = append(w.body[:0], tokenVersion)
-		for e, member := range g.members {
-			if shown[e] > 0 {
-				w.body = binary.BigEndian.AppendUint32(w.body, member.id)
-				w.body = binary.BigEndian.AppendUint16(w.body, uint16(shown[e]/looks*wholeShare))
-				w.body = binary.BigEndian.AppendUint16(w.body, uint16(w.shares[i*n+e]*wholeShare))
+// rivalry[i][j] is how much it counts that the hit at position i was chosen over
+// that at j. It follows how likely j was to be looked at, so that choices made by
+// position alone cancel out. Near hits count most, since for them that is
+// nearly true of any user. No row adds up to more than 1.
+var rivalry = func() (r [learnedHits][learnedHits]float64) {
+	var sums [learnedHits]float64
+	for i := range r {
+		for j := range r {
+			if j != i {
+				r[i][j] = math.Pow(float64(j+1), -positionBias) / float64((i-j)*(i-j))
+				sums[i] += r[i][j]
 			}
 		}
-		w.text = appendToken(w.text, w.body)
 	}
-	text := string(w.text)
+	for i := range r {
+		for j := range r {
+			r[i][j] /= slices.Max(sums[:])
+		}
+	}
+	return r
+}()
+
+// A standing is one engine's part in the top hits.
+type standing struct {
+	share     [learnedHits]float64 // in each hit's score
+	won, lost [learnedHits]float64 // if that hit is chosen
+}
+
+// contest works out won and lost for the first n hits. Gaps are squared, so that
+// the hits that an engine alone is behind count most.
+func (s *standing) contest(n int) {
+	for i := range n {
+		for j := range i {
+			high, low := i, j
+			gap := s.share[i] - s.share[j]
+			if gap < 0 {
+				high, low = j, i
+			}
+			s.won[high] += gap * gap * rivalry[high][low]
+			s.lost[low] += gap * gap * rivalry[low][high]
+		}
+	}
+}
+
+// stake returns what is at stake in hit i, when only a part of it is decided
+// and the rest is a draw.
+func (s *standing) stake(engine uint32, i int, decided float64) stake {
+	draw := (s.won[i] + s.lost[i]) * (1 - decided) / 2
+	return stake{engine, uint16((s.won[i]*decided + draw) * oneChoice), uint16((s.lost[i]*decided + draw) * oneChoice)}
+}
+
+// noStakes is the token of the hits that teach nothing.
+var noStakes = func() string {
+	var w tokenWriter
+	w.write(nil)
+	return string(w.text)
+}()
+
+// setTokens writes into each hit's token what choosing it would teach.
+func (g *Group) setTokens(hits []Hit, m *merger) {
+	top := min(len(hits), learnedHits)
+	m.standings = zeroed(m.standings, len(g.members))
+	for i := range top {
+		if p := m.ranked(i); p.score > 0 {
+			for v := range m.votesFor(p) {
+				m.standings[v.member].share[i] = v.worth / p.score
+			}
+		}
+	}
+	shown := m.shown[:0]
+	for e := range m.standings {
+		if s := &m.standings[e]; s.share != [learnedHits]float64{} {
+			s.contest(top)
+			shown = append(shown, e)
+		}
+	}
+	m.shown = shown
+
+	decided := min(1, leastDecided+m.overlap())
+	m.stakes, m.tokens.text = zeroed(m.stakes, len(shown)), m.tokens.text[:0]
+	for i := range top {
+		for k, e := range shown {
+			m.stakes[k] = m.standings[e].stake(g.members[e].id, i, decided)
+		}
+		m.tokens.write(m.stakes)
+	}
+	text, size := string(m.tokens.text), tokenLen(len(shown))
 	for i := range hits {
-		hits[i].Token = emptyToken
-		if i < top {
-			size := len(text) / top
+		if hits[i].Token = noStakes; i < top {
 			hits[i].Token = text[i*size:][:size]
 		}
 	}
 }
 
-// Chosen reports that a person or an agent opened or used the hit with this token.
+// Chosen reports that a person or an agent opened or used the hit with this
+// token. It only adds to counters in memory, and never blocks.
+//
+// The token may come from any replica, at any time. A token that is malformed,
+// or names none of this group's engines, counts nothing and gives an error that
+// wraps [ErrToken]. No token weighs more than one choice, but each call counts,
+// so limit how often one client can cause it.
 func (g *Group) Chosen(_ context.Context, token string) error {
-	raw, err := tokenEncoding.DecodeString(token)
-	if err != nil || len(raw)%entrySize != 5 || raw[0] != tokenVersion ||
-		crc32.Checksum(raw[:len(raw)-4], castagnoli) != binary.BigEndian.Uint32(raw[len(raw)-4:]) {
-		return fmt.Errorf("%w: it is malformed", ErrToken)
+	stakes, err := parseToken(token, len(g.members)+spareStakes)
+	if err != nil || len(stakes) == 0 {
+		return err
 	}
-	var shown, chosen int64
-	entries := raw[1 : len(raw)-4]
-	for e := range slices.Chunk(entries, entrySize) {
-		shown += int64(binary.BigEndian.Uint16(e[4:]))
-		chosen += int64(binary.BigEndian.Uint16(e[6:]))
-	}
-	if shown > wholeShare || chosen > wholeShare {
-		return fmt.Errorf("%w: it claims more than one choice", ErrToken)
-	}
-	for e := range slices.Chunk(entries, entrySize) {
-		if m := g.member(binary.BigEndian.Uint32(e)); m != nil {
-			m.record.AddRanking(record.Ranking{
-				Shown:  int64(binary.BigEndian.Uint16(e[4:])) * 1e6 / wholeShare,
-				Chosen: int64(binary.BigEndian.Uint16(e[6:])) * 1e6 / wholeShare,
-			})
+	known := false
+	for _, s := range stakes {
+		if m := g.byID[s.engine]; m != nil {
+			m.count(int64(s.won)*1e6/oneChoice, int64(s.lost)*1e6/oneChoice)
+			known = true
 		}
 	}
+	if !known {
+		return fmt.Errorf("%w: it is from a group of other engines", ErrToken)
+	}
+	for _, m := range g.members {
+		m.count(drawPerChoice, drawPerChoice)
+	}
 	return nil
+}
+
+func (m *member) count(won, lost int64) {
+	m.record.AddRanking(record.Ranking{Shown: won + lost, Chosen: won})
 }

@@ -34,6 +34,7 @@ type page struct {
 
 // A vote is one engine's having returned a page.
 type vote struct {
+	worth  float64
 	member int32
 	rank   int32 // from 1, not counting the engine's repeats
 	next   int32 // the page's next vote; zero if there is none
@@ -47,7 +48,12 @@ type merger struct {
 	pages []page
 	votes []vote
 	order []uint64 // see sort
-	token tokenWriter
+
+	agreements []agreement // one for each member
+	standings  []standing  // likewise
+	shown      []int       // the members that have a share in the top hits
+	stakes     []stake
+	tokens     tokenWriter
 }
 
 var (
@@ -62,8 +68,9 @@ func (g *Group) merge(lists []list, limit int, complete bool) []Hit {
 	defer mergers.Put(m)
 
 	m.tally(lists, g.appendKey)
+	m.compare(len(lists))
 	if complete {
-		g.countAgreement(lists, m)
+		g.countAgreement(m.agreements)
 	}
 	m.sort()
 	if limit > 0 && limit < len(m.order) {
@@ -90,9 +97,7 @@ func (m *merger) tally(lists []list, appendKey func([]byte, *engine.Result) []by
 	for _, l := range lists {
 		total += len(l.results)
 	}
-	size := 2 << bits.Len(uint(total)) // a power of two, and under half full
-	m.table = slices.Grow(m.table[:0], size)[:size]
-	clear(m.table)
+	m.table = zeroed(m.table, 2<<bits.Len(uint(total))) // a power of two, and under half full
 	m.keys, m.pages, m.votes = m.keys[:0], m.pages[:0], m.votes[:0]
 
 	for i, l := range lists {
@@ -112,7 +117,7 @@ func (m *merger) tally(lists []list, appendKey func([]byte, *engine.Result) []by
 			p.score += worth
 
 			index := int32(len(m.votes))
-			m.votes = append(m.votes, vote{member: member, rank: rank})
+			m.votes = append(m.votes, vote{worth: worth, member: member, rank: rank})
 			if seen {
 				m.votes[p.last].next = index
 			} else {
@@ -163,4 +168,11 @@ func (m *merger) votesFor(p *page) iter.Seq[vote] {
 			v = m.votes[v.next]
 		}
 	}
+}
+
+// zeroed returns n zero values, in the memory of s if it has room.
+func zeroed[T any](s []T, n int) []T {
+	s = slices.Grow(s[:0], n)[:n]
+	clear(s)
+	return s
 }

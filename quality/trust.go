@@ -7,22 +7,54 @@ import (
 	"github.com/otelsearch/otelsearch/stats"
 )
 
-// learnedTrust returns the trust, up to 1, in each engine that has feedback.
+// An engine wins when a hit that it backed is chosen over one that it did not,
+// and loses in the reverse case. Its trust follows its odds of winning.
+// docs/fanout.md has the method, and says how these constants were chosen.
+const (
+	// trustPower turns odds into trust. A higher one gains more where one engine
+	// is clearly best, and loses more where it only seemed so.
+	trustPower = 6
+
+	// priorWins is how many wins, and as many losses, every engine starts with,
+	// so that the first few choices move little.
+	priorWins = 6
+
+	// trustHalfLife is the age at which feedback counts half. A shorter one follows
+	// a change sooner, and learns less on a quiet server.
+	trustHalfLife = 7 * 24 * time.Hour
+
+	// A day's feedback counts for at most one whole win or loss for each query, or
+	// this many if that is more. Real choices come to a fraction of that. So a
+	// flood of replayed tokens can spoil its own day, but not outweigh the others.
+	leastDailyLimit = 100
+)
+
+// learnedTrust returns the trust in each engine that has feedback: 1 for the
+// engine with the best odds, and less for the others.
 func learnedTrust(days []stats.Day, now time.Time) map[string]float64 {
-	shown, chosen := map[string]float64{}, map[string]float64{}
-	for _, d := range days {
-		if d.Detail != nil && d.Detail.Shown > 0 && !d.Start.After(now) {
-			shown[d.Engine] += float64(d.Detail.Shown) / 1e6
-			chosen[d.Engine] += float64(d.Detail.Chosen) / 1e6
+	type score struct{ won, lost float64 }
+	scores := map[string]score{}
+	for i := range days {
+		d := &days[i]
+		if d.Detail == nil || d.Detail.Shown <= 0 || d.Start.After(now) || now.Sub(d.Start) >= HistoryDays*24*time.Hour {
+			continue
 		}
+		shown := float64(d.Detail.Shown)
+		winRate := min(max(float64(d.Detail.Chosen)/shown, 0), 1)
+		contests := min(shown/1e6, float64(max(d.Queries, leastDailyLimit)))
+		contests *= math.Exp2(-float64(now.Sub(d.Start)) / float64(trustHalfLife))
+
+		s := scores[d.Engine]
+		scores[d.Engine] = score{s.won + contests*winRate, s.lost + contests*(1-winRate)}
 	}
-	trust, best := map[string]float64{}, 0.0
-	for name := range shown {
-		trust[name] = (chosen[name] + 20) / (shown[name] + 20)
-		best = max(best, trust[name])
+	odds := func(s score) float64 { return (s.won + priorWins) / (s.lost + priorWins) }
+	best := 0.0
+	for _, s := range scores {
+		best = max(best, odds(s))
 	}
-	for name, t := range trust {
-		trust[name] = math.Pow(t/best, 4)
+	trust := make(map[string]float64, len(scores))
+	for name, s := range scores {
+		trust[name] = math.Pow(odds(s)/best, trustPower)
 	}
 	return trust
 }
