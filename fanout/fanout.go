@@ -15,8 +15,12 @@ import (
 	"math"
 	"slices"
 
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/record"
+	"github.com/otelsearch/otelsearch/internal/verdict"
 )
 
 // A Group is a fixed set of engines that are asked together. It is safe for
@@ -53,6 +57,12 @@ func New(engines map[string]engine.Engine[engine.Query, engine.Response], opts .
 			return nil, fmt.Errorf("fanout: %w", err)
 		}
 	}
+	meters := g.provider()
+	for _, m := range g.members {
+		if m.record, err = record.For(meters, m.name); err != nil {
+			return nil, fmt.Errorf("fanout: %w", err)
+		}
+	}
 	return g, nil
 }
 
@@ -60,16 +70,28 @@ func (g *Group) add(name string, e engine.Engine[engine.Query, engine.Response])
 	if isNil(e) {
 		return fmt.Errorf("engine %q is nil", name)
 	}
+	if wrapped, _, ok := verdict.Recorded(e); ok && wrapped != name {
+		return fmt.Errorf("engine %q was wrapped as %q; the names must match, or its stats and its weight would part", name, wrapped)
+	}
 	m := &member{name: name, id: engineID(name), engine: e}
 	if other := g.byID[m.id]; other != nil {
 		return fmt.Errorf("tokens cannot tell %q from %q; rename one", name, other.name)
 	}
-	var err error
-	if m.record, err = record.For(g.meters, name); err != nil {
-		return err
-	}
 	g.members, g.byID[m.id] = append(g.members, m), m
 	return nil
+}
+
+// provider returns where the group's counters go.
+func (g *Group) provider() metric.MeterProvider {
+	if g.metersSet {
+		return g.meters
+	}
+	for _, m := range g.members {
+		if _, meters, ok := verdict.Recorded(m.engine); ok {
+			return meters
+		}
+	}
+	return otel.GetMeterProvider()
 }
 
 // Search asks every engine and merges the answers that arrive in time. It

@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"time"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/otelsearch/otelsearch/engine"
@@ -18,6 +17,7 @@ type Option func(*config)
 type config struct {
 	weight     func(engine string) float64
 	meters     metric.MeterProvider
+	metersSet  bool
 	appendKey  func([]byte, *engine.Result) []byte
 	timeout    time.Duration
 	minWait    time.Duration
@@ -33,9 +33,11 @@ func WithWeights(weight func(engine string) float64) Option {
 }
 
 // WithMeterProvider sets where the counters of feedback and agreement go. The
-// default is the global provider.
+// default is the provider that otelsearch.Wrap was given. If every engine has a
+// decorator of your own outside Wrap, that cannot be seen, and the default is the
+// global provider.
 func WithMeterProvider(p metric.MeterProvider) Option {
-	return func(c *config) { c.meters = p }
+	return func(c *config) { c.meters, c.metersSet = p, true }
 }
 
 // WithKey sets which results are one hit: those with the same key. A result
@@ -70,7 +72,6 @@ func RequireAll() Option {
 func newConfig(opts []Option) (config, error) {
 	c := config{
 		weight:    func(string) float64 { return 1 },
-		meters:    otel.GetMeterProvider(),
 		appendKey: appendKey,
 		timeout:   5 * time.Second,
 	}
@@ -83,7 +84,7 @@ func newConfig(opts []Option) (config, error) {
 	switch {
 	case c.weight == nil:
 		return c, errors.New("the weight function is nil")
-	case isNil(c.meters):
+	case c.metersSet && isNil(c.meters):
 		return c, errors.New("the meter provider is nil")
 	case c.appendKey == nil:
 		return c, errors.New("the key function is nil")
