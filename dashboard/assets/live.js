@@ -1,30 +1,115 @@
-// Keeps the page current without moving it. Pages are complete without this.
+// Keeps the page current without disturbing its reader. Pages are complete without this.
 "use strict";
 
-async function refresh() {
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(35000) });
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!fresh.querySelector("main > .offline")) throw new Error("not the dashboard");
-  if (document.activeElement.matches("input") || !getSelection().isCollapsed) return;
+const pollEvery = 3000, patience = 8000, typingPause = 150; // milliseconds
 
-  const focused = document.activeElement.getAttribute("href");
+// patch makes node look like fresh. It keeps every node that it can, and with them
+// the focus, the selection, typed text and the scroll position.
+function patch(node, fresh) {
+  if (node.nodeType !== Node.ELEMENT_NODE) {
+    if (node.data !== fresh.data) node.data = fresh.data;
+    return;
+  }
+  for (const { name } of [...node.attributes]) if (!fresh.hasAttribute(name)) node.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+
+  // A child is matched by its data-key, or else with the next of its kind.
+  const kind = (child) => child.nodeName + (child.dataset?.key ?? "");
+  const spare = Map.groupBy(node.childNodes, kind);
+  const wanted = [...fresh.childNodes].map((child) => {
+    const old = spare.get(kind(child))?.shift();
+    if (old) patch(old, child);
+    return old ?? child;
+  });
+  spare.forEach((unused) => unused.forEach((child) => child.remove()));
+  wanted.forEach((child, i) => node.childNodes[i] === child || node.insertBefore(child, node.childNodes[i] ?? null));
+}
+
+// A row that moved between a press and its release would swallow the click.
+let pressed = false;
+addEventListener("pointerdown", () => (pressed = true));
+for (const end of ["pointerup", "pointercancel", "contextmenu", "blur"]) addEventListener(end, () => (pressed = false));
+
+function notify(text) {
+  const notice = document.querySelector(".notice");
+  if (notice.textContent !== text) notice.textContent = text; // or a screen reader would repeat it
+}
+
+let latestRequest = 0;
+
+async function refresh() {
+  const request = ++latestRequest;
+  let response, fresh;
+  try {
+    response = await fetch(location.href, { signal: AbortSignal.timeout(patience) });
+    fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  } catch {
+    // Said below, as for a proxy's error page.
+  }
+  if (request !== latestRequest) return;
+  notify(fresh?.querySelector("body > .notice")?.textContent ?? "The dashboard’s server does not answer, so this page is out of date.");
+  if (!fresh?.querySelector("body > .notice")) return;
+
   document.title = fresh.title;
-  document.body.replaceChildren(...fresh.body.children);
-  [...document.links].find((a) => a.getAttribute("href") === focused)?.focus({ preventScroll: true });
+  if (response.status >= 500 || pressed) return; // the last verdicts stay, under the notice
+  const focused = document.activeElement;
+  for (const part of ["header", "main"]) patch(document.querySelector(part), fresh.querySelector(part));
+  if (document.activeElement !== focused) focused.focus({ preventScroll: true }); // its row has moved
+  document.querySelectorAll(".axes").forEach(showChoice);
 }
 
 async function poll() {
-  if (!document.hidden) {
-    const failed = await refresh().then(() => false, () => true);
-    document.body.classList.toggle("stale", failed);
-  }
-  setTimeout(poll, 3000);
+  if (!document.hidden) await refresh();
+  setTimeout(poll, pollEvery);
 }
-setTimeout(poll, 3000);
+setTimeout(poll, pollEvery);
 
-// Shows the numbers of the step under the pointer or finger.
-addEventListener("pointerover", ({ target }) => {
-  if (target.matches?.(".axes > rect")) {
-    target.closest("figure").querySelector(".readout").textContent = target.textContent;
-  }
+// The filter lives in the address, so that a refresh, a reload and the back button all keep it.
+let typing;
+addEventListener("input", ({ target }) => {
+  clearTimeout(typing);
+  latestRequest++;
+  typing = setTimeout(() => {
+    history.replaceState(null, "", "?" + new URLSearchParams(target.value ? { q: target.value } : {}));
+    refresh();
+  }, typingPause);
+});
+
+// Each chart shows the numbers of the step that was chosen in it, or of its last.
+const choices = new WeakMap();
+const stepsOf = (chart) => [...chart.querySelectorAll(":scope > rect")];
+const chosenIn = (chart) => (choices.get(chart)?.isConnected ? choices.get(chart) : stepsOf(chart).at(-1));
+
+function showChoice(chart) {
+  const steps = stepsOf(chart), step = chosenIn(chart);
+  chart.querySelector(".chosen")?.classList.remove("chosen");
+  step.classList.toggle("chosen", step === choices.get(chart));
+  chart.ariaValueNow = steps.indexOf(step) + 1;
+  chart.ariaValueText = chart.closest("figure").querySelector(".readout").textContent = step.textContent;
+}
+
+function choose(chart, step) {
+  choices.set(chart, step);
+  showChoice(chart);
+}
+
+// The nearest step, since a finger is wider than a minute.
+for (const type of ["pointerdown", "pointermove"]) {
+  addEventListener(type, ({ target, clientX }) => {
+    const chart = target.closest?.(".axes");
+    const distance = (step) => {
+      const { left, right } = step.getBoundingClientRect();
+      return Math.abs((left + right) / 2 - clientX);
+    };
+    if (chart) choose(chart, stepsOf(chart).reduce((a, b) => (distance(b) < distance(a) ? b : a)));
+  });
+}
+
+addEventListener("keydown", (event) => {
+  const chart = event.target.closest?.(".axes");
+  const by = { ArrowLeft: -1, ArrowRight: 1, PageDown: -10, PageUp: 10, Home: -Infinity, End: Infinity }[event.key];
+  if (!chart || !by || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  const steps = stepsOf(chart);
+  choose(chart, steps[Math.min(Math.max(steps.indexOf(chosenIn(chart)) + by, 0), steps.length - 1)]);
 });

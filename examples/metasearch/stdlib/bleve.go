@@ -2,65 +2,99 @@ package stdlib
 
 import (
 	"cmp"
-	"regexp"
+	"context"
+	"strconv"
 	"strings"
 
 	"github.com/blevesearch/bleve/v2"
 	"github.com/blevesearch/bleve/v2/analysis/lang/en"
 	"github.com/blevesearch/bleve/v2/index/scorch"
 	"github.com/blevesearch/bleve/v2/search"
+	"github.com/blevesearch/bleve/v2/search/query"
 
 	"github.com/otelsearch/otelsearch/engine"
 )
 
-// NewBleve returns a full-text index of docs, in memory, with English stemming
-// and BM25 ranking. Ask it with [BleveRequest].
-func NewBleve(docs []Doc) (bleve.Index, error) {
-	searched, stored := bleve.NewTextFieldMapping(), bleve.NewTextFieldMapping()
-	searched.Store, searched.IncludeInAll, searched.IncludeTermVectors, searched.DocValues = false, false, false, false
-	stored.Index, stored.IncludeInAll, stored.IncludeTermVectors, stored.DocValues = false, false, false, false
+const (
+	field = "words" // the index's only one
 
+	nameWeight, synopsisWeight = 3, 2 // how often their words are indexed, against once for the text
+	candidates                 = 10   // times as many hits as were asked for are ranked again, with fame
+)
+
+// Bleve is a full-text index in memory, with English stemming and BM25 ranking.
+type Bleve struct {
+	docs  []Doc
+	exact exactNames
+	known map[string]bool // the words of all documents, in lower case
+	index bleve.Index
+	stats *search.BM25Stats
+}
+
+// NewBleve indexes docs.
+func NewBleve(docs []Doc) (*Bleve, error) {
+	searched := bleve.NewTextFieldMapping()
+	searched.Store, searched.IncludeInAll, searched.IncludeTermVectors, searched.DocValues = false, false, false, false
 	mapping := bleve.NewIndexMapping()
-	mapping.DefaultAnalyzer, mapping.DefaultField, mapping.ScoringModel = en.AnalyzerName, "words", "bm25"
-	mapping.DefaultMapping.AddFieldMappingsAt("words", searched)
-	mapping.DefaultMapping.AddFieldMappingsAt("title", stored)
-	mapping.DefaultMapping.AddFieldMappingsAt("snippet", stored)
+	mapping.DefaultAnalyzer, mapping.DefaultField, mapping.ScoringModel = en.AnalyzerName, field, "bm25"
+	mapping.DefaultMapping.AddFieldMappingsAt(field, searched)
 	index, err := bleve.NewUsing("", mapping, scorch.Name, scorch.Name, nil)
 	if err != nil {
 		return nil, err
 	}
 
-	batch := index.NewBatch()
-	for _, d := range docs {
-		// "os.ReadFile" is found by that, by "ReadFile" and by "read file".
-		words := d.Name() + " " + undot(d.Title+" "+hump.ReplaceAllString(d.Title, "$1 $2")+" "+d.Text)
-		if err := batch.Index(d.URL, map[string]string{"words": words, "title": d.Title, "snippet": d.Snippet}); err != nil {
+	batch, known, length := index.NewBatch(), map[string]bool{}, 0
+	for i, d := range docs {
+		words := wordsOf(d)
+		for word := range wordsIn(words) {
+			known[word] = true
+			length++
+		}
+		if err := batch.Index(strconv.Itoa(i), map[string]string{field: words}); err != nil {
 			return nil, err
 		}
 	}
-	return index, index.Batch(batch)
+	// Left alone, Bleve takes the number of distinct words for the length of all
+	// documents together, and then punishes every long one.
+	stats := &search.BM25Stats{DocCount: float64(len(docs)), FieldCardinality: map[string]int{field: length}}
+	return &Bleve{docs, newExactNames(docs), known, index, stats}, index.Batch(batch)
 }
 
-var hump = regexp.MustCompile(`([a-z0-9])([A-Z])`)
+// wordsOf returns the words that find d. "os.ReadFile" is found by "ReadFile"
+// and by "read file", and "os.Remove" by "delete".
+func wordsOf(d Doc) string {
+	const maxText = 400 // bytes; the rest of a long text is about special cases
+	name := splitName(d.Title) + " "
+	words := d.Title + " " + strings.Repeat(name, nameWeight) + strings.Repeat(d.Synopsis+" ", synopsisWeight) +
+		synonymsOf(name+d.Synopsis) + d.Signature + " " + d.Text[:min(len(d.Text), maxText)]
+	return strings.ReplaceAll(words, ".", " ") // "http.Get" is one word to Bleve
+}
 
-// undot splits "http.Get", which is one word to Bleve.
-func undot(s string) string { return strings.ReplaceAll(s, ".", " ") }
-
-// BleveRequest asks for documents that have any word of q.
-func BleveRequest(q engine.Query) *bleve.SearchRequest {
-	words := q.Text
-	if strings.Contains(words, ".") {
-		words += " " + undot(words)
+// query asks for any word of text, and takes one that no document has for a typo.
+func (b *Bleve) query(text string) query.Query {
+	words := bleve.NewDisjunctionQuery()
+	for word := range wordsIn(text) {
+		match := bleve.NewMatchQuery(word)
+		if !b.known[word] && len(word) > 3 {
+			match.SetFuzziness(1)
+		}
+		words.AddQuery(match)
 	}
-	req := bleve.NewSearchRequestOptions(bleve.NewMatchQuery(words), cmp.Or(q.Limit, defaultLimit), 0, false)
-	req.Fields = []string{"title", "snippet"}
-	req.SortBy([]string{"-_score", "_id"}) // or ties would fall differently after each start
-	return req
+	return words
 }
 
-// BleveResult converts a hit of a [BleveRequest].
-func BleveResult(hit *search.DocumentMatch) engine.Result {
-	title, _ := hit.Fields["title"].(string)
-	snippet, _ := hit.Fields["snippet"].(string)
-	return engine.Result{URL: hit.ID, Title: title, Snippet: snippet, Score: hit.Score}
+// Search finds the documents that have words of q.
+func (b *Bleve) Search(ctx context.Context, q engine.Query) (engine.Response, error) {
+	request := bleve.NewSearchRequestOptions(b.query(q.Text), candidates*cmp.Or(q.Limit, defaultLimit), 0, false)
+	request.SortBy([]string{"-_score", "_id"}) // or ties would fall differently after each start
+	found, err := b.index.SearchInContext(context.WithValue(ctx, search.BM25StatsKey, b.stats), request)
+	if err != nil {
+		return engine.Response{}, err
+	}
+	scores := map[int]float64{}
+	for _, hit := range found.Hits {
+		i, _ := strconv.Atoi(hit.ID)
+		scores[i] = hit.Score / found.MaxScore
+	}
+	return b.exact.rank(b.docs, scores, q), nil
 }

@@ -8,56 +8,82 @@ import (
 	"github.com/otelsearch/otelsearch/engine"
 )
 
-// Names finds the names that are spelled like a query, by the runs of three
-// letters that they share. It is fast and forgives typos, but never reads the text.
+// Names finds the names that are spelled like a query. It forgives typos, but
+// never reads the text.
 type Names struct {
-	docs   []Doc
-	sizes  []int             // how many trigrams each name has
-	having map[trigram][]int // the documents whose names have a trigram
+	docs      []Doc
+	exact     exactNames
+	spellings []spelling
 }
 
-type trigram [3]rune
+// A spelling is one way to write a document's name, such as "Do", "Client.Do" or
+// "http.Client.Do".
+type spelling struct {
+	letters []rune
+	doc     int
+}
 
 // NewNames indexes the names of docs.
 func NewNames(docs []Doc) *Names {
-	n := &Names{docs: docs, having: map[trigram][]int{}}
+	n := &Names{docs: docs, exact: newExactNames(docs)}
 	for i, d := range docs {
-		grams := trigrams(d.Name())
-		n.sizes = append(n.sizes, len(grams))
-		for gram := range grams {
-			n.having[gram] = append(n.having[gram], i)
+		for name, more := d.Name(), true; more; _, name, more = strings.Cut(name, ".") {
+			n.spellings = append(n.spellings, spelling{letters(name), i})
 		}
 	}
 	return n
 }
 
-// Search scores names from 0 to 1, by Dice's coefficient.
+// Search allows one typo for every four letters. Each halves the score, so that
+// fame only orders names that are equally near.
 func (n *Names) Search(_ context.Context, q engine.Query) (engine.Response, error) {
-	const leastScore = 0.35
-	grams, shared := trigrams(q.Text), make([]uint16, len(n.docs))
-	for gram := range grams {
-		for _, i := range n.having[gram] {
-			shared[i]++
+	typed := letters(q.Text)
+	allowed := len(typed) / 4
+	scores := map[int]float64{}
+	for _, s := range n.spellings {
+		if len(s.letters) < len(typed)-allowed || len(s.letters) > len(typed)+allowed {
+			continue
+		}
+		if count := typos(typed, s.letters, allowed); count <= allowed {
+			scores[s.doc] = max(scores[s.doc], 1/float64(int(1)<<count))
 		}
 	}
-	var hits []engine.Result
-	for i, count := range shared {
-		if score := 2 * float64(count) / float64(len(grams)+n.sizes[i]); score >= leastScore {
-			hits = append(hits, n.docs[i].Result(score))
-		}
-	}
-	return best(hits, q), nil
+	return n.exact.rank(n.docs, scores, q), nil
 }
 
-// trigrams ignores case, spaces and punctuation, so "read file" is "ReadFile".
-func trigrams(s string) map[trigram]bool {
-	grams := map[trigram]bool{}
-	var gram trigram
-	for _, r := range strings.ToLower(s) {
+// letters ignores case, spaces and punctuation, so "read file" is "ReadFile".
+func letters(s string) []rune {
+	return []rune(strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			gram = trigram{gram[1], gram[2], r}
-			grams[gram] = true
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, s))
+}
+
+// typos returns how many letters must be added, dropped, replaced or swapped
+// with a neighbour to turn a into b. It gives up once that is more than limit.
+func typos(a, b []rune, limit int) int {
+	var buffers [3][64]int // enough for most names, which then need no allocation
+	older, old, row := buffers[0][:0], buffers[1][:0], buffers[2][:0]
+	for j := range len(b) + 1 {
+		row = append(row, j)
+	}
+	for i := range a {
+		older, old, row = old, row, append(older[:0], i+1)
+		least := i + 1
+		for j := range b {
+			n := min(old[j], old[j+1], row[j]) + 1
+			if a[i] == b[j] {
+				n = old[j]
+			} else if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				n = min(n, older[j-1]+1)
+			}
+			row, least = append(row, n), min(least, n)
+		}
+		if least > limit {
+			return least
 		}
 	}
-	return grams
+	return row[len(b)]
 }

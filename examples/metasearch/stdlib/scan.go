@@ -18,12 +18,13 @@ const maxInstructions = 2000 // in one compiled expression
 // cost depends on the query: from a millisecond to many seconds.
 type Scan struct {
 	docs  []Doc
+	exact exactNames
 	lower []string // each document's title and text
 }
 
 // NewScan returns a Scan of docs.
 func NewScan(docs []Doc) *Scan {
-	s := &Scan{docs: docs}
+	s := &Scan{docs: docs, exact: newExactNames(docs)}
 	for _, d := range docs {
 		s.lower = append(s.lower, strings.ToLower(d.Title+"\n"+d.Text))
 	}
@@ -54,13 +55,13 @@ func (s *Scan) Search(ctx context.Context, q engine.Query) (engine.Response, err
 			}
 		}
 	}
-	var hits []engine.Result
+	hits := map[int]float64{}
 	for i, score := range scores {
 		if score > 0 {
-			hits = append(hits, s.docs[i].Result(score/float64(len(words))))
+			hits[i] = score / float64(len(words))
 		}
 	}
-	return best(hits, q), nil
+	return s.exact.rank(s.docs, hits, q), nil
 }
 
 // compileLower compiles an expression for text in lower case. With (?i) instead,
