@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
@@ -32,9 +33,10 @@ type Zone struct {
 // is damaged, or that this user may not read, counts as none.
 func ReadZone(ctx context.Context, client valkey.Client, l Layout) (Zone, error) {
 	values, err := client.Do(ctx, client.B().Hmget().Key(l.ZoneKey()).Field("name", "offset", "renewed").Build()).AsStrSlice()
-	if _, refused := valkey.IsValkeyErr(err); refused {
-		return Zone{}, nil
-	} else if err != nil {
+	if err != nil {
+		if strings.HasPrefix(err.Error(), "WRONGTYPE") || strings.HasPrefix(err.Error(), "NOPERM") {
+			err = nil
+		}
 		return Zone{}, err
 	}
 	offset, errOffset := strconv.Atoi(values[1])

@@ -4,10 +4,11 @@ package valkeyconn
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"slices"
+	"strings"
 
 	"github.com/valkey-io/valkey-go"
 )
@@ -18,9 +19,21 @@ type Conn struct {
 	option   valkey.ClientOption
 	borrowed valkey.Client
 
-	lock   chan struct{} // a mutex that a context can give up on
+	lock chan struct{} // a mutex that a context can give up on
+	link *link         // nil while there is none
+}
+
+// A link is a client that can be closed at once, even if its server hangs.
+type link struct {
 	client valkey.Client
 	hangUp context.CancelFunc // closes client's sockets
+}
+
+func (l *link) close() {
+	l.hangUp()
+	if l.client != nil {
+		l.client.Close()
+	}
 }
 
 // Open returns a Conn for a URL, without connecting.
@@ -33,7 +46,7 @@ func Open(url string) (*Conn, error) {
 }
 
 // Borrow returns a Conn that uses the caller's client, and never closes it.
-func Borrow(client valkey.Client) *Conn { return &Conn{borrowed: client} }
+func Borrow(client valkey.Client) *Conn { return &Conn{borrowed: redactingClient{client}} }
 
 // Client returns the client, and connects first if there is none.
 func (c *Conn) Client(ctx context.Context) (valkey.Client, error) {
@@ -46,28 +59,74 @@ func (c *Conn) Client(ctx context.Context) (valkey.Client, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if c.client != nil {
-		return c.client, nil
+	if c.link == nil {
+		var err error
+		if c.link, err = c.dialFirst(ctx); err != nil {
+			return nil, fmt.Errorf("connecting to Valkey at %s: %w", strings.Join(c.option.InitAddress, ", "), err)
+		}
 	}
+	return redactingClient{c.link.client}, nil
+}
 
+// dialFirst starts from every sentinel at once, and keeps the first link that
+// works. valkey-go asks them in turn, so one that hangs would use up the time
+// of every caller. It does ask a cluster's nodes at once.
+func (c *Conn) dialFirst(ctx context.Context) (*link, error) {
+	addrs := c.option.InitAddress
+	if c.option.Sentinel.MasterSet == "" {
+		return c.dial(ctx, addrs)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type attempt struct {
+		link *link
+		err  error
+	}
+	attempts := make(chan attempt)
+	for i := range addrs {
+		go func() {
+			l, err := c.dial(ctx, slices.Concat(addrs[i:], addrs[:i]))
+			attempts <- attempt{l, err}
+		}()
+	}
+	var first *link
+	var err error
+	for range addrs {
+		switch a := <-attempts; {
+		case a.err != nil:
+			// A server's answer, such as a wrong password, says more than a silence.
+			if _, silent := errors.AsType[net.Error](err); err == nil || silent {
+				err = a.err
+			}
+		case first != nil:
+			a.link.close()
+		default:
+			first = a.link
+			cancel()
+		}
+	}
+	if first != nil {
+		return first, nil
+	}
+	return nil, err
+}
+
+func (c *Conn) dial(ctx context.Context, addrs []string) (*link, error) {
 	// valkey.NewClient takes no context, so hanging up is how to interrupt it.
 	line, hangUp := context.WithCancel(context.Background())
 	stop := context.AfterFunc(ctx, hangUp)
 	option := c.option
-	option.DialCtxFn = c.dialer(line)
+	option.InitAddress, option.DialCtxFn = addrs, c.dialer(line)
 	client, err := connect(ctx, option)
 	if !stop() {
 		err = ctx.Err()
 	}
+	l := &link{client, hangUp}
 	if err != nil {
-		hangUp()
-		if client != nil {
-			client.Close()
-		}
-		return nil, fmt.Errorf("connecting to Valkey at %s: %w", c.option.InitAddress[0], err)
+		l.close()
+		return nil, redact(err)
 	}
-	c.client, c.hangUp = client, hangUp
-	return client, nil
+	return l, nil
 }
 
 // connect asks a lone address what it is. valkey-go's own guess takes miniredis
@@ -102,44 +161,8 @@ func (c *Conn) Close() {
 	}
 	c.lock <- struct{}{}
 	defer func() { <-c.lock }()
-	if c.client != nil {
-		c.hangUp()
-		c.client.Close()
-		c.client = nil
+	if c.link != nil {
+		c.link.close()
+		c.link = nil
 	}
-}
-
-type dialFunc = func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error)
-
-// dialer returns a dial function whose sockets close when line ends.
-func (c *Conn) dialer(line context.Context) dialFunc {
-	return func(ctx context.Context, addr string, d *net.Dialer, config *tls.Config) (net.Conn, error) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(line, cancel)()
-		var conn net.Conn
-		var err error
-		switch {
-		case c.option.DialCtxFn != nil: // a Unix socket
-			conn, err = c.option.DialCtxFn(ctx, addr, d, config)
-		case config != nil:
-			conn, err = (&tls.Dialer{NetDialer: d, Config: config}).DialContext(ctx, "tcp", addr)
-		default:
-			conn, err = d.DialContext(ctx, "tcp", addr)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return &socket{conn, context.AfterFunc(line, func() { _ = conn.Close() })}, nil
-	}
-}
-
-type socket struct {
-	net.Conn
-	release func() bool
-}
-
-func (s *socket) Close() error {
-	s.release()
-	return s.Conn.Close()
 }

@@ -73,7 +73,7 @@ func (c *Conn) Run(ctx context.Context, s Script, calls []Invocation) []Reply {
 				}
 				demoted = demoted || strings.Contains(refusal.Error(), "READONLY")
 			}
-			replies[todo[n]] = Reply{Values: values, Err: err, Refused: refused}
+			replies[todo[n]] = Reply{Values: values, Err: err, Refused: refused || isDisabled(err)}
 		}
 		todo = again
 	}

@@ -123,6 +123,19 @@ func (s *Server) Kill() {
 	}
 }
 
+// Freeze stops the server's process, whose sockets stay open, until thaw is called.
+func (s *Server) Freeze() (thaw func()) {
+	s.t.Helper()
+	pid := strconv.Itoa(s.cmd.Process.Pid)
+	signal := func(name string) { // through kill, as Windows has no syscall.SIGSTOP to compile
+		if err := exec.Command("sh", "-c", "kill -"+name+" "+pid).Run(); err != nil {
+			s.t.Fatal(err)
+		}
+	}
+	signal("STOP")
+	return func() { signal("CONT") }
+}
+
 // Do runs a command on this very server, over a new connection, and fails the
 // test if it fails.
 func (s *Server) Do(args ...string) *valkey.ValkeyMessage {
