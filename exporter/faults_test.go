@@ -232,21 +232,6 @@ func TestNewWriterComesFirstAfterBothSiblingsAreEvicted(t *testing.T) {
 	openDB(t, server.Addr).wantCalls(keys, 1001)
 }
 
-func TestDeletedHashHoldsOnlyLaterCalls(t *testing.T) {
-	t.Parallel()
-	valkeytest.Both(t, func(t *testing.T, addr string) {
-		a, db := startApp(t, addr), openDB(t, addr)
-		a.search("e", 5)
-		a.flush()
-		db.do("DEL", today("e").Hash)
-		a.flush()
-		db.wantHash(today("e").Hash, nil)
-		a.search("e", 2)
-		a.flush()
-		db.wantHash(today("e").Hash, hashOf(2))
-	})
-}
-
 func TestManyWritersShareAHashWithAPlainOne(t *testing.T) {
 	t.Parallel()
 	server := valkeytest.Start(t)

@@ -43,11 +43,11 @@ func (m *mapper) add(writerID string, metrics []metricdata.Metrics) map[store.St
 	for _, metric := range metrics {
 		switch data := metric.Data.(type) {
 		case metricdata.Sum[int64]:
-			if counter := schema.FindCounter(metric.Name); counter != nil {
+			if counter := schema.FindCounter(metric.Name); counter != nil && !counter.Optional() {
 				for i := range data.DataPoints {
 					m.addCount(writerID, counter, data.Temporality, &data.DataPoints[i])
 				}
-			} else if counter := schema.FindOptionalCounter(metric.Name); counter != nil {
+			} else if counter != nil {
 				for _, p := range data.DataPoints {
 					column, ok := counter.Column(text(&p.Attributes, counter.Key))
 					if a := m.assembly(writerID, &p.Attributes); a != nil && ok {

@@ -133,7 +133,7 @@ func (r *run) prepare(j *job) (w store.Write, due bool) {
 	j.missing = schema.MissingCounters(uint64(b.seen))
 	w = store.Write{
 		Stream: j.Stream, Day: j.Day, Acked: j.totals, Receipt: j.receipt, Base: j.base,
-		Steps: []store.Step{{Hour: int(max(j.at.Sub(j.Day), 0) / time.Hour), Totals: schema.Pack(totals[:])}},
+		Steps: []store.Step{{Minute: int(max(j.at.Sub(j.Day), 0) / time.Minute), Totals: schema.Pack(totals[:])}},
 	}
 	if changed {
 		w.OldBase, w.Base = j.base, b.String()

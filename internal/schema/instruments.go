@@ -49,7 +49,7 @@ type Counter struct {
 var Counters = [...]Counter{
 	{
 		Name: "search.engine.calls", Unit: "{call}", Description: "Calls dispatched to the engine.",
-		Key: StatusKey, Values: statusNames, First: 0,
+		Key: StatusKey, Values: statusNames, First: OK,
 	},
 	{
 		Name: "search.engine.results", Unit: "{result}", Description: "Results returned.",
@@ -85,11 +85,11 @@ var OptionalCounters = [...]Counter{
 		Key: CauseKey, Values: namesUpTo[engine.Cause](engine.NumCauses), First: firstRefusal,
 	},
 	{
-		Name: "search.engine.feedback", Unit: "{millionth}", Description: "The engine's share in the hits that were shown, and in those that were chosen.",
+		Name: "search.engine.feedback", Unit: "{millionth}", Description: "Comparisons of a chosen hit with those shown near it that the engine had a part in, and those that it won.",
 		Key: "search.feedback", Values: []string{"shown", "chosen"}, First: Shown,
 	},
 	{
-		Name: "search.engine.agreement", Unit: "{result}", Description: "Top results compared with other engines' answers, and those found in one.",
+		Name: "search.engine.agreement", Unit: "{result}", Description: "Top places compared with other engines' answers, and those whose result a peer also returned.",
 		Key: "search.agreement", Values: []string{"compared", "agreed"}, First: Compared,
 	},
 }
@@ -106,25 +106,21 @@ func namesUpTo[E interface {
 	return names
 }
 
-// FindCounter returns the counter with that name, or nil.
+// EveryCounter is Counters followed by OptionalCounters.
+var EveryCounter = slices.Concat(Counters[:], OptionalCounters[:])
+
+// FindCounter returns the required or optional counter with that name, or nil.
 func FindCounter(name string) *Counter {
-	for i := range Counters {
-		if Counters[i].Name == name {
-			return &Counters[i]
+	for i := range EveryCounter {
+		if EveryCounter[i].Name == name {
+			return &EveryCounter[i]
 		}
 	}
 	return nil
 }
 
-// FindOptionalCounter returns the optional counter with that name, or nil.
-func FindOptionalCounter(name string) *Counter {
-	for i := range OptionalCounters {
-		if OptionalCounters[i].Name == name {
-			return &OptionalCounters[i]
-		}
-	}
-	return nil
-}
+// Optional reports whether the counter is one of OptionalCounters.
+func (c *Counter) Optional() bool { return c.First >= NumCounts }
 
 // Width returns how many series the counter has for each engine.
 func (c *Counter) Width() Column { return Column(max(len(c.Values), 1)) }

@@ -15,7 +15,15 @@ type Column int
 
 // The columns. docs/storage.md says what each counts.
 const (
-	NumStatuses Column = 7 // columns 0 to 6 count the calls of each engine.Status
+	// Calls by how they ended. An engine.Status is the number of its column.
+	OK          Column = 0
+	RateLimited Column = 1
+	Blocked     Column = 2
+	Error       Column = 3
+	Timeout     Column = 4
+	Canceled    Column = 5
+	Shed        Column = 6
+	NumStatuses Column = 7
 
 	Results       Column = 7
 	Empty         Column = 8
@@ -27,7 +35,8 @@ const (
 	ScoreNegative Column = 14
 	NumCounts     Column = 15 // the columns that the required Counters fill
 
-	firstBucket Column = 32 // to 199: NumBuckets for each status
+	firstBucket Column = 32 // NumBuckets for each status
+	LastBucket  Column = 199
 
 	firstReason  Column = 200 // to 223, by engine.Reason; 200 itself, for no reason, stays empty
 	firstRefusal Column = 224 // to 235, by engine.Cause
@@ -63,7 +72,7 @@ func (r *Row) Calls() (n int64) {
 // WithoutBuckets returns the row as an hour or a minute stores it.
 func (r *Row) WithoutBuckets() Row {
 	short := *r
-	clear(short[firstBucket:firstReason])
+	clear(short[firstBucket : LastBucket+1])
 	return short
 }
 
@@ -88,7 +97,7 @@ func Add(total, n int64) int64 { return total + min(n, math.MaxInt64-total) }
 
 // Pack writes the columns that are not zero as "0:74 7:435".
 func Pack(columns []int64) string {
-	buf := make([]byte, 0, 512)
+	buf := make([]byte, 0, 1024)
 	for c, v := range columns {
 		if v > 0 {
 			buf = AppendCell(buf, Column(c), min(v, MaxValue))

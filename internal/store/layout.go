@@ -12,9 +12,6 @@ import (
 	"github.com/otelsearch/otelsearch/internal/schema"
 )
 
-// HashFields are the daily hash's fields, in the order that the script uses.
-var HashFields = [...]string{"queries", "results_returned", "errors", "rate_limited", "total_latency_ms", "total_score"}
-
 // The detail key's fields, and the version that this release writes.
 const (
 	VersionField = "v"

@@ -2,12 +2,51 @@ package store
 
 import (
 	"context"
+	"embed"
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
+	"strings"
+	"time"
 
+	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
+
+//go:embed *.lua
+var sources embed.FS
+
+var (
+	writeScript = newScript("read.lua", "rows.lua", "request.lua", "reconcile.lua", "write.lua")
+	sealScript  = newScript("read.lua", "seal.lua")
+)
+
+// newScript joins the files, and replaces the names in capitals by their values,
+// so that the stored format is defined in Go alone.
+func newScript(files ...string) valkeyconn.Script {
+	var source strings.Builder
+	for _, name := range files {
+		text, err := sources.ReadFile(name)
+		if err != nil {
+			panic(err)
+		}
+		source.Write(text)
+	}
+	return valkeyconn.NewScript(strings.NewReplacer(
+		"VERSION", strconv.Quote(Version),
+		"MAX_VALUE", strconv.FormatInt(schema.MaxValue, 10),
+		"FIRST_BUCKET", fmt.Sprint(schema.FirstBucket(0)),
+		"LAST_BUCKET", fmt.Sprint(schema.LastBucket),
+		"KEPT_MINUTES", strconv.Itoa(KeptMinutes),
+		"LEDGER_TTL", strconv.Quote(seconds(LedgerTTL)),
+		"MINUTES_TTL", strconv.Quote(seconds(MinutesTTL)),
+		"HASH_FIELDS", "'"+strings.Join(HashFields[:], "', '")+"'",
+		"HASH_FORMULAS", hashFormulasInLua(),
+	).Replace(source.String()))
+}
+
+func seconds(d time.Duration) string { return strconv.FormatInt(int64(d/time.Second), 10) }
 
 // ErrBadKey marks a write that the stored data forbids, such as a key of the
 // wrong type. Nothing was written, and trying again will not help until the key
@@ -26,12 +65,13 @@ func Worse(a, b error) error {
 // badKey finds the script's own words among what servers add to an error.
 var badKey = regexp.MustCompile(`BADKEY (.*);`)
 
-// run runs one of this package's scripts. Every reply has three values.
-func (s Store) run(ctx context.Context, script valkeyconn.Script, calls []valkeyconn.Invocation) []valkeyconn.Reply {
+// run runs one of this package's scripts. It pads each reply to width values, so
+// that those of a failed call can be read too.
+func (s Store) run(ctx context.Context, script valkeyconn.Script, width int, calls []valkeyconn.Invocation) []valkeyconn.Reply {
 	replies := s.Run(ctx, script, calls)
 	for i := range replies {
 		r := &replies[i]
-		r.Values = append(r.Values, "", "", "")[:3]
+		r.Values = append(r.Values, make([]string, max(width-len(r.Values), 0))...)
 		if !r.Refused {
 			continue
 		}

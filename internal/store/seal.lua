@@ -1,11 +1,11 @@
 -- Closes a writer's day, so that its later totals can be counted on the next.
--- Returns its base, its mark, and whether this ledger has lost marks.
-local detailKey, ledgerKey, writer, ledgerTTL = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
+-- It returns the fields of a Seal.
+local detailKey, ledgerKey, writer = KEYS[1], KEYS[2], ARGV[1]
 
-local ledger = read(ledgerKey, 'sum', 'b:' .. writer, 'm:' .. writer, 'kept')
-local detail = read(detailKey, 'day', 'epoch')
+local sum, base, mark, kept = unpack(read(ledgerKey, 'sum', 'b:' .. writer, 'm:' .. writer, 'kept'), 1, 4)
+local day, epoch = unpack(read(detailKey, 'day', 'epoch'), 1, 2)
 redis.call('HSET', ledgerKey, 's:' .. writer, '1')
-redis.call('EXPIRE', ledgerKey, ledgerTTL)
+redis.call('EXPIRE', ledgerKey, LEDGER_TTL)
 
-local lost = ledger[4] or detail[2] or detail[1] and not ledger[1]
-return { ledger[2] or '', ledger[3] or '', lost and 'lost' or '' }
+local lost = kept or epoch or day and not sum
+return { base or '', mark or '', lost and 'lost' or '', sum and sum ~= '' and 'counted' or '' }

@@ -1,176 +1,158 @@
 -- Takes one writer's running totals for an engine and day, and adds to the
 -- stats whatever has not been counted yet. Sending the same or older totals
--- again changes nothing. docs/storage.md explains the method.
+-- again changes nothing. docs/storage.md explains the method and its terms.
 --
--- A script that fails keeps its earlier writes, so all checks come first. There
--- is no shebang because miniredis cannot parse one.
-local hashKey, detailKey, ledgerKey, minutesKey = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local writer, ttl, ledgerTTL, acked, sure, run, oldBase, base = unpack(ARGV, 1, 8)
-local FIRST_STEP = 9 -- pairs of an hour's field and the totals by its end
-local VERSION, MAX = '1', 2 ^ 53
-local HOUR_COLUMNS = 32 -- hours leave out the latency buckets
-local FIELDS = { 'queries', 'results_returned', 'errors', 'rate_limited', 'total_latency_ms', 'total_score' }
+-- Start reading at the end of this file. A script that fails keeps its earlier
+-- writes, so only commit writes, and only after its checks. There is no shebang
+-- because miniredis cannot parse one. script.go puts the other files before this
+-- one, and supplies the names in capitals.
 
-local call, tonumber, find, format, gsub = redis.call, tonumber, string.find, string.format, string.gsub
-local max, min = math.max, math.min
-
--- Rows are read and written by a few calls into C, not one for each column.
-local function unpackRow(packed, key)
-  if not packed or packed == '' then return {} end
-  local ok, row = pcall(cjson.decode, '{"' .. gsub(gsub(packed, ':', '":'), ' ', ',"') .. '}')
-  if not ok or key and not find(packed, '^[0-9: ]*$') then reject(key, 'holds a damaged row') end
-  return row
+-- readDay returns what is stored. Reading all three keys on every write also
+-- keeps them equally fresh for a server that evicts the least recently used.
+local function readDay()
+  local ledger = read(ledgerKey, 'sum', markField, baseField, 's:' .. writer, 'day', 'queries')
+  local detail = read(detailKey, 'v', 'day', 'epoch')
+  local stored = {
+    sum = ledger[1], mark = ledger[2], base = ledger[3], sealed = ledger[4],
+    dayCopy = ledger[5], lastQueries = tonumber(ledger[6] or ''),
+    day = detail[2], epoch = detail[3] or '0',
+    hash = read(hashKey, HASH_FIELDS),
+  }
+  if detail[1] and detail[1] ~= VERSION then reject(detailKey, 'has format ' .. detail[1] .. ', which needs a newer release') end
+  if detail[3] and not find(detail[3], '^%d+$') then reject(detailKey, 'holds a damaged epoch') end
+  stored.queries = tonumber(stored.hash[1] or '')
+  return stored
 end
 
-local function packRow(row)
-  local cells, n = {}, 0
-  for column, value in pairs(row) do
-    cells[n + 1], cells[n + 2], n = column, value, n + 2
-  end
-  return format(string.rep(' %s:%d', n / 2):sub(2), unpack(cells))
+-- isIntact reports whether the keys are as this script last left them, apart
+-- from what plain HINCRBY writers have added to the hash.
+local function isIntact(stored)
+  return stored.day and stored.day == stored.dayCopy and stored.sum
+    and stored.lastQueries and (stored.queries or -1) >= stored.lastQueries
 end
 
+-- serverRun returns "RUN_ID/ADDRESS", or "-" if this user may not ask. INFO is
+-- slow, so it is skipped while the interpreter's address in memory, which each
+-- process picks at random, shows that the server is the one that last answered.
 local function serverRun()
+  local address = '/' .. sub(tostring(redis), -12)
+  if ackedRun == '-' or sub(ackedRun, -#address) == address then return ackedRun end
   local info = redis.pcall('INFO', 'server')
-  return type(info) == 'string' and string.match(info, 'run_id:(%x+)') or '-'
+  local id = type(info) == 'string' and string.match(info, 'run_id:(%x+)')
+  return id and id .. address or '-'
 end
 
-local markField, baseField = 'm:' .. writer, 'b:' .. writer
-local ledger = read(ledgerKey, 'sum', markField, baseField, 's:' .. writer, 'found')
-local detail = read(detailKey, 'v', 'day', 'epoch')
-local oldSum, oldMark, storedBase, sealed, found = unpack(ledger, 1, 5)
-local version, oldDay, epoch = detail[1], detail[2], detail[3] or '0'
-
-if version and version ~= VERSION then reject(detailKey, 'has format ' .. version .. ', which needs a newer release') end
-if not find(epoch, '^%d+$') then reject(detailKey, 'holds a damaged epoch') end
-if sealed then return { 'sealed', packRow(unpackRow(oldMark, ledgerKey)) } end
-if base ~= '' and storedBase and storedBase ~= base and storedBase ~= oldBase then return { 'rebased', storedBase } end
-
-local ledgerWrites, detailWrites, hashWrites = {}, {}, {}
-local function put(writes, field, value)
-  writes[#writes + 1] = field
-  writes[#writes + 1] = value
-end
-if base ~= '' and storedBase ~= base then put(ledgerWrites, baseField, base) end
-
--- Losing the ledger starts a new epoch. A writer is sure which of its calls are
--- new only in the epoch that it names: a late copy of its request must not be.
-local lostLedger, lostDetail = oldDay and not oldSum, oldSum and not oldDay
-if lostLedger then
-  epoch = format('%d', epoch + 1)
-  put(detailWrites, 'epoch', epoch)
-end
-local stale = sure ~= '' and sure ~= epoch
-
-local ack = unpackRow(acked)
-local function calls(row)
-  local n = 0
-  for status = 0, 6 do n = n + (row[tostring(status)] or 0) end
-  return n
+-- judge returns the verdict. Only 'written' lets the request change anything.
+local function judge(stored)
+  if stored.sealed then return 'sealed' end
+  if base ~= '' and stored.base and stored.base ~= base and stored.base ~= oldBase then return 'rebased' end
+  -- A writer is sure which of its calls are new only in the epoch that it
+  -- names. Otherwise a late copy of its request could claim them again.
+  if sureEpoch ~= '' and sureEpoch ~= stored.epoch then return 'stale' end
+  return 'written'
 end
 
--- When the siblings are created beside a hash, they may have been evicted. The
--- hash has then kept the calls that this run of the server acknowledged.
-local thisRun = run == '-' and run or serverRun()
-if not oldSum and not oldDay then
-  local queries = tonumber(read(hashKey, FIELDS[1])[1] or 0) or 0
-  found = queries > 0 and thisRun ~= '-' and format('%s %d', thisRun, queries)
-  if found then put(ledgerWrites, 'found', found) end
+-- A change is what to store: the packed rows sum, day and mark, the hash's
+-- increments, and periods, which maps each step to the growth of its hour and minute.
+
+-- usualChange applies when the keys are intact and the mark is what the writer
+-- expects. Its own arithmetic then holds, and no row has to be unpacked.
+local function usualChange(stored)
+  if growth == '' then return {} end
+  local sum = addPacked(stored.sum, growth, ledgerKey)
+  local periods = {}
+  for step = firstStep, #ARGV, stepArgs do periods[step] = ARGV[step + 3] end
+  return {
+    sum = sum, day = stored.day == stored.sum and sum or addPacked(stored.day, growth, detailKey),
+    mark = ARGV[#ARGV - 1], increments = { unpack(ARGV, firstIncrement, firstStep - 1) }, periods = periods,
+  }
 end
-local foundRun, foundQueries = string.match(found or '', '^(%x+) (%d+)$')
-local kept = foundRun == run and not oldMark and calls(ack) > 0 and calls(ack) <= tonumber(foundQueries)
-if kept then put(ledgerWrites, 'kept', '1') end
 
--- Usually the mark is what was acknowledged. Sharing the table is safe, since a
--- mark only rises.
-local mark, sum, day = oldMark == acked and ack or unpackRow(oldMark, ledgerKey), nil, nil
-local totals
-local function load()
-  sum = unpackRow(oldSum, ledgerKey)
-  -- The two differ only after the ledger was lost.
-  day = (oldDay == oldSum or lostDetail) and sum or unpackRow(oldDay, detailKey)
-end
-if lostLedger or lostDetail then load() end
-
-local hours, minuteWrites = {}, {}
-local added = {} -- what the hash lacks, by column
-for step = FIRST_STEP, stale and 0 or #ARGV, 2 do
-  local hourField, minuteField = format('h%d', math.floor(ARGV[step] / 60)), format('%d', ARGV[step] % 180)
-  local hour, minute = hours[hourField], nil
-  totals = unpackRow(ARGV[step + 1])
-  for column, value in pairs(totals) do
-    local was = mark[column] or 0
-    if value > was then
-      if not sum then load() end
-      local unacked = max(0, value - max(was, ack[column] or 0))
-      local top = max(day[column] or 0, sum[column] or 0)
-      mark[column] = value
-      sum[column] = min(MAX, (sum[column] or 0) + (value - was))
-      day[column] = max(sum[column], min(MAX, sure ~= '' and top + unacked or top))
-
-      -- Acknowledged calls that are being restored belong to no known hour.
-      local grown = day[column] - top
-      local new = min(grown, unacked)
-      added[column] = (added[column] or 0) + (kept and new or grown)
-      if new > 0 and (tonumber(column) < HOUR_COLUMNS or tonumber(column) >= 200) then
-        hour = hour or unpackRow(read(detailKey, hourField)[1], detailKey)
-        hour[column] = min(MAX, (hour[column] or 0) + new)
-        if not minute then
-          local n, packed = string.match(read(minutesKey, minuteField)[1] or '', '^(%d+)|(.*)$')
-          minute = n == ARGV[step] and unpackRow(packed, minutesKey) or {}
-        end
-        minute[column] = min(MAX, (minute[column] or 0) + new)
+-- addToPeriods puts the rows of the hours and minutes that have grown.
+local function addToPeriods(periods, detailWrites, minuteWrites)
+  local hours, minutes = {}, {}
+  for step = firstStep, #ARGV, stepArgs do
+    local more, hourField, minute = periods[step], ARGV[step], ARGV[step + 1]
+    if more ~= '' then
+      hours[hourField] = addPacked(hours[hourField] or read(detailKey, hourField)[1], more, detailKey)
+    end
+    if more ~= '' and minute ~= '' then
+      -- The fields form a ring, so this one may hold an earlier minute, or a later one.
+      local field = format('%d', minute % KEPT_MINUTES)
+      local held, row = string.match(minutes[field] or read(minutesKey, field)[1] or '', '^(%d+)|(.*)')
+      if held == minute then
+        minutes[field] = minute .. '|' .. addPacked(row, more, minutesKey)
+      elseif not held or tonumber(held) < tonumber(minute) then
+        minutes[field] = minute .. '|' .. more
       end
     end
   end
-  hours[hourField] = hour
-  if minute then put(minuteWrites, minuteField, ARGV[step] .. '|' .. packRow(minute)) end
-end
-for field, hour in pairs(hours) do put(detailWrites, field, packRow(hour)) end
-
-if sum then
-  local packed = packRow(sum)
-  put(ledgerWrites, 'sum', packed)
-  for column, value in pairs(mark) do
-    if totals and totals[column] ~= value then totals = nil end
-  end
-  put(ledgerWrites, markField, totals and ARGV[#ARGV] or packRow(mark))
-  put(detailWrites, 'v', VERSION)
-  put(detailWrites, 'day', day == sum and packed or packRow(day))
+  for field, row in pairs(hours) do put(detailWrites, field, row) end
+  for field, row in pairs(minutes) do put(minuteWrites, field, row) end
 end
 
-local function more(column) return added[column] or 0 end
-local increments = { calls(added), more('7'), more('3') + more('4'), more('1'), more('12'), more('13') - more('14') }
-if next(added) then
-  local values = read(hashKey, unpack(FIELDS))
-  for i, field in ipairs(FIELDS) do
+-- checkHash fails now if adding to the hash would fail halfway.
+local function checkHash(values, increments)
+  for i, field in ipairs({ HASH_FIELDS }) do
     local value = values[i]
-    if value and value ~= '0' and not find(value, '^%-?[1-9]%d*$') then reject(hashKey, 'has a non-integer ' .. field) end
-    if value and math.abs(value + increments[i]) > 9.2e18 then reject(hashKey, 'would overflow ' .. field) end
-    if increments[i] ~= 0 or not value then hashWrites[field] = format('%d', increments[i]) end
+    if value and value ~= '0' then
+      if not find(value, '^%-?[1-9]%d*$') then reject(hashKey, 'has a non-integer ' .. field) end
+      if #value > 18 and math.abs(value + increments[i]) > 9.2e18 then reject(hashKey, 'would overflow ' .. field) end
+    end
+  end
+  local allowed = redis.acl_check_cmd
+  if allowed and not allowed('HINCRBY', hashKey, 'f', '1') then error('NOPERM this user may not run HINCRBY', 0) end
+  if allowed and not allowed('EXPIRE', hashKey, '1') then error('NOPERM this user may not run EXPIRE', 0) end
+end
+
+local function commit(stored, change, ledgerWrites, detailWrites)
+  local call, minuteWrites = redis.call, {}
+  local function set(key, writes, seconds)
+    if #writes == 0 then return end
+    call('HSET', key, unpack(writes))
+    call('EXPIRE', key, seconds)
+  end
+
+  local increments = change.increments
+  if change.mark then put(ledgerWrites, markField, change.mark) end
+  if change.day then
+    checkHash(stored.hash, increments)
+    put(ledgerWrites, 'sum', change.sum)
+    put(ledgerWrites, 'day', change.day)
+    put(ledgerWrites, 'queries', format('%d', (stored.queries or 0) + increments[1]))
+    put(detailWrites, 'day', change.day)
+    if change.periods then addToPeriods(change.periods, detailWrites, minuteWrites) end
+  end
+
+  -- A full server refuses only a script's first write, and never an EXPIRE, so
+  -- an HSET must come first.
+  set(ledgerKey, ledgerWrites, LEDGER_TTL)
+  set(detailKey, detailWrites, ttl)
+  set(minutesKey, minuteWrites, MINUTES_TTL)
+  if change.day then
+    for i, field in ipairs({ HASH_FIELDS }) do
+      if increments[i] ~= '0' or not stored.hash[i] then call('HINCRBY', hashKey, field, increments[i]) end
+    end
+    call('EXPIRE', hashKey, ttl)
   end
 end
 
-if #ledgerWrites > 0 then
-  for _, command in ipairs(redis.acl_check_cmd and { { 'HINCRBY', hashKey, 'f', 1 }, { 'EXPIRE', hashKey, 1 } } or {}) do
-    if not redis.acl_check_cmd(unpack(command)) then error('NOPERM this user may not run ' .. command[1], 0) end
-  end
-  -- A full server refuses only a script's first write, and never an EXPIRE.
-  call('HSET', ledgerKey, unpack(ledgerWrites))
-  call('EXPIRE', ledgerKey, ledgerTTL)
+-- The steps.
+
+local stored, run = readDay(), serverRun()
+local intact = isIntact(stored)
+local notes = intact and { ledger = {}, detail = {}, lost = {} } or noteLosses(stored, run)
+local verdict = judge(stored)
+
+local change = {}
+if intact and verdict == 'written' and (stored.mark or '') == acked and (stored.day == stored.sum or sureEpoch ~= '') then
+  change = usualChange(stored)
+elseif not intact or verdict == 'written' then
+  change = carefulChange(stored, notes, verdict == 'written')
+  if change.day then put(notes.detail, 'v', VERSION) end
 end
-if #detailWrites > 0 then
-  call('HSET', detailKey, unpack(detailWrites))
-  call('EXPIRE', detailKey, ttl)
-end
-if #minuteWrites > 0 then
-  call('HSET', minutesKey, unpack(minuteWrites))
-  call('EXPIRE', minutesKey, 10800)
-end
-if next(hashWrites) then
-  for _, field in ipairs(FIELDS) do
-    if hashWrites[field] then call('HINCRBY', hashKey, field, hashWrites[field]) end
-  end
-  call('EXPIRE', hashKey, ttl)
-end
-return { stale and 'stale' or 'written', epoch, thisRun }
+if verdict == 'written' and base ~= '' and base ~= stored.base then put(notes.ledger, baseField, base) end
+commit(stored, change, notes.ledger, notes.detail)
+
+local held = verdict == 'sealed' and packRow(unpackRow(stored.mark, ledgerKey)) or verdict == 'rebased' and stored.base or ''
+return { verdict, stored.epoch, run, table.concat(notes.lost, ', '), held }
