@@ -3,23 +3,33 @@ package exporter_test
 import (
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
+	"github.com/otelsearch/otelsearch/stats"
 )
 
-// leastACL returns the rules that the docs give for a writer.
-func leastACL(t *testing.T) []string {
+// documented returns the ACL rules that follow a text in the docs.
+func documented(t *testing.T, before string) []string {
 	doc, err := os.ReadFile("../docs/valkey.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return strings.Fields(string(regexp.MustCompile(`ACL SETUSER writer on >PASSWORD (.*)`).FindSubmatch(doc)[1]))
+	rules := regexp.MustCompile(regexp.QuoteMeta(before) + "([^`\n]*)").FindSubmatch(doc)[1]
+	return strings.Fields(strings.ReplaceAll(string(rules), `\|`, "|"))
+}
+
+// leastACL returns the rules that the docs give for a user.
+func leastACL(t *testing.T, user string) []string {
+	return documented(t, "ACL SETUSER "+user+" on >PASSWORD ")
 }
 
 func TestDocumentedACLAndDatabaseNumber(t *testing.T) {
@@ -31,7 +41,7 @@ func TestDocumentedACLAndDatabaseNumber(t *testing.T) {
 			server.Start()
 			version, _ := server.Do("INFO", "server").ToString()
 			t.Log(regexp.MustCompile(`\w+_version:\S+`).FindAllString(version, 2))
-			server.Do(append([]string{"ACL", "SETUSER", "writer", "on", ">p@ss/w#rd"}, leastACL(t)...)...)
+			server.Do(append([]string{"ACL", "SETUSER", "writer", "on", ">p@ss/w#rd"}, leastACL(t, "writer")...)...)
 
 			a, db := startApp(t, "valkey://writer:p%40ss%2Fw%23rd@"+server.Addr+"/3"), openDB(t, "valkey://"+server.Addr+"/3")
 			a.search("e", 2)
@@ -57,17 +67,88 @@ func TestDocumentedACLAndDatabaseNumber(t *testing.T) {
 	}
 }
 
-func TestDocumentedACLOnACluster(t *testing.T) {
+func TestDocumentedACLsWriteAndReadOnEveryTopology(t *testing.T) {
 	t.Parallel()
-	nodes := valkeytest.StartCluster(t)
-	for _, node := range nodes {
-		node.Do(append([]string{"ACL", "SETUSER", "writer", "on", ">secret", "+cluster|shards", "+cluster|slots", "+asking"}, leastACL(t)...)...)
+	type topology struct {
+		addr      string // the URL, after its login
+		nodes     []*valkeytest.Server
+		rules     []string
+		sentinels []*valkeytest.Server
 	}
-	a, db := startApp(t, "valkey://writer:secret@"+nodes[0].Addr), openDB(t, nodes[0].Addr)
-	for name := range strings.FieldsSeq("a b c d e f") {
-		a.search(name, 1)
-		a.flush()
-		db.wantCalls(today(name), 1)
+	for name, start := range map[string]func(*testing.T) topology{
+		"standalone": func(t *testing.T) topology {
+			server := valkeytest.Start(t)
+			return topology{server.Addr + "/3", []*valkeytest.Server{server}, nil, nil}
+		},
+		"cluster": func(t *testing.T) topology {
+			nodes := valkeytest.StartCluster(t)
+			return topology{nodes[0].Addr, nodes, documented(t, "| A cluster | `"), nil}
+		},
+		"sentinel": func(t *testing.T) topology {
+			set := valkeytest.StartSentinel(t)
+			set.Sentinel.Do(append([]string{"ACL", "SETUSER", "follower", "on", ">secret"}, leastACL(t, "follower")...)...)
+			addr := set.Sentinel.Addr + "?master_set=stats&sentinel_username=follower&sentinel_password=secret"
+			return topology{addr, []*valkeytest.Server{set.Primary}, documented(t, "| Sentinel's data nodes | `"), []*valkeytest.Server{set.Sentinel}}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			on := start(t)
+			for _, node := range on.nodes {
+				for _, user := range []string{"writer", "reader"} {
+					node.Do(slices.Concat([]string{"ACL", "SETUSER", user, "on", ">secret"}, leastACL(t, user), on.rules)...)
+				}
+			}
+			a := startApp(t, "valkey://writer:secret@"+on.addr)
+			for name := range strings.FieldsSeq("a b c d e f") {
+				a.search(name, 1)
+			}
+			a.flush()
+
+			reader, err := stats.NewReader(stats.WithURL("valkey://reader:secret@"+on.addr), stats.WithLocation(noon))
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer reader.Close()
+			result, err := reader.Read(t.Context(), stats.Query{HourDays: 1})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if totals, _ := stats.Sum(result.Days); totals.Queries != 6 || len(result.Problems) > 0 || len(result.Days[0].Detail.Minutes) != 1 {
+				t.Errorf("read %+v", result)
+			}
+			for _, node := range append(on.nodes, on.sentinels...) {
+				wantNothingDenied(t, node)
+			}
+		})
+	}
+}
+
+// wantNothingDenied allows only for CLIENT SETINFO, which a client does without.
+func wantNothingDenied(t *testing.T, server *valkeytest.Server) {
+	t.Helper()
+	entries, _ := server.Do("ACL", "LOG").ToArray()
+	for _, entry := range entries {
+		fields, _ := entry.AsMap()
+		if object, _ := new(fields["object"]).ToString(); object != "client|setinfo" {
+			t.Errorf("the ACL denied %s", object)
+		}
+	}
+}
+
+func TestServerWithoutScriptsIsNotTakenForABadKey(t *testing.T) {
+	t.Parallel()
+	for _, program := range []string{"valkey-server", "redis-server"} {
+		server := valkeytest.New(t, `rename-command EVAL ""`)
+		server.Program = program
+		server.Start()
+		a := startApp(t, server.Addr)
+		a.search("e", 1)
+		err := a.ForceFlush(t.Context())
+		wantUnwritten(t, err, 1)
+		if errors.Is(err, store.ErrBadKey) || !strings.Contains(err.Error(), "'EVAL': the server has this command disabled") {
+			t.Error(err)
+		}
 	}
 }
 

@@ -81,11 +81,11 @@ func TestSlotMigratesDuringWrites(t *testing.T) {
 	toID, _ := to.Do("CLUSTER", "MYID").ToString()
 	to.Do("CLUSTER", "SETSLOT", slot, "IMPORTING", fromID)
 	from.Do("CLUSTER", "SETSLOT", slot, "MIGRATING", toID)
-	for n, key := range []string{keys.Ledger, keys.Hash, keys.Detail} {
+	for n, key := range []string{keys.Ledger, keys.Hash, keys.Minutes, keys.Detail} {
 		from.Do("MIGRATE", "127.0.0.1", valkeytest.Port(to.Addr), key, "0", "5000")
 		a.search("e", 1)
-		if err := a.ForceFlush(t.Context()); (err == nil) != (n == 2) {
-			t.Errorf("flush with %d of 3 keys moved: %v", n+1, err)
+		if err := a.ForceFlush(t.Context()); (err == nil) != (n == 3) {
+			t.Errorf("flush with %d of 4 keys moved: %v", n+1, err)
 		}
 	}
 	for _, node := range []*valkeytest.Server{to, from} {
@@ -94,7 +94,7 @@ func TestSlotMigratesDuringWrites(t *testing.T) {
 	calls := stopLoad()
 	a.flushEventually()
 	db := openDB(t, to.Addr)
-	db.wantCalls(keys, 4+calls)
+	db.wantCalls(keys, 5+calls)
 	db.wantCalls(today("other"), calls)
 }
 
