@@ -11,14 +11,11 @@ type agreement struct{ results, agreed int64 }
 // compare fills m.agreements, for n engines.
 func (m *merger) compare(n int) {
 	m.agreements = zeroed(m.agreements, n)
-	for i := range m.pages {
-		p := &m.pages[i]
-		for v := range m.votesFor(p) {
-			if a := &m.agreements[v.member]; v.rank <= comparedRanks {
-				a.results++
-				if p.first != p.last {
-					a.agreed++
-				}
+	for i := range m.votes {
+		if v := &m.votes[i]; v.rank <= comparedRanks {
+			m.agreements[v.member].results++
+			if v.shared {
+				m.agreements[v.member].agreed++
 			}
 		}
 	}

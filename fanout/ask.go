@@ -88,31 +88,47 @@ func (m *member) search(ctx context.Context, q engine.Query, index int, replies 
 	r.response, r.verdict, r.err = verdict.Search(ctx, m.engine, q)
 	returned = true
 	if r.err == nil && r.verdict.Status != engine.StatusOK {
-		r.err = fmt.Errorf("the answer reports a failure: %v", r.verdict.Status)
+		r.err = errorFor(r.verdict)
 	}
+}
+
+// errorFor returns an error for a failure that came inside an answer.
+func errorFor(v engine.Verdict) error {
+	kind := errors.New(v.Status.String())
+	switch v.Status {
+	case engine.StatusRateLimited:
+		kind = engine.ErrRateLimited
+	case engine.StatusBlocked:
+		kind = engine.ErrBlocked
+	default:
+	}
+	return engine.WithReason(fmt.Errorf("the answer reports a failure: %w", kind), v.Reason)
 }
 
 func (r *round) receive(ctx context.Context, reply reply) {
-	if reply.err != nil && ctx.Err() != nil && (errors.Is(reply.err, ctx.Err()) || errors.Is(reply.err, context.Cause(ctx))) {
+	if v, ended := verdict.OfContext(ctx, reply.err); ended && reply.err != nil && v == reply.verdict {
 		return // it only echoes the end of the context, which abandon reports for all alike
 	}
-	r.calls[reply.member] = call{reply: reply, done: true}
+	c := &r.calls[reply.member]
+	c.reply, c.done = reply, true
 	r.pending--
 	if reply.err == nil {
 		r.answered, r.lastAnswer = true, time.Since(r.start)
-		r.members[reply.member].latency.answered(r.lastAnswer)
+		r.members[reply.member].latency.answered(r.lastAnswer, c.trial > 0)
 	}
 }
 
-// abandon ends the calls still pending with the reason that ctx ended.
+// abandon ends the calls still pending with the reason that ctx ended. If they
+// are late, that counts against their engines.
 func (r *round) abandon(ctx context.Context, late bool) {
 	err := context.Cause(ctx)
 	if !errors.Is(err, engine.ErrLate) && !errors.Is(err, ctx.Err()) {
 		err = fmt.Errorf("%w: %w", ctx.Err(), err)
 	}
+	v, _ := verdict.OfContext(ctx, err)
 	for i := range r.calls {
 		if c := &r.calls[i]; !c.done {
-			c.reply = reply{verdict: engine.Judge(err), err: err}
+			c.reply = reply{verdict: v, err: err}
 			if late {
 				r.members[i].latency.missed()
 			}

@@ -21,6 +21,10 @@ const (
 	// on a page of their own.
 	learnedHits = 10
 
+	// reach is how many hits on each side a chosen one is compared with. Further
+	// ones add little but the error in positionBias.
+	reach = 3
+
 	// positionBias says how attention fades: position p is looked at in proportion
 	// to p^-positionBias. Too high a value favours the engines that are placed
 	// low, and too low a value those already placed high.
@@ -49,7 +53,7 @@ var rivalry = func() (r [learnedHits][learnedHits]float64) {
 	var sums [learnedHits]float64
 	for i := range r {
 		for j := range r {
-			if j != i {
+			if j != i && max(i-j, j-i) <= reach {
 				r[i][j] = math.Pow(float64(j+1), -positionBias) / float64((i-j)*(i-j))
 				sums[i] += r[i][j]
 			}
@@ -73,7 +77,7 @@ type standing struct {
 // the hits that an engine alone is behind count most.
 func (s *standing) contest(n int) {
 	for i := range n {
-		for j := range i {
+		for j := max(0, i-reach); j < i; j++ {
 			high, low := i, j
 			gap := s.share[i] - s.share[j]
 			if gap < 0 {
@@ -129,8 +133,10 @@ func (g *Group) setTokens(hits []Hit, m *merger) {
 	}
 	text, size := string(m.tokens.text), tokenLen(len(shown))
 	for i := range hits {
-		if hits[i].Token = noStakes; i < top {
+		if i < top {
 			hits[i].Token = text[i*size:][:size]
+		} else {
+			hits[i].Token = noStakes
 		}
 	}
 }

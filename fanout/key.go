@@ -24,7 +24,7 @@ func Key(r engine.Result) string { return string(appendKey(nil, &r)) }
 // never match.
 func appendKey(b []byte, r *engine.Result) []byte {
 	switch {
-	case hasPrefixFold(r.URL, "https://"):
+	case strings.HasPrefix(r.URL, "https://") || hasPrefixFold(r.URL, "https://"): // the first test is the cheaper
 		return appendWebKey(append(b, 'w'), r.URL[len("https://"):], ":443")
 	case hasPrefixFold(r.URL, "http://"):
 		return appendWebKey(append(b, 'w'), r.URL[len("http://"):], ":80")
@@ -40,22 +40,10 @@ func appendKey(b []byte, r *engine.Result) []byte {
 // appendWebKey takes a URL without its scheme. It does not use net/url, whose
 // parser alone costs several times as much as the rest of a merge.
 func appendWebKey(b []byte, url, defaultPort string) []byte {
+	b, url = appendHost(b, url, defaultPort)
 	url, fragment := cut(url, '#')
-	url, query := cut(url, '?')
-	host, path := cut(url, '/')
-
-	if at := strings.IndexByte(host, '@'); at >= 0 {
-		b, host = append(b, host[:at+1]...), host[at+1:]
-	}
-	host = strings.TrimSuffix(host, defaultPort)
-	if hasPrefixFold(host, "www.") && strings.Contains(host[len("www."):], ".") {
-		host = host[len("www."):]
-	}
-	b = append(b, strings.ToLower(host)...)
-
-	if path = strings.TrimSuffix(path, "/"); path != "" {
-		b = appendUnescaped(append(b, '/'), path)
-	}
+	path, query := cut(url, '?')
+	b = appendUnescaped(b, strings.TrimSuffix(path, "/"))
 	for separator := byte('?'); query != ""; {
 		var param string
 		if param, query = cut(query, '&'); param != "" && !isTracking(param) {
@@ -66,6 +54,21 @@ func appendWebKey(b []byte, url, defaultPort string) []byte {
 		b = appendUnescaped(append(b, '#'), fragment)
 	}
 	return b
+}
+
+// appendHost appends all that comes before the path, and returns the rest of url.
+func appendHost(b []byte, url, defaultPort string) (_ []byte, rest string) {
+	end := unusualInHost.index(url)
+	host := url[:end]
+	if end < len(url) && url[end] != '/' { // more than a name in lower case
+		end = endsHost.index(url)
+		at := strings.LastIndexByte(url[:end], '@')
+		b, host = append(b, url[:at+1]...), string(appendLower(nil, strings.TrimSuffix(url[at+1:end], defaultPort)))
+	}
+	if domain, ok := strings.CutPrefix(host, "www."); ok && strings.LastIndexByte(domain, '.') >= 0 { // but not www.com
+		host = domain
+	}
+	return append(b, host...), url[end:]
 }
 
 // isTracking lists only parameters that never choose a page. Many sites use
@@ -82,32 +85,39 @@ func isTracking(param string) bool {
 }
 
 // appendUnescaped decodes the escapes that never change a URL's meaning, and
-// puts the others in upper case.
+// puts the others in lower case.
 func appendUnescaped(b []byte, s string) []byte {
 	for {
 		i := strings.IndexByte(s, '%')
-		if i < 0 || i+3 > len(s) {
+		if i < 0 {
 			return append(b, s...)
 		}
 		b, s = append(b, s[:i]...), s[i:]
 		var c [1]byte
-		switch _, err := hex.Decode(c[:], []byte(s[1:3])); {
-		case err != nil:
-			b, s = append(b, '%'), s[1:]
-		case strings.IndexByte(reserved, c[0]) >= 0:
-			b, s = append(b, strings.ToUpper(s[:3])...), s[3:]
+		switch n, _ := hex.Decode(c[:], []byte(s[1:min(3, len(s))])); {
+		case n == 0: // a percent sign that stands for itself
+			b, s = append(b, "%25"...), s[1:]
+		case reserved[c[0]]:
+			b, s = appendLower(b, s[:3]), s[3:]
 		default:
 			b, s = append(b, c[0]), s[3:]
 		}
 	}
 }
 
-// reserved are the characters that may mean something else when they are not
-// escaped: those of RFC 3986, the escape itself, and the backslash.
-const reserved = `:/?#[]@!$&'()*+,;=%\`
+// appendLower folds ASCII alone. Folding the rest can join different hosts.
+func appendLower(b []byte, s string) []byte {
+	for _, c := range []byte(s) {
+		if 'A' <= c && c <= 'Z' {
+			c += 'a' - 'A'
+		}
+		b = append(b, c)
+	}
+	return b
+}
 
 func hasPrefixFold(s, prefix string) bool {
-	return len(s) >= len(prefix) && (s[:len(prefix)] == prefix || strings.EqualFold(s[:len(prefix)], prefix))
+	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
 }
 
 func cut(s string, separator byte) (before, after string) {
@@ -115,4 +125,33 @@ func cut(s string, separator byte) (before, after string) {
 		return s[:i], s[i+1:]
 	}
 	return s, ""
+}
+
+// A byteSet is searched like strings.IndexAny, which builds one on every call.
+type byteSet [256]bool
+
+var (
+	endsHost      = setOf("/?#")
+	unusualInHost = setOf("/?#:@ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+
+	// These may mean something else when they are not escaped: the reserved
+	// characters of RFC 3986, the escape itself, and the backslash.
+	reserved = setOf(`:/?#[]@!$&'()*+,;=%\`)
+)
+
+func setOf(members string) (set byteSet) {
+	for _, c := range []byte(members) {
+		set[c] = true
+	}
+	return set
+}
+
+// index returns where the first member is in s, or len(s).
+func (set *byteSet) index(s string) int {
+	for i := range len(s) {
+		if set[s[i]] {
+			return i
+		}
+	}
+	return len(s)
 }

@@ -27,8 +27,8 @@ const (
 // An engine that is always cut off could never show that it is merely slow. So
 // now and then one search gives it a trial: a much longer wait.
 const (
-	// shortTrial is for an engine not yet taken to be hung, as on the first
-	// search. A hung one gets until the timeout.
+	// shortTrial is the length of an engine's first trial, as on a new group's first
+	// search. If that is not enough, the later ones last until the timeout.
 	shortTrial = 800 * time.Millisecond
 
 	// Trials are this many searches apart, which keeps them out of the 99th
@@ -51,9 +51,10 @@ type latencyHistory struct {
 
 	untilTrial int // searches to go
 	lastTrial  time.Time
+	longTrial  bool // the last one brought no answer
 }
 
-func (h *latencyHistory) answered(latency time.Duration) {
+func (h *latencyHistory) answered(latency time.Duration, onTrial bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	slot := &h.latencies[h.answers%historySize]
@@ -66,6 +67,7 @@ func (h *latencyHistory) answered(latency time.Duration) {
 	}
 	h.answers++
 	h.misses = 0
+	h.longTrial = h.longTrial && !onTrial
 	h.untilTrial--
 }
 
@@ -98,9 +100,10 @@ func (h *latencyHistory) trial(timeout time.Duration) time.Duration {
 		return 0
 	}
 	h.untilTrial, h.lastTrial = trialEvery, time.Now()
-	if h.misses >= hungAfter {
+	if h.longTrial {
 		return timeout
 	}
+	h.longTrial = true
 	if h.answers == 0 {
 		h.untilTrial = secondTrialAfter
 	}

@@ -17,6 +17,9 @@ import (
 // engines counts against a first place in one.
 const rankOffset = 10
 
+// radixFrom is the number of pages from which a radix sort is the faster.
+const radixFrom = 128
+
 // A list is one member's results, best first. A missing engine has none.
 type list struct {
 	results []engine.Result
@@ -38,16 +41,17 @@ type vote struct {
 	member int32
 	rank   int32 // from 1, not counting the engine's repeats
 	next   int32 // the page's next vote; zero if there is none
+	shared bool  // the page has another vote
 }
 
 // A merger is the working memory of one merge. It holds no pointer to a result,
 // and is reused so that a merge allocates only what it returns.
 type merger struct {
-	keys  []byte
-	table []int32 // a hash table of 1 + index in pages; a Go map would need a string for each key
-	pages []page
-	votes []vote
-	order []uint64 // see sort
+	keys         []byte
+	table        []int32 // a hash table of 1 + index in pages; a Go map would need a string for each key
+	pages        []page
+	votes        []vote
+	order, spare []uint64 // see sort
 
 	agreements []agreement // one for each member
 	standings  []standing  // likewise
@@ -117,9 +121,9 @@ func (m *merger) tally(lists []list, appendKey func([]byte, *engine.Result) []by
 			p.score += worth
 
 			index := int32(len(m.votes))
-			m.votes = append(m.votes, vote{worth: worth, member: member, rank: rank})
+			m.votes = append(m.votes, vote{worth: worth, member: member, rank: rank, shared: seen})
 			if seen {
-				m.votes[p.last].next = index
+				m.votes[p.last].next, m.votes[p.last].shared = index, true
 			} else {
 				p.first = index
 			}
@@ -156,7 +160,28 @@ func (m *merger) sort() {
 	for i := range m.pages {
 		m.order = append(m.order, uint64(^math.Float32bits(float32(m.pages[i].score)))<<32|uint64(i))
 	}
-	slices.Sort(m.order)
+	if len(m.order) < radixFrom {
+		slices.Sort(m.order)
+		return
+	}
+	// A radix sort, by each byte of the score in turn. It is stable, so the
+	// indexes stay in order.
+	m.spare = zeroed(m.spare, len(m.order))
+	for shift := 32; shift < 64; shift += 8 {
+		var next [256]int
+		for _, x := range m.order {
+			next[byte(x>>shift)]++
+		}
+		start := 0
+		for b, n := range next {
+			next[b], start = start, start+n
+		}
+		for _, x := range m.order {
+			m.spare[next[byte(x>>shift)]] = x
+			next[byte(x>>shift)]++
+		}
+		m.order, m.spare = m.spare, m.order
+	}
 }
 
 // ranked returns the page at a position in the order, counted from 0.
