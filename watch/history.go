@@ -43,19 +43,22 @@ type engineHistory struct {
 	problems []stats.Problem
 }
 
-func newHistory(r reader, named []string) *history { return &history{reader: r, named: named} }
-
 // forget makes the next update read everything.
 func (h *history) forget() { h.at = time.Time{} }
 
+// canUpdate reports whether reading the changes will do. Wall clocks are
+// compared, since the stats go by them even if they are set.
+func (h *history) canUpdate(now time.Time) bool {
+	gap := now.Sub(h.at)
+	return gap >= 0 && gap < rereadEvery && now.Location() == h.at.Location()
+}
+
 // update brings the copy up to now.
 func (h *history) update(ctx context.Context, now time.Time) (err error) {
-	// Wall clocks are compared, since the stats go by them even if they are set.
-	gap := now.Round(0).Sub(h.at)
-	if h.at.IsZero() || gap < 0 || gap >= rereadEvery || now.Location() != h.at.Location() {
+	if !h.canUpdate(now) {
 		err = h.readAll(ctx, now)
 	} else {
-		err = h.readChanges(ctx, now, gap)
+		err = h.readChanges(ctx, now)
 	}
 	h.at, h.stale = now.Round(0), nil
 	h.names = slices.Sorted(maps.Keys(h.engines))
@@ -75,7 +78,7 @@ func (h *history) readAll(ctx context.Context, now time.Time) error {
 
 // readChanges reads each engine's totals for today, and its latest minutes.
 // Only where those minutes do not explain the totals does it read more.
-func (h *history) readChanges(ctx context.Context, now time.Time, gap time.Duration) error {
+func (h *history) readChanges(ctx context.Context, now time.Time) error {
 	layout := store.Layout{Location: now.Location()}
 	since := h.at.Add(-overlap)
 	days := 1
@@ -87,7 +90,7 @@ func (h *history) readChanges(ctx context.Context, now time.Time, gap time.Durat
 		return err
 	}
 	var unexplained []string
-	whole := append(h.stale, h.nextTurn(gap)...)
+	whole := append(h.stale, h.nextTurn(now.Sub(h.at))...)
 	for _, name := range h.names {
 		switch e := h.engines[name]; {
 		case e.isReset(latest[name], layout.Day(since)):
@@ -150,10 +153,10 @@ func (h *history) nextTurn(gap time.Duration) (names []string) {
 	return names
 }
 
-// noteScan takes a scan's list of engines, and reports whether it differs from ours.
-func (h *history) noteScan(scan stats.Result, now time.Time) bool {
+// noteScan has the next update read the engines on which a scan disagrees with h.
+func (h *history) noteScan(scan stats.Result, now time.Time) {
 	h.problems = problemsOfNoEngine(scan)
-	oldest := store.Layout{Location: h.reader.Location()}.Day(now).AddDate(0, 0, 1-quality.HistoryDays)
+	oldest := store.Layout{Location: now.Location()}.Day(now).AddDate(0, 0, 1-quality.HistoryDays)
 	missed := maps.Clone(h.engines)
 	for _, span := range scan.Engines {
 		if _, known := missed[span.Engine]; !known && !span.Last.Before(oldest) && !span.First.After(now) {
@@ -162,7 +165,6 @@ func (h *history) noteScan(scan stats.Result, now time.Time) bool {
 		delete(missed, span.Engine)
 	}
 	h.stale = slices.AppendSeq(h.stale, maps.Keys(missed))
-	return len(h.stale) > 0
 }
 
 // result returns the copy in the order of a [stats.Result].

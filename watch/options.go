@@ -19,6 +19,7 @@ type Option func(*config)
 
 type config struct {
 	interval time.Duration
+	onDemand bool
 	engines  []string
 	onChange []func(Change)
 	hooks    []*webhook.Hook
@@ -48,6 +49,11 @@ func WithWebhook(url string) Option {
 
 // WithInterval sets how often the stats are read. The default is 5 s.
 func WithInterval(d time.Duration) Option { return func(c *config) { c.interval = d } }
+
+// OnDemand reads only when [Watcher.Wait] is called, and then at most once in an
+// interval. It suits pages that nobody may be looking at. Nothing runs between
+// calls, so without [OnChange] or [WithWebhook] the Watcher needs no closing.
+func OnDemand() Option { return func(c *config) { c.onDemand = true } }
 
 // WithEngines watches only these engines, and so never scans the database for
 // others. The default is every engine that has stats.

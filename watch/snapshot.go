@@ -30,6 +30,8 @@ type Snapshot struct {
 	index map[string]int // into Reports and Calibrations
 }
 
+func (s *Snapshot) isEmpty() bool { return s.Time.IsZero() && s.Err == nil }
+
 // An Engine is one engine's part of a [Snapshot].
 type Engine struct {
 	Report      quality.Report

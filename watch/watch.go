@@ -21,12 +21,13 @@ const (
 	// time to pass over a dead sentinel.
 	pingTimeout = 8 * time.Second
 
-	// readTimeout ends a read from a Valkey that has answered the ping. It is far
-	// beyond what the whole history of ten thousand engines takes.
+	// readTimeout is far beyond what the whole history of ten thousand engines
+	// takes. A connection that falls silent in a read ends much sooner by itself.
 	readTimeout = 2 * time.Minute
 )
 
-// ErrClosed is what [Watcher.Wait] returns if the Watcher was closed first.
+// ErrClosed is what [Watcher.Wait] returns if the Watcher was closed before any
+// read had ended.
 var ErrClosed = errors.New("the watcher is closed")
 
 // A reader is the part of [stats.Reader] that a Watcher uses.
@@ -41,12 +42,21 @@ type reader interface {
 type Watcher struct {
 	reader reader
 	config config
-
 	latest atomic.Pointer[Snapshot]
-	ready  chan struct{} // closed when the first read has ended
-	closed <-chan struct{}
-	cancel context.CancelFunc
-	polls  sync.WaitGroup
+
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu         sync.Mutex
+	refreshing chan struct{} // closed when the refresh ends; nil while none runs
+	due        time.Time     // when the next may begin
+
+	// Only the one refresh that runs uses these.
+	history   history
+	discovery discovery
+	tracker   tracker
+	listeners listeners
 }
 
 // New starts watching, and returns without waiting for Valkey. The caller
@@ -64,14 +74,13 @@ func start(reader reader, opts []Option) *Watcher {
 	if err != nil {
 		panic("watch: " + err.Error())
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	w := &Watcher{reader: reader, config: c, ready: make(chan struct{}), closed: ctx.Done(), cancel: cancel}
+	w := &Watcher{reader: reader, config: c, history: history{reader: reader, named: c.engines}}
+	w.ctx, w.cancel = context.WithCancel(context.Background())
+	w.discovery = discovery{reader: reader, running: &w.running}
+	w.listeners = c.startListeners(w.ctx)
 	w.latest.Store(new(Snapshot))
-
-	scans := make(chan stats.Result)
-	w.polls.Go(func() { w.poll(ctx, scans) })
-	if len(c.engines) == 0 {
-		w.polls.Go(func() { w.discover(ctx, scans) })
+	if !c.onDemand {
+		w.running.Go(w.poll)
 	}
 	return w
 }
@@ -80,20 +89,21 @@ func start(reader reader, opts []Option) *Watcher {
 // empty; see [Watcher.Wait].
 func (w *Watcher) Snapshot() *Snapshot { return w.latest.Load() }
 
-// Wait is Snapshot, once the first read has ended. If that read failed, the
-// snapshot's Err says why. Wait's own error is ctx's, or [ErrClosed].
+// Wait is Snapshot, once the first read has ended. With [OnDemand], it also
+// waits for a new read if one is due. If a read failed, the snapshot's Err says
+// why. Wait's own error is ctx's, or [ErrClosed].
 func (w *Watcher) Wait(ctx context.Context) (*Snapshot, error) {
-	if s := w.Snapshot(); !s.Time.IsZero() || s.Err != nil {
+	if w.config.onDemand || w.Snapshot().isEmpty() {
+		select {
+		case <-w.refreshIfDue():
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	if s := w.Snapshot(); !s.isEmpty() {
 		return s, nil
 	}
-	select {
-	case <-w.ready:
-		return w.Snapshot(), nil
-	case <-w.closed:
-		return nil, ErrClosed
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	return nil, ErrClosed
 }
 
 // Weight returns an engine's [quality.Calibration] weight, or 1 if the engine
@@ -110,75 +120,93 @@ func (w *Watcher) Weight(engine string) float64 {
 // Close stops watching, and drops the changes that have not been told yet. It
 // does not wait for an [OnChange] function to return, so one may call it.
 func (w *Watcher) Close() {
-	w.cancel()
-	w.polls.Wait()
+	w.mu.Lock()
+	w.cancel() // under the lock, so that no refresh begins during the wait
+	w.mu.Unlock()
+	w.running.Wait()
 }
 
-// poll publishes a snapshot at each interval, and when a scan finds an engine.
-func (w *Watcher) poll(ctx context.Context, scans <-chan stats.Result) {
-	h := newHistory(w.reader, w.config.engines)
-	listeners := w.config.startListeners(ctx)
-	var changes tracker
-	ticker := time.NewTicker(w.config.interval)
-	defer ticker.Stop()
-
-	for first := true; ; first = false {
-		s := w.refresh(ctx, h)
-		if ctx.Err() != nil {
+func (w *Watcher) poll() {
+	for {
+		<-w.refreshIfDue()
+		w.mu.Lock()
+		due := w.due
+		w.mu.Unlock()
+		select {
+		case <-time.After(time.Until(due)):
+		case <-w.ctx.Done():
 			return
 		}
-		w.latest.Store(s)
-		if first {
-			close(w.ready)
-		}
-		listeners.tell(changes.update(s, time.Now().In(w.reader.Location())))
-
-		for due := false; !due; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticker.C:
-				due = true
-			case scan := <-scans:
-				due = h.noteScan(scan, time.Now())
-			}
-		}
 	}
 }
 
-// refresh returns the next snapshot.
-func (w *Watcher) refresh(ctx context.Context, h *history) *Snapshot {
-	began := time.Now()
-	s, err := w.read(ctx, h)
-	if err == nil {
-		return s
+// refreshIfDue returns a channel that is closed once the snapshot is fresh.
+// Callers share one refresh, which outlives any that leave.
+func (w *Watcher) refreshIfDue() <-chan struct{} {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.refreshing != nil {
+		return w.refreshing
 	}
-	h.forget() // the server may come back with other data
-	failed := *w.Snapshot()
-	if failed.Err == nil {
-		failed.FailingSince = began.In(w.reader.Location())
-		if ctx.Err() == nil {
+	done, began := make(chan struct{}), time.Now()
+	if began.Before(w.due) || w.ctx.Err() != nil {
+		close(done)
+		return done
+	}
+	w.refreshing = done
+	w.running.Go(func() {
+		defer close(done)
+		w.refresh()
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		// A rest at least as long as the work keeps a huge fleet from taking a whole core.
+		w.refreshing, w.due = nil, began.Add(max(w.config.interval, 2*time.Since(began)))
+	})
+	return done
+}
+
+// refresh publishes the next snapshot, and tells of what has changed.
+func (w *Watcher) refresh() {
+	began := time.Now()
+	s, err := w.read()
+	if w.ctx.Err() != nil {
+		return
+	}
+	if err != nil {
+		w.history.forget() // the server may come back with other data
+		s = new(*w.Snapshot())
+		if s.Err == nil {
+			s.FailingSince = began.In(w.reader.Location())
 			w.config.log.Warn("cannot read the engines' stats; verdicts and weights stay as they were", "error", err)
 		}
+		s.Err = err
 	}
-	failed.Err = err
-	return &failed
+	w.latest.Store(s)
+	w.listeners.tell(w.tracker.update(s, w.now()))
 }
 
-func (w *Watcher) read(ctx context.Context, h *history) (*Snapshot, error) {
-	pingCtx, cancel := context.WithTimeout(ctx, pingTimeout)
+func (w *Watcher) now() time.Time { return time.Now().In(w.reader.Location()) }
+
+func (w *Watcher) read() (*Snapshot, error) {
+	ctx, cancel := context.WithTimeout(w.ctx, pingTimeout)
 	defer cancel()
-	if err := w.reader.Ping(pingCtx); err != nil {
+	if err := w.reader.Ping(ctx); err != nil {
 		return nil, err
 	}
-	ctx, cancel = context.WithTimeout(ctx, readTimeout)
+	h := &w.history
+	if len(h.named) == 0 && h.canUpdate(w.now()) { // otherwise it reads everything, and so scans
+		if scan, ok := w.discovery.poll(w.ctx); ok {
+			h.noteScan(scan, w.now())
+		}
+	}
+	ctx, cancel = context.WithTimeout(w.ctx, readTimeout)
 	defer cancel()
-	if err := h.update(ctx, time.Now().In(w.reader.Location())); err != nil {
+	if err := h.update(ctx, w.now()); err != nil {
 		return nil, err
 	}
 
 	// The time is taken after the read, so that nothing in it lies in the future.
-	s := &Snapshot{Time: time.Now().In(w.reader.Location())}
+	s := &Snapshot{Time: w.now()}
 	s.Days, s.Problems = h.result()
 	s.Assessment = quality.Assess(s.Days, s.Time)
 	s.index = make(map[string]int, len(s.Reports))

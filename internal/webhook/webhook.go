@@ -39,7 +39,7 @@ type Hook struct {
 func New(rawURL string) (*Hook, error) {
 	u, err := url.Parse(strings.TrimSpace(rawURL))
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return nil, errors.New("the webhook's URL is not of the form https://HOST/PATH")
+		return nil, errors.New("the webhook's URL must have the scheme https or http, and a host")
 	}
 	// Following a redirect would turn the post into a GET, which succeeds and says nothing.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
