@@ -6,7 +6,8 @@ import (
 	"github.com/otelsearch/otelsearch/engine"
 )
 
-// A Day is one engine's stats for one day.
+// A Day is one engine's stats for one day. It may have no query, and only
+// refusals or feedback.
 type Day struct {
 	Engine string
 	Start  time.Time // the day's first instant, in the stats' time zone
@@ -30,7 +31,7 @@ type Totals struct {
 type Detail struct {
 	Counts
 	Latency []Bucket // the buckets that hold calls, fastest first; empty when unknown
-	Hours   []Hour   // the hours that have calls, earliest first
+	Hours   []Hour   // the hours that have counts, earliest first
 
 	// Minutes are those of the last three hours that have counts, earliest first.
 	// They come with the hours.
@@ -51,8 +52,8 @@ type Counts struct {
 	Refused  [engine.NumCauses]int64  // calls that were never dispatched, indexed by engine.Cause
 
 	// What package fanout has learned.
-	Shown, Chosen    int64 // the engine's share in the hits shown, and in those chosen, in millionths
-	Compared, Agreed int64 // its top results that were compared with peers', and those that a peer had too
+	Shown, Chosen    int64 // comparisons of a chosen hit with its neighbors that the engine had a part in, and won; in millionths
+	Compared, Agreed int64 // its top places that were compared with peers', and those whose result a peer had too
 }
 
 // Calls returns the number of calls of any status.

@@ -70,7 +70,7 @@ func (d *Detail) Percentile(p float64) (time.Duration, bool) {
 }
 
 // Sum adds up days. The detail covers only those that have one, is nil if none
-// does, and has no hours.
+// does, and has no hours or minutes.
 func Sum(days []Day) (t Totals, d *Detail) {
 	for _, day := range days {
 		add(&t.Queries, day.Queries)

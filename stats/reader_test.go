@@ -15,6 +15,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
+	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/exporter"
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/testkit/seed"
@@ -328,5 +329,28 @@ func TestBadInputIsRefused(t *testing.T) {
 	cancel()
 	if _, err := r.Read(ctx, stats.Query{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("err = %v, want a cancellation", err)
+	}
+}
+
+func TestDetailStandsInForALostHash(t *testing.T) {
+	server := miniredis.RunT(t)
+	days := slices.DeleteFunc(seed.Sample(noon, 2), func(d stats.Day) bool { return d.Detail == nil })
+	refusals := stats.Day{Engine: "zebra", Start: june10, Detail: new(stats.Detail)}
+	refusals.Detail.Refused[engine.CauseSuspended] = 5
+	days = write(t, server.Addr(), store.DefaultLayout(), append(days, refusals))
+	q := stats.Query{Last: noon, Days: 2, HourDays: 2}
+	for i, d := range days {
+		key := store.DefaultLayout().Keys(d.Engine, d.Start).Hash
+		if server.Del(key); i == 0 {
+			server.HSet(key, "queries", "1") // a writer of release 1 has begun it afresh
+		}
+		q.Engines = append(q.Engines, d.Engine)
+	}
+	r := newReader(t, server.Addr())
+	sameDays(t, read(t, r, q).Days, days)
+	q.Engines = nil
+	sameDays(t, read(t, r, q).Days, days)
+	if spans := must(r.Engines(t.Context())); len(spans) != 6 {
+		t.Errorf("spans = %v, want six", spans)
 	}
 }
