@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,9 +18,10 @@ import (
 func (a *app) checkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check",
-		Short: "Compare each engine with its own history",
-		Long: "Compare each engine with its own history.\n\n" +
-			"The exit code is 0 if none is degraded, 1 if one is, and 2 if the check could not be made.",
+		Short: "Say which engines are degraded",
+		Long: "Say which engines are degraded: failing, or worse than their own history.\n\n" +
+			"The exit code is 0 if none is degraded, 1 if one is, and 2 if the check could not be made,\n" +
+			"as when the stats have stopped.",
 		Args: cobra.NoArgs,
 		RunE: a.action(a.check),
 	}
@@ -44,7 +46,8 @@ func (a *app) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	reports := quality.Check(days, a.now)
+	assessment := quality.Assess(days, a.now)
+	reports := assessment.Reports
 	switch a.format {
 	case formatJSON:
 		err = writeJSON(a.stdout, reports, func(r quality.Report) ([]byte, error) {
@@ -52,14 +55,20 @@ func (a *app) check(ctx context.Context) error {
 			return json.Marshal(r)
 		})
 	case formatCSV:
-		err = a.writeRows([]string{"engine", "state", "signal", "value", "usual", "since", "text"}, findingRows(reports))
+		err = a.writeRows([]string{"engine", "state", "signal", "value", "usual", "since", "text", "reason"}, findingRows(reports))
 	case formatTable:
 		err = a.writeRows([]string{"ENGINE", "STATE", "FINDINGS"}, verdictRows(reports))
 	}
-	if err == nil && slices.ContainsFunc(reports, func(r quality.Report) bool { return r.State == quality.Degraded }) {
+	switch {
+	case err != nil:
+		return err
+	case assessment.Stopped != nil:
+		return errors.New(assessment.Stopped.Text + " Check that the writers are running, and can reach this Valkey.")
+	case slices.ContainsFunc(reports, func(r quality.Report) bool { return r.State == quality.Degraded }):
 		return errDegraded
+	default:
+		return nil
 	}
-	return err
 }
 
 // findingRows has a row for each finding, and for each engine without one.
@@ -67,11 +76,11 @@ func findingRows(reports []quality.Report) (rows [][]string) {
 	for _, r := range reports {
 		for _, f := range r.Findings {
 			rows = append(rows, []string{
-				r.Engine, string(r.State), f.Signal.String(), decimal(f.Value), decimal(f.Usual), f.Since.Format(time.RFC3339), f.Text,
+				r.Engine, string(r.State), f.Signal.String(), decimal(f.Value), decimal(f.Usual), f.Since.Format(time.RFC3339), f.Text, f.Reason,
 			})
 		}
 		if len(r.Findings) == 0 {
-			rows = append(rows, []string{r.Engine, string(r.State), "", "", "", "", ""})
+			rows = append(rows, []string{r.Engine, string(r.State), "", "", "", "", "", ""})
 		}
 	}
 	return rows
@@ -86,6 +95,9 @@ func verdictRows(reports []quality.Report) [][]string {
 		}
 		if len(r.Findings) == 0 {
 			others = append(others, []string{r.Engine, string(r.State), unjudged(r.Unjudged)})
+			for _, f := range r.Recovered {
+				others = append(others, []string{r.Engine, string(r.State), "recovered: " + f.Text})
+			}
 		}
 	}
 	return append(findings, others...)

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
@@ -9,7 +12,8 @@ import (
 	"github.com/otelsearch/otelsearch/stats"
 )
 
-// A record is one engine's day or hour. An hour has only its Detail's counts.
+// A record is one engine's day, hour or minute. Only a day has Totals and
+// percentiles.
 type record = stats.Day
 
 // A column is one figure of a record, as text. Empty text means unknown.
@@ -21,7 +25,7 @@ type column struct {
 // A view says which columns show prints.
 type view struct {
 	period, layout string   // the name and form of a record's start
-	totals, detail []column // in JSON and CSV
+	totals, detail []column // in JSON and CSV, where signalColumns follow
 	table          []column
 }
 
@@ -39,66 +43,96 @@ var byDay = view{
 		{"error_rate", func(r *record) string { return decimal(r.ErrorRate()) }},
 		{"rate_limit_rate", func(r *record) string { return decimal(r.RateLimitRate()) }},
 	},
-	detail: append(countColumns(),
-		column{"p50_ms", percentile(50, decimal)},
-		column{"p95_ms", percentile(95, decimal)},
-		column{"p99_ms", percentile(99, decimal)},
+	detail: slices.Concat(countColumns(), []column{
+		{"p50_ms", percentile(50, decimal)},
+		{"p95_ms", percentile(95, decimal)},
+		{"p99_ms", percentile(99, decimal)},
+	}, whyColumns()),
+	table: tableColumns(
+		column{"QUERIES", func(r *record) string { return integer(r.Queries) }},
+		column{"P50", percentile(50, quality.Latency.Format)},
+		column{"P95", percentile(95, quality.Latency.Format)},
+		column{"P99", percentile(99, quality.Latency.Format)},
 	),
-	table: []column{
-		{"QUERIES", func(r *record) string { return integer(r.Queries) }},
-		{"RESULTS", func(r *record) string { return integer(r.ResultsReturned) }},
-		{"SCORE", func(r *record) string { return quality.Score.Format(r.AvgScore()) }},
-		{"ERRORS", func(r *record) string { return share(r.ErrorRate()) }},
-		{"LIMITED", func(r *record) string { return share(r.RateLimitRate()) }},
-		{"LATENCY", func(r *record) string { return quality.Latency.Format(r.AvgLatencyMS()) }},
-		{"P50", percentile(50, quality.Latency.Format)},
-		{"P95", percentile(95, quality.Latency.Format)},
-		{"P99", percentile(99, quality.Latency.Format)},
-		blockedColumn, emptyColumn, partialColumn, offTopicColumn,
-	},
 }
 
-var byHour = view{
-	period: "hour", layout: time.RFC3339,
-	detail: countColumns(),
-	table: []column{
-		detail("CALLS", func(d *stats.Detail) string { return integer(d.Calls()) }),
-		detail("RESULTS", func(d *stats.Detail) string { return integer(d.Results) }),
-		detail("SCORE", func(d *stats.Detail) string { return quality.Score.Format(thousandthsPerCall(d, d.Score)) }),
-		detail("ERRORS", func(d *stats.Detail) string {
-			return share(d.Share(engine.StatusError) + d.Share(engine.StatusTimeout))
-		}),
-		detail("LIMITED", func(d *stats.Detail) string { return share(d.Share(engine.StatusRateLimited)) }),
-		detail("LATENCY", func(d *stats.Detail) string { return quality.Latency.Format(thousandthsPerCall(d, d.LatencyMicros)) }),
-		blockedColumn, emptyColumn, partialColumn, offTopicColumn,
-	},
+var byHour, byMinute = partOfDay("hour"), partOfDay("minute")
+
+func partOfDay(period string) view {
+	return view{
+		period: period, layout: time.RFC3339,
+		detail: append(countColumns(), whyColumns()...),
+		table:  tableColumns(counter("CALLS", (*stats.Detail).Calls)),
+	}
 }
 
-var (
-	share = quality.Errors.Format
-
-	blockedColumn  = detail("BLOCKED", func(d *stats.Detail) string { return share(d.Share(engine.StatusBlocked)) })
-	emptyColumn    = detail("EMPTY", func(d *stats.Detail) string { return share(d.EmptyShare()) })
-	partialColumn  = detail("PARTIAL", func(d *stats.Detail) string { return share(d.PartialShare()) })
-	offTopicColumn = detail("OFF-TOPIC", func(d *stats.Detail) string { return share(d.OffTopicShare()) })
-)
+// tableColumns shows each signal as the pages and the findings do.
+func tableColumns(calls column, percentiles ...column) []column {
+	shown := func(name string, s quality.Signal) column { return signalColumn(name, s, s.Format) }
+	return slices.Concat([]column{
+		calls,
+		shown("UNANSWERED", quality.Unanswered),
+		shown("ERRORS", quality.Errors),
+		shown("LIMITED", quality.RateLimited),
+		shown("BLOCKED", quality.Blocked),
+		counter("CANCELED", func(d *stats.Detail) int64 { return d.ByStatus[engine.StatusCanceled] }),
+		counter("REFUSED", refused),
+		shown("EMPTY", quality.Empty),
+		shown("PARTIAL", quality.Partial),
+		shown("OFF-TOPIC", quality.OffTopic),
+		shown("RESULTS/ANSWER", quality.Results),
+		shown("SCORE/ANSWER", quality.Score),
+		shown("LATENCY", quality.Latency),
+	}, percentiles, []column{detail("REASONS", reasons)})
+}
 
 func countColumns() []column {
-	columns := []column{detail("calls", func(d *stats.Detail) string { return integer(d.Calls()) })}
+	columns := []column{counter("calls", (*stats.Detail).Calls)}
 	for s := range engine.Status(schema.NumStatuses) {
-		columns = append(columns, detail(s.String()+"_calls", func(d *stats.Detail) string { return integer(d.ByStatus[s]) }))
+		columns = append(columns, counter(s.String()+"_calls", func(d *stats.Detail) int64 { return d.ByStatus[s] }))
 	}
-	return append(columns,
-		detail("results", func(d *stats.Detail) string { return integer(d.Results) }),
-		detail("score", func(d *stats.Detail) string { return integer(d.Score) }),
-		detail("latency_us", func(d *stats.Detail) string { return integer(d.LatencyMicros) }),
-		detail("empty", func(d *stats.Detail) string { return integer(d.Empty) }),
-		detail("partial", func(d *stats.Detail) string { return integer(d.Partial) }),
-		detail("off_topic", func(d *stats.Detail) string { return integer(d.OffTopic) }),
-		detail("empty_share", func(d *stats.Detail) string { return decimal(d.EmptyShare()) }),
-		detail("partial_share", func(d *stats.Detail) string { return decimal(d.PartialShare()) }),
-		detail("off_topic_share", func(d *stats.Detail) string { return decimal(d.OffTopicShare()) }),
+	columns = append(columns,
+		counter("results", func(d *stats.Detail) int64 { return d.Results }),
+		counter("score", func(d *stats.Detail) int64 { return d.Score }),
+		counter("latency_us", func(d *stats.Detail) int64 { return d.LatencyMicros }),
+		counter("empty", func(d *stats.Detail) int64 { return d.Empty }),
+		counter("partial", func(d *stats.Detail) int64 { return d.Partial }),
+		counter("off_topic", func(d *stats.Detail) int64 { return d.OffTopic }),
 	)
+	for _, s := range []quality.Signal{quality.Empty, quality.Partial, quality.OffTopic} {
+		columns = append(columns, signalColumn(s.String(), s, decimal))
+	}
+	return columns
+}
+
+// whyColumns count the failed calls by reason, and the refused ones by cause.
+func whyColumns() (columns []column) {
+	for r := engine.ReasonNone + 1; r < engine.NumReasons; r++ {
+		columns = append(columns, counter("reason_"+r.String(), func(d *stats.Detail) int64 { return d.ByReason[r] }))
+	}
+	columns = append(columns, counter("refused", refused))
+	for c := range engine.Cause(engine.NumCauses) {
+		columns = append(columns, counter("refused_"+c.String(), func(d *stats.Detail) int64 { return d.Refused[c] }))
+	}
+	return columns
+}
+
+// signalColumns have every signal, under the name that check gives it.
+var signalColumns = func() (columns []column) {
+	for _, s := range quality.Signals() {
+		columns = append(columns, signalColumn(s.String(), s, decimal))
+	}
+	return columns
+}()
+
+func signalColumn(name string, s quality.Signal, format func(float64) string) column {
+	return column{name, func(r *record) string {
+		value, known := s.OfTotals(r.Totals, r.Detail)
+		if !known {
+			return ""
+		}
+		return format(value)
+	}}
 }
 
 // detail returns a column that is unknown for a record without detail.
@@ -111,6 +145,10 @@ func detail(name string, value func(*stats.Detail) string) column {
 	}}
 }
 
+func counter(name string, value func(*stats.Detail) int64) column {
+	return detail(name, func(d *stats.Detail) string { return integer(value(d)) })
+}
+
 func percentile(p float64, format func(ms float64) string) func(*record) string {
 	return func(r *record) string {
 		took, ok := r.Detail.Percentile(p)
@@ -121,6 +159,37 @@ func percentile(p float64, format func(ms float64) string) func(*record) string 
 	}
 }
 
-func thousandthsPerCall(d *stats.Detail, sum int64) float64 {
-	return float64(sum) / 1000 / float64(d.Calls())
+func refused(d *stats.Detail) (calls int64) {
+	for _, n := range d.Refused {
+		calls += n
+	}
+	return calls
+}
+
+// reasons returns a text such as "auth 12, server 3; refused: suspended 40".
+func reasons(d *stats.Detail) string {
+	text := commonestFirst[engine.Reason](d.ByReason[:])
+	if causes := commonestFirst[engine.Cause](d.Refused[:]); causes != "" {
+		text = strings.TrimPrefix(text+"; refused: "+causes, "; ")
+	}
+	return text
+}
+
+// commonestFirst lists counts that are indexed by T.
+func commonestFirst[T interface {
+	~uint8
+	String() string
+}](counts []int64) string {
+	var found []T
+	for i, n := range counts {
+		if n > 0 {
+			found = append(found, T(i))
+		}
+	}
+	slices.SortStableFunc(found, func(a, b T) int { return cmp.Compare(counts[b], counts[a]) })
+	items := make([]string, len(found))
+	for i, what := range found {
+		items[i] = what.String() + " " + integer(counts[what])
+	}
+	return strings.Join(items, ", ")
 }

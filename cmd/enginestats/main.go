@@ -1,5 +1,5 @@
 // Command enginestats shows the stats that otelsearch keeps in Valkey, checks
-// engines for degradation, and serves the dashboard. See docs/cli.md.
+// and watches engines for degradation, and serves the dashboard. See docs/cli.md.
 package main
 
 import (
@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	_ "time/tzdata" // --timezone works in a bare container
 
@@ -29,16 +30,25 @@ func main() {
 	os.Exit(code)
 }
 
+// version is the module's, which the go command takes from the tag or the commit.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	a := &app{stdout: stdout, stderr: stderr}
 	root := &cobra.Command{
 		Use:           "enginestats",
 		Short:         "Read search engines' stats from Valkey, and check their health",
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	a.addFlags(root)
-	root.AddCommand(a.showCommand(), a.checkCommand(), a.weightsCommand(), a.serveCommand())
+	root.AddCommand(a.showCommand(), a.checkCommand(), a.watchCommand(), a.weightsCommand(), a.serveCommand())
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})

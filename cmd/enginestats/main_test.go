@@ -22,6 +22,7 @@ import (
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/testkit/seed"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
+	"github.com/otelsearch/otelsearch/quality"
 	"github.com/otelsearch/otelsearch/stats"
 )
 
@@ -83,7 +84,7 @@ func TestShowGivesTheSameFiguresInEachFormat(t *testing.T) {
 		Totals: stats.Totals{Queries: 8, ResultsReturned: 30, Errors: 2, RateLimited: 1, TotalLatencyMS: 100, TotalScore: -4000},
 	})
 	server.HSet("engine_stats:idle:2026-06-09", "queries", "0")
-	server.HSet(store.DefaultLayout().Keys("brave", june10).Detail, "v", "1", "day", "0:3 2:1 7:9 8:1 11:50000 39:4", "h9", "0:2 7:9 11:3000")
+	server.HSet(store.DefaultLayout().Keys("brave", june10).Detail, "v", "1", "day", "0:3 2:1 7:9 8:1 11:50000 39:4 203:1 226:40 229:2", "h9", "0:2 7:9 11:3000")
 	show := func(args ...string) string {
 		out, _ := enginestats(t, 0, append([]string{"show", "--day", "2026-06-10", "--days", "2"}, args...)...)
 		return out
@@ -93,20 +94,41 @@ func TestShowGivesTheSameFiguresInEachFormat(t *testing.T) {
 {"engine":"brave","day":"2026-06-10","queries":8,"results_returned":30,"errors":2,"rate_limited":1,"total_latency_ms":100,"total_score":-4000,` +
 		`"avg_latency_ms":12.5,"avg_score":-0.5,"error_rate":0.25,"rate_limit_rate":0.125,"detail":{"calls":4,"ok_calls":3,"rate_limited_calls":0,` +
 		`"blocked_calls":1,"error_calls":0,"timeout_calls":0,"canceled_calls":0,"shed_calls":0,"results":9,"score":0,"latency_us":50000,` +
-		`"empty":1,"partial":0,"off_topic":0,"empty_share":0.25,"partial_share":0,"off_topic_share":0,"p50_ms":15,"p95_ms":19.5,"p99_ms":19.9}},
+		`"empty":1,"partial":0,"off_topic":0,"empty_share":0.3333333333333333,"partial_share":0,"off_topic_share":0,"p50_ms":15,"p95_ms":19.5,"p99_ms":19.9,` +
+		`"reason_auth":0,"reason_quota":0,"reason_captcha":1,"reason_bad_request":0,"reason_server":0,"reason_network":0,"reason_parse":0,` +
+		`"reason_panic":0,"reason_late":0,"refused":42,"refused_other":0,"refused_overload":0,"refused_suspended":40,"refused_saturated":0,` +
+		`"refused_rate":0,"refused_quota":2},"signals":{}},
 {"engine":"idle","day":"2026-06-09","queries":0,"results_returned":0,"errors":0,"rate_limited":0,"total_latency_ms":0,"total_score":0,` +
-		`"avg_latency_ms":0,"avg_score":0,"error_rate":0,"rate_limit_rate":0,"detail":null}
+		`"avg_latency_ms":0,"avg_score":0,"error_rate":0,"rate_limit_rate":0,"detail":null,"signals":{}}
 ]
 `
-	if got := show("--format", "json"); got != want {
+	if got := regexp.MustCompile(`"signals":{.*?}`).ReplaceAllString(show("--format", "json"), `"signals":{}`); got != want {
 		t.Errorf("got %s\nwant %s", got, want)
 	}
-	contains(t, show("--format", "csv"), `^engine,day,queries,.*,p99_ms\n`,
-		`\nbrave,2026-06-10,8,30,2,1,100,-4000,12.5,-0.5,0.25,0.125,4,3,.*,19.9\n`, `\nidle,2026-06-09(,0){10},{20}\n$`)
-	contains(t, show(), `^ENGINE +DAY +QUERIES`, `\nbrave +2026-06-10 +8 +30 +-0.5 +25% `, `\nidle .* 0 ms( +-){7}\n$`)
-	contains(t, show("--hours"), `\nbrave +2026-06-10T09:00:00Z +2 +9 +0 +0% +0% +1.5 ms`)
+	contains(t, show("--format", "csv"), `^engine,day,queries,.*,p99_ms,reason_auth,.*,signal_avg_latency_ms\n`,
+		`\nbrave,2026-06-10,8,30,2,1,100,-4000,12.5,-0.5,0.25,0.125,4,3,.*,19.9,0,0,1,`, `\nidle,2026-06-09(,0){10},{37}0,+\n$`)
+	contains(t, show(), `^ENGINE +DAY +QUERIES +UNANSWERED .* CANCELED +REFUSED `, `\nidle +2026-06-09 +0( +-)+\n$`,
+		`\nbrave +2026-06-10 +8 +92% +25% +13% +25% +0 +42 +33% .* captcha 1; refused: suspended 40, quota 2\n`)
+	contains(t, show("--hours"), `\nbrave +2026-06-10T09:00:00Z +2 +0% .* 4.5 +0 +1.5 ms`)
+	server.HSet(store.DefaultLayout().Keys("brave", june10).Minutes, store.MinuteField(1430), store.MinuteValue(1430, "5:3 224:1"))
+	contains(t, show("--minutes"), `\nbrave +2026-06-10T23:50:00Z +3 +100% .* 3 +1 .* refused: other 1\n$`)
 	if hours := decode[struct{ Hour string }](t, show("--hours", "--format=json")); len(hours) != 1 || hours[0].Hour != "2026-06-10T09:00:00Z" {
 		t.Errorf("hours = %v", hours)
+	}
+}
+
+func TestShowHasEachSignalAsTheFindingsDo(t *testing.T) {
+	days := sample()
+	database(t, days...)
+	out, _ := enginestats(t, 0, "show", "--day", "2026-06-10", "--days", "30", "--format", "json")
+	slices.SortStableFunc(days, func(a, b stats.Day) int { return strings.Compare(a.Engine, b.Engine) })
+	for i, shown := range decode[struct{ Signals map[string]*float64 }](t, out) {
+		for _, s := range quality.Signals() {
+			want, known := s.OfTotals(days[i].Totals, days[i].Detail)
+			if got := shown.Signals[s.String()]; (got != nil) != known || known && *got != want {
+				t.Fatalf("%s of %+v is %v, want %v", s, days[i], got, want)
+			}
+		}
 	}
 }
 
@@ -151,7 +173,7 @@ func TestWeightsTrustADegradedEngineLess(t *testing.T) {
 		t.Errorf("weights = %v", weight)
 	}
 	out, note := enginestats(t, 0, "weights", "--day", "2026-06-10")
-	contains(t, out+note, `\nnews +degraded +0\.\d+ `, "not from relevance judgments")
+	contains(t, out+note, `\nnews +degraded +0\.\d+ `, "RELIABILITY +HEALTH +TRUST", "not from relevance judgments")
 }
 
 func TestNamesStayText(t *testing.T) {
@@ -221,6 +243,7 @@ func TestFlagsWorkAsPeopleTypeThem(t *testing.T) {
 		{"--day", "2026-06-01"}, {"--day", " 2026-6-1 "}, {"--day=2026/06/01", "--format", "CSV"},
 		{"--day", "2026-06-08", "--days", "08"}, {"--day", "2026-06-07", "--days", "7d", "--engine", "a, b"},
 		{"--day", "2026-06-01", "--timezone", "Pacific/Kiritimati"}, {"--day", "2026-06-01", "--timezone", "utc"},
+		{"--day", "20260601", "--timezone", "europe/berlin"}, {"--day", "2026-06-02T01:00:00+02:00"}, {"--day", "2026-06-01 9:30", "--timezone", "-08:00"},
 	} {
 		out, _ := enginestats(t, 0, append([]string{"--valkey", server.Addr(), "--prefix", "shop:", "show"}, args...)...)
 		contains(t, out, `a, b"?[ ,]+2026-06-01[ ,]+7`)
@@ -235,11 +258,42 @@ func TestDayEndsInTheZone(t *testing.T) {
 	now := time.Date(2026, 9, 7, 8, 0, 0, 0, zone)
 	for text, want := range map[string]string{
 		"Today": "09-07 08:00", "2026-09-07": "09-07 08:00", "yesterday": "09-06 23:59", "2026-09-06": "09-06 23:59", "2026-09-05": "09-05 23:59",
+		"20260906": "09-06 23:59", "2026-09-07T02:15:00.5Z": "09-06 23:15", "2026-09-07 07:30": "09-07 07:30", "2026-09-07t22:00:00-03:00": "09-07 08:00",
 	} {
 		if got, err := parseDay(text, now); err != nil || got.Format("01-02 15:04") != want {
 			t.Errorf("%s gives %v, %v; want %s", text, got, err, want)
 		}
 	}
+}
+
+func TestZoneIsFoundInAnyCaseOrByOffset(t *testing.T) {
+	for text, want := range map[string]string{
+		"europe/berlin": "+02:00", "AMERICA/NEW YORK": "-04:00", "us/pacific": "-07:00", "africa/dar_es_salaam": "+03:00",
+		"america/port-au-prince": "-04:00", "etc/gmt+5": "-05:00", "+05:30": "+05:30", "-0330": "-03:30", "UTC+2": "+02:00", "-00:30": "-00:30",
+	} {
+		if zone, err := parseZone(text); err != nil || june10.In(zone).Format("-07:00") != want {
+			t.Errorf("%s gives %v, %v; want %s", text, zone, err, want)
+		}
+	}
+}
+
+func TestWritersZoneIsUsedAndAnotherIsNamed(t *testing.T) {
+	server := database(t)
+	server.HSet("engine_stats_zone", "name", "Asia/Kolkata", "offset", "19800", "renewed", "1781000000")
+	server.HSet(store.DefaultLayout().Keys("e", june10).Detail, "v", "1", "day", "0:1", "h9", "0:1")
+	show := []string{"show", "--hours", "--day", "2026-06-10"}
+	for _, args := range [][]string{show, append(show, "--timezone", "+05:30")} {
+		out, note := enginestats(t, 0, args...)
+		contains(t, out+note, `2026-06-10T09:00:00\+05:30 .*\n$`)
+	}
+	_, note := enginestats(t, 0, append(show, "--timezone", "UTC")...)
+	contains(t, note, "time zone is Asia/Kolkata, so days and hours read in UTC are wrong")
+}
+
+func TestVersionNeedsNoValkey(t *testing.T) {
+	t.Setenv("VALKEY_URL", "")
+	out, _ := enginestats(t, 0, "--version")
+	contains(t, out, `^enginestats version \S+\n$`)
 }
 
 func TestFailureIsOneLineWithoutThePassword(t *testing.T) {
@@ -266,6 +320,16 @@ func TestFailureIsOneLineWithoutThePassword(t *testing.T) {
 		"check " + server.Addr() + "?sentinel_password=hunter2":                       "unknown command",
 		"show -valkey=" + url:                                                         "see enginestats show --help",
 		"show brave":                                                                  "--engine NAME",
+		"watch --valkey " + url:                                                       "WRONGPASS",
+		"watch https://chat.test/hooks/hunter2":                                       "unknown command",
+		"watch --webhook chat.test/hooks/hunter2":                                     "scheme https",
+		"watch --webhook=":                                                            "scheme https",
+		"watch --interval https://chat.test/hooks/hunter2":                            "invalid argument",
+		"watch --interval 0s":                                                         "not positive",
+		"watch --format csv":                                                          "text or json",
+		"watch --day yesterday":                                                       "the present",
+		"serve --allow-host *":                                                        "not a host's name",
+		"show --timezone +25:00":                                                      "an offset such as",
 		"chek":                                                                        "check",
 		"show --format xml":                                                           "table, json or csv",
 		"show --day 10.06.2026":                                                       "YYYY-MM-DD",
@@ -326,7 +390,9 @@ func TestServeHasTheDashboardAndMetricsOnLoopback(t *testing.T) {
 	defer stop()
 	messages, stderr := io.Pipe()
 	exit := make(chan int, 1)
-	go func() { exit <- run(ctx, []string{"serve", "--addr", "0", "--label", "staging"}, io.Discard, stderr) }()
+	go func() {
+		exit <- run(ctx, []string{"serve", "--addr", "0", "--label", "staging", "--allow-host", "https://Stats.test/"}, io.Discard, stderr)
+	}()
 	line, _ := bufio.NewReader(messages).ReadString('\n')
 	base := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(line)
 	if base == "" {
@@ -340,6 +406,19 @@ func TestServeHasTheDashboardAndMetricsOnLoopback(t *testing.T) {
 		body, _ := io.ReadAll(response.Body)
 		response.Body.Close()
 		contains(t, string(body), want)
+	}
+	for host, want := range map[string]int{
+		"localhost:1": 200, "[::1]": 200, "stats.test.:443": 200, "evil.test": 403, "localhost.evil.test": 403, "192.0.2.1": 403,
+	} {
+		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, base+"/metrics", nil)
+		request.Host = host
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if response.Body.Close(); response.StatusCode != want {
+			t.Errorf("Host %s gets %d, want %d", host, response.StatusCode, want)
+		}
 	}
 	stop()
 	if code := <-exit; code != 0 {

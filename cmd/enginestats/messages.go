@@ -21,6 +21,9 @@ var (
 
 	// password matches that of a URL which was typed in the wrong place.
 	password = regexp.MustCompile(`(?s)(:)\S.*(@)|(password=).*`)
+
+	// webURL matches what may be a webhook's, which is a secret as a whole.
+	webURL = regexp.MustCompile(`(?i)\b(?:https?://|hooks\.)[^\s"]+`)
 )
 
 // say writes one line to standard error.
@@ -33,7 +36,7 @@ func (a *app) explain(err error) string {
 	message := err.Error()
 	switch {
 	case !a.flagsRead:
-		return password.ReplaceAllString(message, "$1$3***$2")
+		return password.ReplaceAllString(webURL.ReplaceAllString(message, "***"), "$1$3***$2")
 	case strings.Contains(message, "NOAUTH"):
 		where, _, _ := strings.Cut(message, "NOAUTH")
 		return where + "it wants a password, as in valkey://:PASSWORD@HOST:PORT"

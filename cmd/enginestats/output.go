@@ -31,6 +31,8 @@ func parseFormat(text string) (format, error) {
 	switch f := format(strings.ToLower(strings.TrimSpace(text))); f {
 	case formatTable, formatJSON, formatCSV:
 		return f, nil
+	case "text":
+		return formatTable, nil
 	default:
 		return "", fmt.Errorf("--format %q is unknown; want table, json or csv", text)
 	}

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,31 +19,35 @@ import (
 
 func (a *app) serveCommand() *cobra.Command {
 	var addr, label string
+	var hosts []string
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve the dashboard, and the findings as Prometheus metrics at /metrics",
 		Args:  cobra.NoArgs,
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
-			if cmd.Flags().Changed("day") {
-				return errors.New("serve always shows the present; use --day with show, check or weights")
-			}
 			if _, err := strconv.Atoi(addr); err == nil {
 				addr = net.JoinHostPort("127.0.0.1", addr)
 			}
 			if _, _, err := net.SplitHostPort(addr); err != nil {
 				return fmt.Errorf("--addr %q is not HOST:PORT or PORT; it is where to listen, and --valkey is what to read", addr)
 			}
-			return nil
+			for i, host := range hosts {
+				if hosts[i] = hostName(host); hosts[i] == "" || strings.Contains(host, "*") {
+					return fmt.Errorf("--allow-host %q is not a host's name, such as stats.example.com", host)
+				}
+			}
+			return onlyThePresent(cmd)
 		},
-		RunE: a.action(func(ctx context.Context) error { return a.serve(ctx, addr, label) }),
+		RunE: a.action(func(ctx context.Context) error { return a.serve(ctx, addr, label, hosts) }),
 	}
 	cmd.Flags().StringVar(&addr, "addr", "127.0.0.1:8090", "listen at `host:port`, or at a port of loopback; there is no login")
 	cmd.Flags().StringVar(&label, "label", "", "show this `text`, such as staging, on every page")
+	cmd.Flags().StringSliceVar(&hosts, "allow-host", nil, "on loopback, also answer requests for this `host`, such as a proxy's; may be repeated")
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, addr, label string) error {
-	// A wrong address or password should fail now, not on the first visit.
+func (a *app) serve(ctx context.Context, addr, label string, hosts []string) error {
+	// A user who may not read the stats should fail now, not on the first visit.
 	if _, err := a.reader.Read(ctx, stats.Query{Engines: []string{"any"}}); err != nil {
 		return err
 	}
@@ -54,6 +60,9 @@ func (a *app) serve(ctx context.Context, addr, label string) error {
 	mux.Handle("GET /{$}", board)
 	mux.Handle("GET /metrics", board.MetricsHandler())
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	if at, _ := netip.ParseAddrPort(listener.Addr().String()); at.Addr().IsLoopback() {
+		server.Handler = onlyHosts(append(hosts, hostName(addr)), mux)
+	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 
 	a.say(fmt.Sprintf("dashboard at http://%s/ and metrics at http://%[1]s/metrics", listener.Addr()))

@@ -17,9 +17,9 @@ import (
 
 func (a *app) showCommand() *cobra.Command {
 	var (
-		q      stats.Query
-		days   string
-		hourly bool
+		q              stats.Query
+		days           string
+		hours, minutes bool
 	)
 	cmd := &cobra.Command{
 		Use:     "show",
@@ -36,20 +36,34 @@ func (a *app) showCommand() *cobra.Command {
 			if err != nil || q.Days < 1 || q.Days > stats.MaxDays {
 				return fmt.Errorf("--days %q is not a number from 1 to %d", days, stats.MaxDays)
 			}
-			if hourly {
+			if slices.Contains(q.Engines, "") {
+				return errors.New("--engine's name is empty")
+			}
+			if hours || minutes {
 				q.HourDays = q.Days
 			}
 			return nil
 		},
-		RunE: a.action(func(ctx context.Context) error { return a.show(ctx, q) }),
+		RunE: a.action(func(ctx context.Context) error {
+			switch {
+			case hours:
+				return a.show(ctx, q, byHour, hoursOf)
+			case minutes:
+				return a.show(ctx, q, byMinute, minutesOf)
+			default:
+				return a.show(ctx, q, byDay, func(days []stats.Day) []record { return days })
+			}
+		}),
 	}
 	cmd.Flags().StringArrayVar(&q.Engines, "engine", nil, "show only the engine with this `name`; may be repeated")
 	cmd.Flags().StringVar(&days, "days", "1", "show `N` days, ending with --day")
-	cmd.Flags().BoolVar(&hourly, "hours", false, "show each hour, in place of each day")
+	cmd.Flags().BoolVar(&hours, "hours", false, "show each hour, in place of each day")
+	cmd.Flags().BoolVar(&minutes, "minutes", false, "show each minute of the last three hours, in place of each day")
+	cmd.MarkFlagsMutuallyExclusive("hours", "minutes")
 	return cmd
 }
 
-func (a *app) show(ctx context.Context, q stats.Query) error {
+func (a *app) show(ctx context.Context, q stats.Query, v view, records func([]stats.Day) []record) error {
 	days, err := a.read(ctx, q)
 	if err != nil {
 		return err
@@ -67,14 +81,10 @@ func (a *app) show(ctx context.Context, q stats.Query) error {
 			sixFields++
 		}
 	}
-	if q.HourDays > 0 {
-		err = a.writeRecords(byHour, hoursOf(days))
-	} else {
-		err = a.writeRecords(byDay, days)
-	}
+	err = a.writeRecords(v, records(days))
 	if sixFields > 0 && (a.format == formatTable || q.HourDays > 0) {
 		a.say(fmt.Sprintf("%d of %d engine-days have only the six fields, which cannot tell hours, percentiles, "+
-			"blocks, or empty, partial and off-topic answers", sixFields, len(days)))
+			"blocks, reasons, or empty, partial and off-topic answers", sixFields, len(days)))
 	}
 	return err
 }
@@ -90,11 +100,25 @@ func hoursOf(days []stats.Day) (records []record) {
 	return records
 }
 
+func minutesOf(days []stats.Day) (records []record) {
+	for _, d := range days {
+		if d.Detail != nil {
+			for _, minute := range d.Detail.Minutes {
+				records = append(records, record{Engine: d.Engine, Start: minute.Start, Detail: &stats.Detail{Counts: minute.Counts}})
+			}
+		}
+	}
+	return records
+}
+
 func (a *app) writeRecords(v view, records []record) error {
 	if a.format == formatJSON {
 		return writeJSON(a.stdout, records, v.marshal)
 	}
 	heading, columns, unknown := []string{"engine", v.period}, slices.Concat(v.totals, v.detail), ""
+	for _, c := range signalColumns {
+		columns = append(columns, column{"signal_" + c.name, c.value})
+	}
 	if a.format == formatTable {
 		heading, columns, unknown = []string{"ENGINE", strings.ToUpper(v.period)}, v.table, "-"
 	}
@@ -112,10 +136,10 @@ func (a *app) writeRecords(v view, records []record) error {
 	return a.writeRows(heading, rows)
 }
 
-// marshal writes a record as a JSON object with the names and order of CSV.
+// marshal writes a record as a JSON object with the order of CSV.
 func (v view) marshal(r record) ([]byte, error) {
 	name, err := json.Marshal(jsonName(r.Engine))
-	object := fmt.Appendf(make([]byte, 0, 1024), `{"engine":%s,%q:%q`, name, v.period, r.Start.Format(v.layout))
+	object := fmt.Appendf(make([]byte, 0, 2048), `{"engine":%s,%q:%q`, name, v.period, r.Start.Format(v.layout))
 	fields := func(before string, columns []column) {
 		for _, c := range columns {
 			for _, text := range [...]string{before, `"`, c.name, `":`, cmp.Or(c.value(&r), "null")} {
@@ -126,8 +150,11 @@ func (v view) marshal(r record) ([]byte, error) {
 	}
 	fields(",", v.totals)
 	if r.Detail == nil {
-		return append(object, `,"detail":null}`...), err
+		object = append(object, `,"detail":null`...)
+	} else {
+		fields(`,"detail":{`, v.detail)
+		object = append(object, '}')
 	}
-	fields(`,"detail":{`, v.detail)
+	fields(`,"signals":{`, signalColumns)
 	return append(object, "}}"...), err
 }

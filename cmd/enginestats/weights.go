@@ -14,7 +14,8 @@ func (a *app) weightsCommand() *cobra.Command {
 		Use:   "weights",
 		Short: "Print each engine's trust weight and score scale, for merging results",
 		Long: "Print each engine's trust weight and score scale, for merging results.\n\n" +
-			"They come from the engines' health, not from relevance judgments.",
+			"A weight is reliability (few failed or off-topic calls) times health (no finding)\n" +
+			"times trust (learned from the hits that users chose).",
 		Args: cobra.NoArgs,
 		RunE: a.action(a.weights),
 	}
@@ -32,14 +33,16 @@ func (a *app) weights(ctx context.Context) error {
 			return json.Marshal(c)
 		})
 	}
-	heading, number := []string{"engine", "state", "weight", "score_scale"}, decimal
+	heading, number := []string{"engine", "state", "weight", "score_scale", "reliability", "health", "trust"}, decimal
 	if a.format == formatTable {
-		heading, number = []string{"ENGINE", "STATE", "WEIGHT", "SCORE SCALE"}, quality.Score.Format
-		defer a.say("these come from the engines' health, not from relevance judgments")
+		heading, number = []string{"ENGINE", "STATE", "WEIGHT", "SCORE SCALE", "RELIABILITY", "HEALTH", "TRUST"}, quality.Score.Format
+		defer a.say("weight = reliability × health × trust; these come from the engines' health and users' choices, not from relevance judgments")
 	}
 	var rows [][]string
 	for _, c := range all {
-		rows = append(rows, []string{c.Engine, string(c.State), number(c.Weight), number(c.ScoreScale)})
+		rows = append(rows, []string{
+			c.Engine, string(c.State), number(c.Weight), number(c.ScoreScale), number(c.Reliability), number(c.Health), number(c.Trust),
+		})
 	}
 	return a.writeRows(heading, rows)
 }
