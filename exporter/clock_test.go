@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -80,8 +81,8 @@ func (b *bubbled) dial() (net.Conn, error) {
 	return breakable{conn, &b.down}, err
 }
 
-func (b *bubbled) app(t *testing.T, loc *time.Location, interval time.Duration) (*app, store.Layout) {
-	options := []exporter.Option{exporter.WithClient(b.Client), exporter.WithLocation(loc)}
+func (b *bubbled) app(t *testing.T, loc *time.Location, interval time.Duration, options ...exporter.Option) (*app, store.Layout) {
+	options = append(options, exporter.WithClient(b.Client), exporter.WithLocation(loc))
 	return appConfig{interval: interval, options: options}.start(t, ""), store.Layout{Prefix: layout.Prefix, Location: loc}
 }
 
@@ -144,7 +145,7 @@ func TestStuckCallbackOfAnotherLibraryDelaysNothing(t *testing.T) {
 	onBoth(t, func(t *testing.T, b *bubbled) {
 		midnight, reports := time.Now().Add(24*time.Hour), handled()
 		time.Sleep(24*time.Hour - time.Minute)
-		a, l := b.app(t, time.UTC, 5*time.Second)
+		a, l := b.app(t, time.UTC, 5*time.Second, exporter.WithForward(&sink{}))
 		a.search("e", 1)
 		a.flush()
 		release := make(chan struct{})
@@ -159,8 +160,8 @@ func TestStuckCallbackOfAnotherLibraryDelaysNothing(t *testing.T) {
 		a.search("e", 4)
 
 		start := time.Now()
-		if err := a.Shutdown(within(t, time.Second)); err != nil || time.Since(start) > time.Second {
-			t.Errorf("Shutdown: %v after %v", err, time.Since(start))
+		if err := a.Shutdown(within(t, time.Second)); err == nil || !strings.Contains(err.Error(), "stuck") || time.Since(start) > time.Second {
+			t.Errorf("Shutdown, which could forward nothing: %v after %v", err, time.Since(start))
 		}
 		b.wantCalls(l.Keys("e", midnight.Add(-1)), 3)
 		b.wantCalls(l.Keys("e", midnight), 4)
@@ -194,12 +195,6 @@ func TestBusyEngineIsWrittenOnceAnInterval(t *testing.T) {
 		time.Sleep(5*time.Second + 10*time.Millisecond)
 		perWrite := b.CommandCount() - before
 
-		// This call comes between the snapshot and the collection.
-		_, _ = a.Meter("other").Int64ObservableGauge("slow", metric.WithInt64Callback(func(context.Context, metric.Int64Observer) error {
-			time.Sleep(time.Millisecond)
-			a.search("e", 1)
-			return nil
-		}))
 		before = b.CommandCount()
 		for range 10 {
 			a.search("e", 1)

@@ -9,6 +9,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 )
 
+type number interface{ int64 | float64 }
+
 // A differ turns the running totals of observable counters into deltas.
 type differ struct {
 	ints   lastPoints[int64]

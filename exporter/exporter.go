@@ -22,6 +22,7 @@ import (
 	"go.opentelemetry.io/otel"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"golang.org/x/time/rate"
 
 	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -43,10 +44,9 @@ type Exporter struct {
 	forward *forwarder     // nil without WithForward
 	closed  atomic.Bool
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards what follows, which is for Export alone
 	mapper  mapper
-	mapping once
-	writers map[string]bool // by id: whether the mapper has released its totals
+	mapping lastingError
 }
 
 var _ sdkmetric.Exporter = (*Exporter)(nil)
@@ -57,13 +57,13 @@ func New(opts ...Option) (*Exporter, error) {
 	c, err := newConfig(opts)
 	var conn *valkeyconn.Conn
 	if err == nil {
-		conn, err = c.conn()
+		conn, err = c.valkey.Conn()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("otelsearch: %w", err)
 	}
 
-	e := &Exporter{layout: c.layout, mapper: mapper{engines: map[store.Stream]*assembly{}}, writers: map[string]bool{}}
+	e := &Exporter{layout: c.layout}
 	if conn != nil {
 		e.writer = writer.New(store.Store{Conn: conn, Layout: c.layout}, c.log)
 	} else {
@@ -95,66 +95,46 @@ func (e *Exporter) Aggregation(kind sdkmetric.InstrumentKind) sdkmetric.Aggregat
 	}
 }
 
+// ours reports whether one of our instruments is of that kind.
+func ours(kind sdkmetric.InstrumentKind) bool {
+	return kind == sdkmetric.InstrumentKindObservableCounter || kind == sdkmetric.InstrumentKindObservableGauge ||
+		kind == sdkmetric.InstrumentKindHistogram
+}
+
 // Export takes a collection, or a part of one, from a stock reader. It waits
 // neither for Valkey nor for the next exporter.
 func (e *Exporter) Export(_ context.Context, rm *metricdata.ResourceMetrics) error {
 	if e.closed.Load() {
 		return sdkmetric.ErrExporterShutdown
 	}
-	e.store(rm, time.Now())
+	if e.writer != nil {
+		e.mu.Lock()
+		now := time.Now()
+		for _, sm := range rm.ScopeMetrics {
+			e.store(&e.mapper, sm, now)
+		}
+		e.mapping.report(e.mapper.problem)
+		e.mu.Unlock()
+		e.writer.Send()
+	}
 	if e.forward != nil {
-		e.forward.add(rm, true)
+		e.forward.add(rm)
 		e.forward.sendSoon()
 	}
 	return nil
 }
 
-// store hands the totals in rm to the writer.
-func (e *Exporter) store(rm *metricdata.ResourceMetrics, at time.Time) {
-	if e.writer == nil {
+// store maps metric data to totals, and hands them to the writer. It is the only
+// way in, whichever reader made the data.
+func (e *Exporter) store(m *mapper, sm metricdata.ScopeMetrics, at time.Time) {
+	id := text(&sm.Scope.Attributes, schema.WriterKey)
+	if sm.Scope.Name != schema.Scope || id == "" {
 		return
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, sm := range rm.ScopeMetrics {
-		if id := text(&sm.Scope.Attributes, schema.WriterKey); sm.Scope.Name == schema.Scope && id != "" {
-			mapped, known := e.writers[id]
-			if !known {
-				publishHealth(id, e.writer)
-			}
-			totals := e.mapper.add(id, sm.Metrics)
-			e.writers[id] = mapped || len(totals) > 0
-			e.writer.Observe(at, maps.All(totals))
-		}
+	e.writer.Observe(at, maps.All(m.add(id, sm.Metrics)))
+	if source := record.FindSource(id); source != nil {
+		source.PublishHealth(func() record.Health { return record.Health(e.writer.Health()) })
 	}
-	e.writer.Send()
-	e.mapping.report(e.mapper.problem)
-}
-
-// snapshot hands the writer the counters as they stand, straight from their
-// records, so that no other library's callback can delay them. That works once
-// a collection has shown which records are this provider's.
-//
-// It returns the date for the collection that follows: zero, for "when it
-// ends", if the calls up to at are already placed, and otherwise at.
-func (e *Exporter) snapshot(at time.Time) time.Time {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	next := at
-	for id, mapped := range e.writers {
-		if !mapped || e.mapper.problem != nil {
-			continue
-		}
-		e.writer.Observe(at, func(yield func(store.Stream, *schema.Row) bool) {
-			for name, totals := range record.Totals(id) {
-				if !yield(store.Stream{Writer: id, Engine: name}, totals) {
-					return
-				}
-			}
-		})
-		next = time.Time{}
-	}
-	return next
 }
 
 // ForceFlush waits until Valkey and the next exporter have what has been
@@ -166,8 +146,10 @@ func (e *Exporter) ForceFlush(ctx context.Context) error {
 	return e.both(ctx, (*writer.Writer).Flush, (*forwarder).flush)
 }
 
-// Shutdown flushes for the last time, and stops the exporter's goroutines. If
-// ctx has already ended, it still tries for a second. See [UnwrittenError].
+// Shutdown flushes for the last time, and stops the exporter's goroutines. While
+// Valkey is away it keeps trying: for four fifths of the time that ctx's deadline
+// leaves, or about 2s without one. If ctx has already ended, it still tries for
+// most of a second. See [UnwrittenError].
 func (e *Exporter) Shutdown(ctx context.Context) error {
 	if e.closed.Swap(true) {
 		return sdkmetric.ErrExporterShutdown
@@ -205,18 +187,21 @@ func lastChance(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 }
 
-// A once reports a lasting problem through otel.Handle when it begins or
-// changes, and at most once a minute.
-type once struct {
-	last     string
-	throttle record.Throttle
+// A lastingError reports a problem through otel.Handle when it begins or
+// changes, and at most once a minute. It is not safe for concurrent use.
+type lastingError struct {
+	last  string
+	pacer rate.Sometimes
 }
 
-func (o *once) report(err error) {
+func (l *lastingError) report(err error) {
 	if err == nil {
-		o.last = ""
-	} else if err.Error() != o.last && o.throttle.Allow() {
-		o.last = err.Error()
-		otel.Handle(err)
+		l.last = ""
+	} else if err.Error() != l.last {
+		l.pacer.Interval = time.Minute
+		l.pacer.Do(func() {
+			l.last = err.Error()
+			otel.Handle(err)
+		})
 	}
 }

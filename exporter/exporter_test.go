@@ -173,7 +173,7 @@ func TestStockReaderOverflowIsReportedNotMiscounted(t *testing.T) {
 	}
 }
 
-func TestHarmfulViewIsReportedAndWritesNothing(t *testing.T) {
+func TestHarmfulViewStopsAStockReaderLoudlyAndOursNotAtAll(t *testing.T) {
 	drop := sdkmetric.Stream{Aggregation: sdkmetric.AggregationDrop{}}
 	strip := func(key attribute.Key) sdkmetric.Stream {
 		return sdkmetric.Stream{AttributeFilter: attribute.NewDenyKeysFilter(key)}
@@ -195,6 +195,11 @@ func TestHarmfulViewIsReportedAndWritesNothing(t *testing.T) {
 				view := sdkmetric.WithView(sdkmetric.NewView(c.match, c.stream))
 				a := appConfig{stock: stock, provider: []sdkmetric.Option{view}}.start(t, mini.Addr())
 				a.search("e", 1)
+				if !stock {
+					a.flush()
+					openDB(t, mini.Addr()).wantCalls(today("e"), 1)
+					return
+				}
 				for range 3 {
 					if err := a.ForceFlush(t.Context()); err == nil || !strings.Contains(err.Error(), c.want) {
 						t.Errorf("flush: %v", err)
@@ -212,7 +217,7 @@ func TestViewThatKeepsOnlyTheHistogramIsReported(t *testing.T) {
 	view := func(i sdkmetric.Instrument) (sdkmetric.Stream, bool) {
 		return sdkmetric.Stream{Aggregation: sdkmetric.AggregationDrop{}}, i.Name != schema.Duration
 	}
-	a := appConfig{provider: []sdkmetric.Option{sdkmetric.WithView(view)}}.start(t, miniredis.RunT(t).Addr())
+	a := appConfig{stock: true, provider: []sdkmetric.Option{sdkmetric.WithView(view)}}.start(t, miniredis.RunT(t).Addr())
 	a.search("e", 1)
 	_ = a.ForceFlush(t.Context())
 	if err := a.ForceFlush(t.Context()); err == nil || !strings.Contains(err.Error(), "search.engine.calls") {
@@ -242,19 +247,17 @@ func TestCallsThatNeverReachTheExporterAreReported(t *testing.T) {
 
 func TestEngineBornDuringACollectionIsNoFault(t *testing.T) {
 	t.Setenv("OTEL_METRIC_EXPORT_MAX_BATCH_SIZE", "1")
-	for _, stock := range []bool{false, true} {
-		addr := miniredis.RunT(t).Addr()
-		a := appConfig{stock: stock}.start(t, addr)
-		a.search("old", 1)
-		late, _ := a.Meter("other").Int64ObservableGauge("runs.after.ours")
-		_, _ = a.Meter("other").RegisterCallback(func(context.Context, metric.Observer) error {
-			a.search("new", 1)
-			return nil
-		}, late)
-		a.flush()
-		a.flush()
-		openDB(t, addr).wantCalls(today("new"), 1)
-	}
+	addr := miniredis.RunT(t).Addr()
+	a := appConfig{stock: true}.start(t, addr)
+	a.search("old", 1)
+	late, _ := a.Meter("other").Int64ObservableGauge("runs.after.ours")
+	_, _ = a.Meter("other").RegisterCallback(func(context.Context, metric.Observer) error {
+		a.search("new", 1)
+		return nil
+	}, late)
+	a.flush()
+	a.flush()
+	openDB(t, addr).wantCalls(today("new"), 1)
 }
 
 func TestViewOfTheHistogramLeavesTheHashWhole(t *testing.T) {
@@ -269,7 +272,7 @@ func TestViewOfTheHistogramLeavesTheHashWhole(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			addr := miniredis.RunT(t).Addr()
 			view := sdkmetric.NewView(sdkmetric.Instrument{Name: schema.Duration}, sdkmetric.Stream{Aggregation: c.aggregation})
-			a, db := appConfig{provider: []sdkmetric.Option{sdkmetric.WithView(view)}}.start(t, addr), openDB(t, addr)
+			a, db := appConfig{stock: true, provider: []sdkmetric.Option{sdkmetric.WithView(view)}}.start(t, addr), openDB(t, addr)
 			a.search("e", 4)
 			a.flush()
 			db.wantCalls(today("e"), 4)
@@ -281,8 +284,8 @@ func TestViewOfTheHistogramLeavesTheHashWhole(t *testing.T) {
 }
 
 func TestFailingCallbackOfAnotherLibraryLosesNothing(t *testing.T) {
-	server, reports := valkeytest.Start(t), handled()
-	a := startApp(t, server.Addr)
+	server, reports, next := valkeytest.Start(t), handled(), &sink{}
+	a := startApp(t, server.Addr, exporter.WithForward(next))
 	_, _ = a.Meter("other").Int64ObservableGauge("broken",
 		metric.WithInt64Callback(func(context.Context, metric.Int64Observer) error { return errors.New("always fails") }))
 	for range 3 {
@@ -290,8 +293,8 @@ func TestFailingCallbackOfAnotherLibraryLosesNothing(t *testing.T) {
 		a.flush()
 	}
 	openDB(t, server.Addr).wantCalls(today("e"), 6)
-	if reports.count("always fails") != 1 {
-		t.Errorf("reported: %s", reports)
+	if calls := total(next.last(), "search.engine.calls"); calls != 6 || reports.count("always fails") != 1 {
+		t.Errorf("forwarded %d calls; reported: %s", calls, reports)
 	}
 }
 

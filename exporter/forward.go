@@ -1,41 +1,48 @@
 package exporter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
+	"golang.org/x/time/rate"
 )
 
 // A forwarder passes collections on to the next exporter, at that exporter's
 // pace. A stock PeriodicReader of its own does the sending, with the forwarder
 // as its only source, so the cadence, timeout and batch size are exactly those
 // of OTel and its environment variables.
+//
+// NewReader collects when the sender asks, so while the next exporter hangs the
+// SDK goes on adding up. A stock reader's collections have to wait in the queue.
 type forwarder struct {
 	next     sdkmetric.Exporter
 	sender   *sdkmetric.MeterProvider
 	resource atomic.Pointer[resource.Resource]
+	overflow rate.Sometimes
 
 	soon chan struct{}
 	stop context.CancelFunc
 	done chan struct{}
 
 	mu      sync.Mutex
-	held    outbox
-	ready   bool    // held has a whole collection
-	collect func()  // makes one; nil under a stock reader
+	queue   queue
+	collect func()  // adds a collection to the queue; nil under a stock reader
 	differ  *differ // nil unless next wants observable counters as deltas
 }
 
 func newForwarder(next sdkmetric.Exporter) *forwarder {
 	ctx, stop := context.WithCancel(context.Background())
 	f := &forwarder{next: next, soon: make(chan struct{}, 1), stop: stop, done: make(chan struct{})}
+	f.overflow.Interval = time.Minute
 	// Metric data does not say which kind of counter a sum came from, so this
 	// works only if the other kind is never cumulative.
 	if next.Temporality(sdkmetric.InstrumentKindObservableCounter) == metricdata.DeltaTemporality &&
@@ -63,35 +70,51 @@ func (f *forwarder) collectWith(collect func()) {
 	f.collect = collect
 }
 
-// add keeps a copy of all of rm, or only of what a later collection will not repeat.
-func (f *forwarder) add(rm *metricdata.ResourceMetrics, all bool) {
+// takesDeltas reports whether a collection resets some instruments.
+func (f *forwarder) takesDeltas() bool {
+	for kind := sdkmetric.InstrumentKindCounter; kind <= sdkmetric.InstrumentKindGauge; kind++ {
+		if f.temporality(kind) == metricdata.DeltaTemporality {
+			return true
+		}
+	}
+	return false
+}
+
+// add queues a copy of rm.
+func (f *forwarder) add(rm *metricdata.ResourceMetrics) {
 	f.resource.Store(rm.Resource)
+	c := copyOf(rm.ScopeMetrics)
+	f.mu.Lock()
+	dropped := f.queue.push(c)
+	f.mu.Unlock()
+	if dropped {
+		f.overflow.Do(func() { otel.Handle(forwardError(errQueueFull)) })
+	}
+}
+
+func (f *forwarder) waiting() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.held.add(rm.ScopeMetrics, func(data metricdata.Aggregation) bool {
-		return all || temporality(data, f.next.Temporality(sdkmetric.InstrumentKindGauge)) != metricdata.CumulativeTemporality
-	})
-	f.ready = f.ready || all
+	return len(f.queue.collections)
 }
 
 // Produce implements sdkmetric.Producer for the sender.
 func (f *forwarder) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if collect := f.collect; collect != nil && !f.ready {
+	if collect := f.collect; collect != nil && len(f.queue.collections) == 0 {
 		f.mu.Unlock()
 		collect()
 		f.mu.Lock()
 	}
-	scopes := f.held
-	f.held, f.ready = nil, false
+	scopes := f.queue.pop()
 	if f.differ != nil {
 		f.differ.toDeltas(scopes)
 	}
 	return scopes, nil
 }
 
-// sendSoon sends what is held without waiting for the sender's next turn.
+// sendSoon sends what is queued without waiting for the sender's next turn.
 func (f *forwarder) sendSoon() {
 	select {
 	case f.soon <- struct{}{}:
@@ -106,6 +129,9 @@ func (f *forwarder) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-f.soon:
+			if f.waiting() == 0 {
+				continue
+			}
 			if err := f.flush(ctx); err != nil && ctx.Err() == nil {
 				otel.Handle(err)
 			}
@@ -113,15 +139,20 @@ func (f *forwarder) run(ctx context.Context) {
 	}
 }
 
+// flush sends the collections that are queued now, and flushes the next exporter.
 func (f *forwarder) flush(ctx context.Context) error {
-	return forwardError(f.sender.ForceFlush(ctx))
+	err := f.sender.ForceFlush(ctx)
+	for n := f.waiting(); n > 0 && f.waiting() > 0 && ctx.Err() == nil; n-- {
+		err = cmp.Or(f.sender.ForceFlush(ctx), err)
+	}
+	return forwardError(err)
 }
 
 func (f *forwarder) shutdown(ctx context.Context) error {
 	f.stop()
 	<-f.done
 	// The sender's Shutdown would cancel an export under way, and lose its data.
-	return forwardError(errors.Join(f.sender.ForceFlush(ctx), f.sender.Shutdown(ctx)))
+	return errors.Join(f.flush(ctx), forwardError(f.sender.Shutdown(ctx)))
 }
 
 func forwardError(err error) error {

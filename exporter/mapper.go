@@ -13,7 +13,8 @@ import (
 
 // A mapper assembles each engine's lifetime totals from metric data. It
 // releases them only once a collection has shown every counter, so that a view,
-// a cardinality limit or a split collection never yields half a hash.
+// a cardinality limit or a split collection never yields half a hash. Its zero
+// value is ready to use.
 type mapper struct {
 	engines  map[store.Stream]*assembly
 	released map[store.Stream]*schema.Row
@@ -34,28 +35,21 @@ type assembly struct {
 }
 
 var errOverflow = fmt.Errorf("otelsearch: the reader's cardinality limit cut off some engines, whose calls are not stored; "+
-	"use exporter.NewReader, or raise the limit to %d series for each engine", schema.NumStatuses)
+	"use exporter.NewReader, or raise the limit to %d series for each engine", schema.MaxWidth())
 
 // add takes one writer's metrics, and returns the totals that they complete.
 // Those are valid until the next call.
 func (m *mapper) add(writerID string, metrics []metricdata.Metrics) map[store.Stream]*schema.Row {
+	if m.engines == nil {
+		m.engines = map[store.Stream]*assembly{}
+	}
 	m.released = map[store.Stream]*schema.Row{}
 	for _, metric := range metrics {
 		switch data := metric.Data.(type) {
 		case metricdata.Sum[int64]:
-			if counter := schema.FindCounter(metric.Name); counter != nil && !counter.Optional() {
-				for i := range data.DataPoints {
-					m.addCount(writerID, counter, data.Temporality, &data.DataPoints[i])
-				}
-			} else if counter != nil {
-				for _, p := range data.DataPoints {
-					column, ok := counter.Column(text(&p.Attributes, counter.Key))
-					if a := m.assembly(writerID, &p.Attributes); a != nil && ok {
-						if a.set(data.Temporality, column, p.Value); a.whole {
-							m.released[a.id] = &a.totals
-						}
-					}
-				}
+			counter := schema.FindCounter(metric.Name)
+			for i := 0; counter != nil && i < len(data.DataPoints); i++ {
+				m.addCount(writerID, counter, data.Temporality, &data.DataPoints[i])
 			}
 		case metricdata.Gauge[int64]: // observed with the counters, and exported after them
 			for _, p := range data.DataPoints {
@@ -84,7 +78,14 @@ func (m *mapper) addCount(writerID string, counter *schema.Counter, t metricdata
 		if p.Attributes.HasValue(schema.OverflowKey) {
 			m.problem = errOverflow
 		}
-		m.blameView(counter.Name)
+		if !counter.Optional() {
+			m.blameView(counter.Name)
+		}
+		return
+	}
+	if counter.Optional() {
+		a.set(t, column, p.Value)
+		m.release(a)
 		return
 	}
 	if a.seen&(1<<column) != 0 { // the next collection has begun
@@ -93,7 +94,15 @@ func (m *mapper) addCount(writerID string, counter *schema.Counter, t metricdata
 	a.set(t, column, p.Value)
 	a.seen |= 1 << column
 	if a.whole = a.seen == schema.AllCounters; a.whole {
-		a.seen, m.released[a.id] = 0, &a.totals
+		a.seen = 0
+	}
+	m.release(a)
+}
+
+// release passes an engine's totals on, unless some required counter is missing.
+func (m *mapper) release(a *assembly) {
+	if a.whole {
+		m.released[a.id] = &a.totals
 	}
 }
 
@@ -106,9 +115,8 @@ func (m *mapper) addLatency(writerID, metric string, t metricdata.Temporality, a
 	for i, n := range buckets {
 		a.set(t, schema.FirstBucket(status)+schema.Column(i), n)
 	}
-	if a.whole {
-		m.released[a.id] = &a.totals
-	} else if a.timed[status] {
+	m.release(a)
+	if !a.whole && a.timed[status] {
 		m.abandon(a)
 	}
 	a.timed[status] = true

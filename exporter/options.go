@@ -3,8 +3,6 @@ package exporter
 import (
 	"errors"
 	"log/slog"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
@@ -18,8 +16,7 @@ import (
 type Option func(*config)
 
 type config struct {
-	url    string
-	client valkey.Client
+	valkey valkeyconn.Config
 	layout store.Layout
 	next   sdkmetric.Exporter
 	log    *slog.Logger
@@ -29,11 +26,11 @@ type config struct {
 // URL, or a bare host:port. A cluster is found from any one node; for Sentinel,
 // give a sentinel's address and add ?master_set=NAME. The default is
 // $VALKEY_URL. With an empty URL, stats are not stored.
-func WithURL(url string) Option { return func(c *config) { c.url = url } }
+func WithURL(url string) Option { return func(c *config) { c.valkey.URL = url } }
 
 // WithClient writes through the caller's client, in place of a URL. The caller
 // closes it, after Shutdown. A nil client leaves the URL in force.
-func WithClient(client valkey.Client) Option { return func(c *config) { c.client = client } }
+func WithClient(client valkey.Client) Option { return func(c *config) { c.valkey.Client = client } }
 
 // WithForward passes every metric on to next, typically an OTLP exporter, with
 // the temporality and aggregation that it asks for. Neither Valkey nor next can
@@ -59,7 +56,7 @@ func WithLocation(loc *time.Location) Option { return func(c *config) { c.layout
 func WithLogger(log *slog.Logger) Option { return func(c *config) { c.log = log } }
 
 func newConfig(opts []Option) (config, error) {
-	c := config{url: os.Getenv("VALKEY_URL"), layout: store.DefaultLayout(), log: slog.Default()}
+	c := config{valkey: valkeyconn.DefaultConfig(), layout: store.DefaultLayout(), log: slog.Default()}
 	for _, opt := range opts {
 		if opt == nil {
 			return c, errors.New("an option is nil")
@@ -70,16 +67,4 @@ func newConfig(opts []Option) (config, error) {
 		return c, errors.New("the logger is nil")
 	}
 	return c, c.layout.Check()
-}
-
-// conn returns nil when no Valkey is configured.
-func (c config) conn() (*valkeyconn.Conn, error) {
-	switch {
-	case c.client != nil:
-		return valkeyconn.Borrow(c.client), nil
-	case strings.TrimSpace(c.url) == "":
-		return nil, nil
-	default:
-		return valkeyconn.Open(c.url)
-	}
 }

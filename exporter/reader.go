@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"golang.org/x/time/rate"
 
 	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -21,54 +22,52 @@ const (
 	defaultInterval = 5 * time.Second
 	// collectTimeout is how long a collection may take, other libraries' callbacks included.
 	collectTimeout = 10 * time.Second
-	// lastCall is how long before midnight a day's last collection is due.
+	// lastCall is how long before its end a minute, and so a day, is read for the
+	// last time. It allows for a late timer; later calls count on the next.
 	lastCall = 50 * time.Millisecond
 )
 
-var (
-	errStuck = errors.New("otelsearch: collecting metrics took too long; an observable callback may be stuck")
-	errStray = errors.New("otelsearch: searches are being counted, but none reaches this exporter; " +
-		"pass its provider to otel.SetMeterProvider or otelsearch.WithMeterProvider, and check that no view drops every instrument")
-)
+var errStuck = errors.New("otelsearch: collecting metrics took too long; an observable callback may be stuck")
 
 // A ReaderOption configures [NewReader].
 type ReaderOption func(*reader)
 
 // WithInterval sets how often totals are written to Valkey, and so how much a
 // killed process can lose. The default is 5s; it must be positive.
-func WithInterval(d time.Duration) ReaderOption {
-	return func(r *reader) {
-		if d <= 0 {
-			otel.Handle(fmt.Errorf("otelsearch: interval %v is not positive; using %v", d, r.interval))
-			return
-		}
-		r.interval = d
-	}
+func WithInterval(d time.Duration) ReaderOption { return func(r *reader) { r.interval = d } }
+
+// WithProducer adds a source of metrics from outside the provider, such as the
+// Go runtime's or a bridge's, as [sdkmetric.WithProducer] does for a stock
+// reader. Its metrics go to the exporter given to [WithForward].
+func WithProducer(p sdkmetric.Producer) ReaderOption {
+	return func(r *reader) { r.external = append(r.external, p) }
 }
 
 // NewReader returns the reader to register with a meter provider. Unlike
-// [sdkmetric.NewPeriodicReader], it collects once more just before midnight,
-// goes on when another library's callback fails or hangs, has room for every
-// engine, and makes a last collection even if Shutdown's context has ended.
+// [sdkmetric.NewPeriodicReader], it reads the engines' totals without an SDK
+// collection, so that no view, series limit or other library's callback can
+// affect the stats. It also reads them at the end of each minute and day, and on
+// Shutdown even if the context has ended.
 //
 // The exporter given to [WithForward] keeps OTel's standard cadence of 60s, or
-// OTEL_METRIC_EXPORT_INTERVAL. It also gets the collections made at the end of
-// the day, by ForceFlush and by Shutdown.
+// OTEL_METRIC_EXPORT_INTERVAL. It also gets collections at the end of the day,
+// on ForceFlush and on Shutdown.
+//
+// NewReader panics if e or an option is nil, or a value is out of range.
 func NewReader(e *Exporter, opts ...ReaderOption) sdkmetric.Reader {
-	r := &reader{
-		ManualReader: sdkmetric.NewManualReader(
-			sdkmetric.WithTemporalitySelector(e.Temporality),
-			sdkmetric.WithAggregationSelector(e.Aggregation),
-			sdkmetric.WithCardinalityLimitSelector(cardinalityLimit),
-		),
-		exporter: e, interval: defaultInterval, collecting: make(chan struct{}, 1),
+	r := &reader{exporter: e, interval: defaultInterval, collecting: make(chan struct{}, 1)}
+	if err := r.configure(opts); err != nil {
+		panic(fmt.Errorf("otelsearch: NewReader: %w", err))
 	}
+	r.ManualReader = sdkmetric.NewManualReader(
+		sdkmetric.WithTemporalitySelector(e.Temporality),
+		sdkmetric.WithAggregationSelector(r.selectAggregation),
+		sdkmetric.WithCardinalityLimitSelector(r.selectLimit),
+	)
+	r.stuck.Interval, r.sources.found = time.Minute, make(chan struct{})
 	r.life, r.stop = context.WithCancel(context.Background())
-	for _, opt := range opts {
-		opt(r)
-	}
 	if e.forward != nil {
-		e.forward.collectWith(func() { _ = r.collect(r.life, collectTimeout, time.Time{}, true) })
+		e.forward.collectWith(func() { _ = r.collect(r.life, collectTimeout, true) })
 	}
 	if e.forward != nil || e.writer != nil {
 		r.running.Go(r.run)
@@ -76,89 +75,130 @@ func NewReader(e *Exporter, opts ...ReaderOption) sdkmetric.Reader {
 	return r
 }
 
-// cardinalityLimit makes room for every engine in the kinds of instrument that
-// we use. The SDK has no limit for a single instrument.
-func cardinalityLimit(kind sdkmetric.InstrumentKind) (limit int, fallback bool) {
-	const overflowSeries = 1
-	return schema.MaxEngines*int(schema.NumStatuses) + overflowSeries, !ours(kind)
-}
-
-func ours(kind sdkmetric.InstrumentKind) bool {
-	return kind == sdkmetric.InstrumentKindObservableCounter || kind == sdkmetric.InstrumentKindObservableGauge ||
-		kind == sdkmetric.InstrumentKindHistogram
-}
-
 type reader struct {
 	*sdkmetric.ManualReader
 	exporter *Exporter
 	interval time.Duration
+	external []sdkmetric.Producer
+	sources  sources
 
 	life    context.Context // ends when Shutdown begins
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	closed  atomic.Bool
-	busy    atomic.Bool // with an interim collection
-	stuck   record.Throttle
 
-	collecting chan struct{} // held for the length of a collection; guards the rest
-	connected  bool          // some collection had our instruments
-	callbacks  once
-	wiring     once
+	collecting chan struct{} // held for the length of a collection
+	callbacks  lastingError  // guarded by collecting
+	stuck      rate.Sometimes
 }
 
-// run keeps time. It never waits for a collection, which any library can hold up.
+func (r *reader) configure(opts []ReaderOption) error {
+	if r.exporter == nil {
+		return errors.New("the exporter is nil")
+	}
+	for _, opt := range opts {
+		if opt == nil {
+			return errors.New("an option is nil")
+		}
+		opt(r)
+	}
+	for _, p := range r.external {
+		if p == nil {
+			return errors.New("a producer is nil")
+		}
+	}
+	if r.interval <= 0 {
+		return fmt.Errorf("interval %v is not positive", r.interval)
+	}
+	return nil
+}
+
+// selectAggregation is called as each instrument is created. What is not
+// forwarded is dropped, so that neither we nor other libraries pay for it. Only
+// our observable instruments stay, since the source is found through their callbacks.
+func (r *reader) selectAggregation(kind sdkmetric.InstrumentKind) sdkmetric.Aggregation {
+	needed := r.exporter.writer != nil && ours(kind) && kind != sdkmetric.InstrumentKindHistogram && record.MayBeCreating()
+	if needed {
+		r.sources.expect()
+	}
+	switch {
+	case r.exporter.forward != nil:
+		return r.exporter.Aggregation(kind)
+	case needed:
+		return sdkmetric.AggregationDefault{}
+	default:
+		return sdkmetric.AggregationDrop{}
+	}
+}
+
+// selectLimit makes room for every engine in our instruments, if they are
+// forwarded. Other libraries' keep the provider's limit.
+func (r *reader) selectLimit(kind sdkmetric.InstrumentKind) (limit int, fallback bool) {
+	const overflowSeries = 1
+	return schema.MaxEngines*schema.MaxWidth() + overflowSeries, r.exporter.forward == nil || !ours(kind) || !record.MayBeCreating()
+}
+
+// run reads the totals and has them written every interval. It also reads them
+// as each minute ends, so that calls count in the minute, hour and day in which
+// they were made.
 func (r *reader) run() {
 	tick := time.NewTicker(r.interval)
 	defer tick.Stop()
-	for dayEnd := r.dayEndAfter(time.Now()); ; {
+	for due := r.minuteEndAfter(time.Now()); ; {
+		send := false
 		select {
 		case <-r.life.Done():
 			return
 		case <-tick.C:
-		// Timers do not follow the wall clock, so look at it now and then.
-		case <-time.After(min(time.Until(dayEnd), time.Hour)):
-			if time.Now().Before(dayEnd) {
-				continue
-			}
+			send = true
+		case <-time.After(min(time.Until(due), time.Minute)): // longer if the clock was set back
 		}
+
 		now := time.Now()
-		if late := now.Sub(dayEnd); late >= 0 && late <= max(r.interval, time.Second) {
-			// Dated as due: even if it comes late, most of its calls are the old day's.
-			at := r.exporter.snapshot(dayEnd)
+		at := now
+		if late := now.Sub(due); late >= 0 && late <= max(r.interval, time.Second) {
+			at = due // most of the calls are still the old minute's
+		}
+		_ = r.store(r.life, at, time.Second)
+		dayEnded := !now.Before(due) && r.exporter.layout.Day(due.Add(lastCall)).Equal(due.Add(lastCall))
+		if w := r.exporter.writer; w != nil && (send || dayEnded) {
+			w.Send()
+		}
+		if f := r.exporter.forward; f != nil && dayEnded { // so that a Collector too knows where the day ended
 			r.running.Go(func() {
-				if r.collect(r.life, collectTimeout, at, true) == nil && r.exporter.forward != nil {
-					r.exporter.forward.sendSoon()
+				if r.collect(r.life, collectTimeout, true) == nil {
+					f.sendSoon()
 				}
 			})
-		} else if r.exporter.writer != nil {
-			r.interim(r.exporter.snapshot(now))
 		}
-		dayEnd = r.dayEndAfter(now)
+		due = r.minuteEndAfter(now)
 	}
 }
 
-// interim makes a collection for Valkey alone. The snapshot before it goes in
-// the same write, unless the collection is slow.
-func (r *reader) interim(at time.Time) {
-	if r.busy.Swap(true) {
-		r.exporter.writer.Send()
-		return
+func (r *reader) minuteEndAfter(t time.Time) time.Time {
+	t = t.Add(lastCall)
+	day := r.exporter.layout.Day(t)
+	return day.Add(t.Sub(day).Truncate(time.Minute) + time.Minute - lastCall)
+}
+
+// store hands the writer the totals that have changed, dated at. It waits at
+// most for patience, and only while the provider's source has yet to be found.
+func (r *reader) store(ctx context.Context, at time.Time, patience time.Duration) error {
+	if r.exporter.writer == nil {
+		return nil
 	}
-	r.running.Go(func() {
-		defer r.busy.Store(false)
-		defer time.AfterFunc(time.Second, r.exporter.writer.Send).Stop()
-		_ = r.collect(r.life, collectTimeout, at, false)
+	err := r.discover(ctx, patience)
+	r.sources.produce(func(sm metricdata.ScopeMetrics) {
+		// A batch has whole engines, so its mapper has nothing to remember.
+		r.exporter.store(new(mapper), sm, at)
 	})
+	return err
 }
 
-func (r *reader) dayEndAfter(t time.Time) time.Time {
-	return r.exporter.layout.NextDay(t.Add(lastCall)).Add(-lastCall)
-}
-
-// collect passes one collection to the exporter, dated at or, if that is zero,
-// when it ends. Callbacks are asked to stop after half of the time, and left
+// collect makes an SDK collection and, if forward is set, queues it for the next
+// exporter. Callbacks are asked to stop after half of the timeout, and left
 // behind after all of it.
-func (r *reader) collect(ctx context.Context, timeout time.Duration, at time.Time, forwarding bool) error {
+func (r *reader) collect(ctx context.Context, timeout time.Duration, forward bool) error {
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	select {
@@ -168,7 +208,7 @@ func (r *reader) collect(ctx context.Context, timeout time.Duration, at time.Tim
 			defer func() { <-r.collecting }()
 			ctx, cancel := context.WithTimeout(ctx, timeout/2)
 			defer cancel()
-			done <- r.collectLocked(ctx, at, forwarding)
+			done <- r.collectLocked(ctx, forward)
 		}()
 		select {
 		case err := <-done:
@@ -177,71 +217,69 @@ func (r *reader) collect(ctx context.Context, timeout time.Duration, at time.Tim
 		}
 	case <-waiting.Done():
 	}
-	if ctx.Err() == nil && r.stuck.Allow() {
-		otel.Handle(errStuck)
+	if ctx.Err() == nil {
+		r.stuck.Do(func() { otel.Handle(errStuck) })
 	}
 	return errStuck
 }
 
-func (r *reader) collectLocked(ctx context.Context, at time.Time, forwarding bool) error {
-	stray := !r.connected && record.Unobserved()
+func (r *reader) collectLocked(ctx context.Context, forward bool) error {
 	// Not reused: the SDK reserves kilobytes for each point's exemplars.
 	var data metricdata.ResourceMetrics
 	err := r.Collect(ctx, &data)
 	if data.Resource == nil { // set whenever it collected, even if a callback failed
 		return err
 	}
-	if at.IsZero() {
-		at = time.Now()
+	if forward {
+		// Called here because the SDK would skip them after a callback's error.
+		for _, p := range r.external {
+			scopes, errProducer := p.Produce(ctx)
+			data.ScopeMetrics, err = append(data.ScopeMetrics, scopes...), errors.Join(err, errProducer)
+		}
+		r.exporter.forward.add(&data)
 	}
-	r.exporter.store(&data, at)
-	if r.exporter.forward != nil {
-		r.exporter.forward.add(&data, forwarding)
-	}
-
 	r.callbacks.report(err)
-	r.connected = r.connected || slices.ContainsFunc(data.ScopeMetrics, func(sm metricdata.ScopeMetrics) bool { return sm.Scope.Name == schema.Scope })
-	if stray && !r.connected {
-		r.wiring.report(errStray)
-	}
 	return nil
 }
 
-// collectNow collects even if ctx has ended, so that a flush can say how many
-// calls are unwritten. It leaves half of the caller's time for writing them,
-// unless this collection is the only way to learn of them.
-func (r *reader) collectNow(ctx context.Context) error {
+// readAll reads the totals and collects what is forwarded. It does so even if ctx
+// has ended, so that a flush can say how many calls are unwritten, and leaves
+// half of the caller's time for sending.
+func (r *reader) readAll(ctx context.Context) error {
 	ctx, cancel := lastChance(ctx)
 	defer cancel()
-	at, timeout := r.exporter.snapshot(time.Now()), collectTimeout
-	if deadline, ok := ctx.Deadline(); ok && (at.IsZero() || r.exporter.writer == nil) {
+	timeout := collectTimeout
+	if deadline, ok := ctx.Deadline(); ok {
 		timeout = min(timeout, time.Until(deadline)/2)
 	}
-	err := r.collect(context.WithoutCancel(ctx), timeout, at, true)
-	if at.IsZero() && r.exporter.forward == nil {
-		return nil // the snapshot had every call
+	ctx = context.WithoutCancel(ctx)
+
+	err := r.store(ctx, time.Now(), timeout)
+	if r.exporter.forward != nil && err == nil {
+		err = r.collect(ctx, timeout, true)
 	}
 	return err
 }
 
-// ForceFlush collects, and then flushes the exporter.
+// ForceFlush reads the totals, and then flushes the exporter.
 func (r *reader) ForceFlush(ctx context.Context) error {
 	if r.closed.Load() {
 		return sdkmetric.ErrReaderShutdown
 	}
-	return errors.Join(r.collectNow(ctx), r.exporter.ForceFlush(ctx))
+	return errors.Join(r.readAll(ctx), r.exporter.ForceFlush(ctx))
 }
 
-// Shutdown collects for the last time, and shuts the exporter down.
+// Shutdown reads the totals for the last time, and shuts the exporter down.
 func (r *reader) Shutdown(ctx context.Context) error {
 	if r.closed.Swap(true) {
 		return sdkmetric.ErrReaderShutdown
 	}
 	r.stop()
 	r.running.Wait()
-	err := r.collectNow(ctx)
+	err := r.readAll(ctx)
 	if errors.Is(err, sdkmetric.ErrReaderNotRegistered) {
 		err = nil
 	}
+	r.sources.settle(math.MaxInt)
 	return errors.Join(err, r.ManualReader.Shutdown(ctx), r.exporter.Shutdown(ctx))
 }

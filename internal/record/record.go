@@ -4,12 +4,12 @@ package record
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+	"golang.org/x/time/rate"
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -19,24 +19,24 @@ import (
 type Record struct {
 	// What a call touches comes first, and inline: with thousands of engines, each
 	// pointer followed is a cache miss.
+	duration metric.Float64Histogram
 	mu       sync.Mutex
 	totals   totals
-	duration metric.Float64Histogram
 
 	// Attribute sets are built once: that is most of what an OTel measurement costs.
 	byStatus [schema.NumStatuses][1]metric.RecordOption
-	byColumn [len(schema.Row{})][]metric.ObserveOption
-	byName   []metric.ObserveOption
 
-	name     string
-	registry *registry // held so that it lives as long as its records
+	name       string
+	source     *Source // held so that it lives as long as its records
+	complaints rate.Sometimes
 
-	Complaints Throttle // paces reports of this engine's bad outcomes
+	Complaints Throttle // going away: use MayComplain
 }
 
 type totals struct {
-	counts schema.Row
-	state  int64
+	version uint64 // grows with every change
+	state   int64
+	counts  schema.Row
 }
 
 // noState stands for a gauge with nothing to show, and for the statuses that
@@ -63,34 +63,22 @@ type Call struct {
 	Latency                  time.Duration
 }
 
-// ErrorTypeKey is OTel's attribute for the class of a failure.
-const ErrorTypeKey = "error.type"
-
-// AppendStatus adds what a measurement or a span says of a status.
-func AppendStatus(attrs []attribute.KeyValue, s engine.Status) []attribute.KeyValue {
-	attrs = append(attrs, attribute.String(schema.StatusKey, s.String()))
-	if s != engine.StatusOK {
-		attrs = append(attrs, attribute.String(ErrorTypeKey, s.String()))
-	}
-	return attrs
-}
-
-func newRecord(reg *registry, name string) *Record {
-	with := func(attrs ...attribute.KeyValue) metric.MeasurementOption {
-		return metric.WithAttributeSet(attribute.NewSet(append(attrs, attribute.String(schema.EngineKey, name))...))
-	}
-	r := &Record{name: name, registry: reg, duration: reg.duration, byName: []metric.ObserveOption{with()}}
+func newRecord(source *Source, name string) *Record {
+	r := &Record{name: name, source: source, duration: source.duration}
 	r.totals.state = noState
+	r.complaints.Interval = time.Minute
 	for s := range r.byStatus {
-		r.byStatus[s][0] = with(AppendStatus(nil, engine.Status(s))...)
-	}
-	for _, c := range slices.Concat(schema.Counters[:], schema.OptionalCounters[:]) {
-		r.byColumn[c.First] = r.byName
-		for i, value := range c.Values {
-			r.byColumn[c.First+schema.Column(i)] = []metric.ObserveOption{with(attribute.String(c.Key, value))}
-		}
+		attrs := AppendStatus([]attribute.KeyValue{attribute.String(schema.EngineKey, name)}, engine.Status(s))
+		r.byStatus[s][0] = metric.WithAttributeSet(attribute.NewSet(attrs...))
 	}
 	return r
+}
+
+// MayComplain reports whether to tell of a fault in this engine's calls, which
+// it allows once a minute.
+func (r *Record) MayComplain() (may bool) {
+	r.complaints.Do(func() { may = true })
+	return may
 }
 
 // Add counts one call. A sampled span in ctx may become an exemplar.
@@ -99,10 +87,13 @@ func (r *Record) Add(ctx context.Context, c *Call) {
 	if score < 0 {
 		score, sign = -score, schema.ScoreNegative
 	}
+	bucket := schema.FirstBucket(c.Status) + schema.BucketOf(c.Latency)
 	n := &r.totals.counts
 
 	r.mu.Lock()
+	r.totals.version++
 	n[c.Status]++
+	n[bucket]++
 	n[schema.Results] = schema.Add(n[schema.Results], c.Results)
 	n[schema.Micros] = schema.Add(n[schema.Micros], c.Latency.Microseconds())
 	n[schema.Millis] = schema.Add(n[schema.Millis], c.Latency.Milliseconds())
@@ -119,25 +110,29 @@ func (r *Record) Add(ctx context.Context, c *Call) {
 	if c.OffTopic {
 		n[schema.OffTopic]++
 	}
-	if state := states[c.Status]; state != noState && state != r.totals.state { // a write would claim a third cache line
+	if state := states[c.Status]; state != noState {
 		r.totals.state = state
 	}
 	r.mu.Unlock()
 
-	r.duration.Record(ctx, float64(c.Latency)/float64(time.Second), r.byStatus[c.Status][:]...)
+	// Valkey has its buckets from the totals, so this is for other readers alone.
+	if r.duration.Enabled(ctx) {
+		r.duration.Record(ctx, float64(c.Latency)/float64(time.Second), r.byStatus[c.Status][:]...)
+	}
 }
 
 // Refuse counts one call that never reached the engine.
 func (r *Record) Refuse(cause engine.Cause) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.totals.version++
 	r.totals.counts[schema.RefusalColumn(cause)]++
 }
 
 // A Ranking is what a fan-out has learned about an engine. No value is negative.
 type Ranking struct {
-	Shown, Chosen    int64 // its share in hits, in millionths
-	Compared, Agreed int64 // its top results, and those that a peer also returned
+	Shown, Chosen    int64 // comparisons with a chosen hit that it had a part in, and those it won, in millionths
+	Compared, Agreed int64 // its top places, and those whose result a peer also returned
 }
 
 // AddRanking counts what one search, or one choice, taught.
@@ -145,10 +140,17 @@ func (r *Record) AddRanking(k Ranking) {
 	n := &r.totals.counts
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.totals.version++
 	n[schema.Shown] = schema.Add(n[schema.Shown], k.Shown)
 	n[schema.Chosen] = schema.Add(n[schema.Chosen], k.Chosen)
 	n[schema.Compared] = schema.Add(n[schema.Compared], k.Compared)
 	n[schema.Agreed] = schema.Add(n[schema.Agreed], k.Agreed)
+}
+
+func (r *Record) version() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.totals.version
 }
 
 // snapshot copies the totals at one instant, so a collection never splits a call.

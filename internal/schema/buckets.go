@@ -2,6 +2,7 @@ package schema
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -28,6 +29,30 @@ type Buckets [NumBuckets]int64
 // FirstBucket returns the column of a status's fastest bucket. Each status has
 // buckets of its own because its histogram point may travel alone.
 func FirstBucket(s engine.Status) Column { return firstBucket + Column(s)*Column(NumBuckets) }
+
+// BucketOf returns how far from FirstBucket a latency is counted. It must not be
+// negative.
+func BucketOf(latency time.Duration) Column {
+	i := firstBucketByBits[bits.Len64(uint64(latency))]
+	for latency > upperBounds[i] {
+		i++
+	}
+	return Column(i)
+}
+
+// BucketOf runs on every call. It starts from the first bucket that a number of
+// that many bits can fall in, and so takes two steps at most.
+var upperBounds, firstBucketByBits = func() (upper [NumBuckets]time.Duration, first [65]uint8) {
+	for i := range Bounds {
+		upper[i] = Bound(i)
+	}
+	upper[len(Bounds)] = math.MaxInt64
+	for n := 1; n < 64; n++ {
+		i, _ := slices.BinarySearch(upper[:], 1<<(n-1))
+		first[n] = uint8(i)
+	}
+	return upper, first
+}()
 
 // ExplicitBuckets maps a histogram point to the stored buckets. Bounds other
 // than ours, which a view may set, are placed by their midpoints.

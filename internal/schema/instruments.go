@@ -125,6 +125,14 @@ func (c *Counter) Optional() bool { return c.First >= NumCounts }
 // Width returns how many series the counter has for each engine.
 func (c *Counter) Width() Column { return Column(max(len(c.Values), 1)) }
 
+// MaxWidth returns the most series that one instrument has for each engine.
+func MaxWidth() (n int) {
+	for i := range EveryCounter {
+		n = max(n, int(EveryCounter[i].Width()))
+	}
+	return n
+}
+
 // Column returns the column of the series whose Key attribute has that value.
 func (c *Counter) Column(value string) (Column, bool) {
 	if c.Key == "" {

@@ -83,6 +83,13 @@ func (r *Row) Raise(other *Row) {
 	}
 }
 
+// Add adds each column of other.
+func (r *Row) Add(other *Row) {
+	for c, v := range other {
+		r[c] = Add(r[c], v)
+	}
+}
+
 // Above returns how far each column is above that of other, or zero.
 func (r *Row) Above(other *Row) (diff Row) {
 	for c, v := range r {

@@ -1,7 +1,7 @@
 package writer
 
 import (
-	"errors"
+	"crypto/rand"
 	"iter"
 	"slices"
 	"time"
@@ -10,9 +10,12 @@ import (
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
-// A journal splits lifetime totals into days, and remembers how much of each
-// day Valkey has. It holds one row for each stream and day, so an outage grows
-// no queue.
+// maxMinuteSteps bounds the minutes that all streams together keep apart during
+// an outage, at about 150 bytes each. Up to 2,000 streams keep all that Valkey would.
+const maxMinuteSteps = 2_000 * store.KeptMinutes
+
+// A journal splits lifetime totals into days and minutes, and remembers how much
+// of each day Valkey has. It does no I/O.
 type journal struct {
 	layout  store.Layout
 	born    time.Time // no Follower has seen a day that ended before
@@ -20,25 +23,10 @@ type journal struct {
 }
 
 type stream struct {
-	id       store.Stream
-	lifetime schema.Row
-	days     []*day // earliest first
-}
-
-type day struct {
-	start  time.Time
-	totals schema.Row
-	hour   int          // of the latest growth
-	hours  []store.Step // the totals by the end of earlier hours, until acknowledged
-	opened bool         // the day before is sealed
-	stuck  bool         // the last write met a bad key
-	dirty  bool         // totals has grown since it was acknowledged
-
-	acked      string
-	ackedCalls int64
-	receipt    store.Receipt
-	doubted    bool // Valkey may have lost even what it acknowledged
-	unsure     bool // a write beyond acked may have been applied
+	id        store.Stream
+	lifetime  schema.Row // all that has been given to a day
+	days      []*day     // earliest first
+	forgotten time.Time  // the latest day that has been dropped from days
 }
 
 func (j *journal) observe(at time.Time, totals iter.Seq2[store.Stream, *schema.Row]) {
@@ -51,117 +39,113 @@ func (j *journal) observe(at time.Time, totals iter.Seq2[store.Stream, *schema.R
 		}
 		if growth := lifetime.Above(&s.lifetime); growth != (schema.Row{}) {
 			s.lifetime.Raise(lifetime)
-			d := s.day(start)
-			d.opened = d.opened || start.Before(j.born)
-			d.grow(int(at.Sub(start)/time.Minute), &growth)
+			j.day(s, start).grow(int(at.Sub(start)/time.Minute), &growth, min(store.KeptMinutes, 1+maxMinuteSteps/len(j.streams)))
 		}
 	}
 }
 
-func (s *stream) day(start time.Time) *day {
+// day returns a stream's day, which it adds if need be.
+func (j *journal) day(s *stream, start time.Time) *day {
 	i, found := slices.BinarySearchFunc(s.days, start, func(d *day, t time.Time) int { return d.start.Compare(t) })
-	if !found {
-		s.days = slices.Insert(s.days, i, &day{start: start})
-		if i > 0 {
-			s.days[i-1].doubted = true // about to be sealed, after which nothing can restore it
-		}
+	if found {
+		return s.days[i]
 	}
-	return s.days[i]
+	d := &day{start: start, writer: s.id.Writer}
+	switch {
+	case !start.After(s.forgotten):
+		// The clock was set back. Valkey may hold a mark for this day that we no
+		// longer know, and it would swallow totals that start again from zero.
+		d.writer, d.state = d.writer+"."+rand.Text()[:8], due
+	case start.Before(j.born):
+		d.state = due
+	}
+	if i > 0 {
+		s.days[i-1].distrust() // it is about to be sealed, after which nothing can restore it
+	}
+	if i > 1 {
+		s.days[i-2].coarsen(0) // its minutes are long past
+	}
+	s.days = slices.Insert(s.days, i, d)
+	return d
 }
 
-func (d *day) grow(hour int, growth *schema.Row) {
-	if hour > d.hour {
-		if d.dirty {
-			short := d.totals.WithoutBuckets()
-			d.hours = append(d.hours, store.Step{Minute: d.hour, Totals: schema.Pack(short[:])})
-		}
-		d.hour = hour
-	}
-	for c, n := range growth {
-		d.totals[c] = schema.Add(d.totals[c], n)
-	}
-	d.dirty = true
+// An inFlight is a write whose answer is awaited.
+type inFlight struct {
+	stream  *stream
+	day     *day
+	totals  string
+	changes int
 }
 
-// A parcel is a day as it stood when it was sent.
-type parcel struct {
-	stream *stream
-	day    *day
-	totals string
-	calls  int64
-	hours  int
-}
-
-// pending returns a write for each day that has grown and, with all, for each
+// pending returns a write for each day that is due and, with resend, for each
 // recent one.
-func (j *journal) pending(now time.Time, all bool) (writes []store.Write, sent []parcel) {
+func (j *journal) pending(now time.Time, resend bool) (writes []store.Write, sent []inFlight) {
 	yesterday := j.layout.PreviousDay(now)
 	for _, s := range j.streams {
-		// The last two stay whatever their date, in case the clock is set back.
-		for len(s.days) > 2 && !s.days[0].dirty {
+		// The last two stay whatever their date, since the clock may be wrong.
+		for len(s.days) > 2 && len(s.days[0].steps) == 0 && s.days[0].start.Before(yesterday) {
+			s.forgotten = later(s.forgotten, s.days[0].start)
 			s.days = slices.Delete(s.days, 0, 1)
 		}
 		for _, d := range s.days {
-			if !d.opened || !d.dirty && !d.doubted && (!all || d.start.Before(yesterday)) {
-				continue
+			// A day that has outlived its TTL is meant to be gone.
+			recent := !d.start.Before(yesterday) && now.Sub(d.grownAt) < j.layout.TTL
+			if d.state == due || d.state == blocked || d.state == written && resend && recent {
+				writes, sent = append(writes, d.write(s.id.Engine)), append(sent, inFlight{s, d, d.totals(), d.changes})
 			}
-			totals := schema.Pack(d.totals[:])
-			sent = append(sent, parcel{stream: s, day: d, totals: totals, calls: d.totals.Calls(), hours: len(d.hours)})
-			writes = append(writes, store.Write{
-				Stream: s.id, Day: d.start,
-				Steps: append(slices.Clip(d.hours), store.Step{Minute: d.hour, Totals: totals}),
-				Acked: d.acked, Receipt: d.receipt, Sure: !d.unsure,
-			})
 		}
 	}
 	return writes, sent
 }
 
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
 // settle takes the answers to pending's writes. It reports whether calls moved
 // to another day, and the worst failure.
-func (j *journal) settle(sent []parcel, results []store.Result) (carried bool, err error) {
-	for i, p := range sent {
-		d, r := p.day, results[i]
-		d.doubted, d.stuck = r.Err != nil, errors.Is(r.Err, store.ErrBadKey)
-		switch {
+func (j *journal) settle(sent []inFlight, results []store.Result) (carried bool, err error) {
+	for i, w := range sent {
+		switch r := results[i]; {
 		case r.Err != nil:
-			d.unsure = d.unsure || p.totals != d.acked && !r.Refused
+			w.day.fail(w.totals, r)
 			err = store.Worse(err, r.Err)
 		case r.Verdict == store.Sealed:
-			carried = j.carry(p.stream, d, r.Stored) || carried
+			carried = j.carry(w.stream, w.day, schema.RowOf(r.Stored)) || carried
 		default:
-			d.acked, d.ackedCalls, d.receipt, d.unsure = p.totals, p.calls, r.Receipt, false
-			d.hours = slices.Delete(d.hours, 0, p.hours)
-			d.dirty = schema.Pack(d.totals[:]) != p.totals
+			w.day.receipt = r.Receipt
+			w.day.acknowledge(w.totals, w.changes)
 		}
 	}
 	return carried, err
 }
 
-// carry moves to the next day whatever a sealed day's mark lacks. A Follower
-// that saw the same stream sealed it, and counts the next day from that mark.
-func (j *journal) carry(s *stream, d *day, mark string) bool {
-	counted, acked := schema.RowOf(mark), schema.RowOf(d.acked)
-	counted.Raise(&acked)
-	rest := d.totals.Above(&counted)
-	d.acked, d.ackedCalls, d.hours, d.dirty = schema.Pack(d.totals[:]), d.totals.Calls(), nil, false
+// carry moves to the next day whatever a sealed day's mark lacks, since the next
+// day is counted from that mark.
+func (j *journal) carry(s *stream, d *day, mark schema.Row) bool {
+	totals, acked := schema.RowOf(d.totals()), schema.RowOf(d.acked)
+	mark.Raise(&acked)
+	rest := totals.Above(&mark)
+	counted := totals.Above(&rest)
+	d.acknowledge(schema.Pack(counted[:]), d.changes)
 	if rest == (schema.Row{}) {
 		return false
 	}
-	next := s.day(j.layout.NextDay(d.start))
-	next.grow(0, &rest)
-	next.unsure = true
+	next := j.day(s, j.layout.NextDay(d.start))
+	next.grow(0, &rest, store.KeptMinutes)
+	next.offered = next.totals() // a Follower may have written these calls there already
 	return true
 }
 
 // backlog returns the calls not yet acknowledged, and whether anything is not.
-func (j *journal) backlog() (calls int64, dirty bool) {
+func (j *journal) backlog() (calls int64, unwritten bool) {
 	for _, s := range j.streams {
 		for _, d := range s.days {
-			if d.dirty {
-				calls, dirty = calls+d.totals.Calls()-d.ackedCalls, true
-			}
+			calls, unwritten = calls+d.backlog(), unwritten || len(d.steps) > 0
 		}
 	}
-	return calls, dirty
+	return calls, unwritten
 }

@@ -1,5 +1,6 @@
 // Package writer delivers the totals of this process to Valkey exactly once. It
 // runs beside the calls, and so knows where each day began.
+// docs/storage.md defines the terms.
 package writer
 
 import (
@@ -8,18 +9,29 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
 const (
-	retryEvery  = time.Second
-	sendTimeout = 5 * time.Second
-	// patience is how long Close goes on trying a Valkey that refuses at once.
-	patience = 2 * time.Second
+	// retryEvery is the first wait after a failure. Each further one doubles it.
+	retryEvery = time.Second
+	// sendTimeout is how long Valkey may take to answer, besides timePerWrite for
+	// each write in the pipeline.
+	sendTimeout  = 5 * time.Second
+	timePerWrite = time.Millisecond
+
+	// closePatience is how long Close tries without a deadline: enough for a
+	// reconnection, and short enough for a program that someone is waiting for.
+	closePatience = 2 * time.Second
+	// closeRetryEvery is the longest wait between Close's attempts.
+	closeRetryEvery = 250 * time.Millisecond
 )
 
 // A Writer delivers this process's totals in the background. It is safe for
@@ -33,6 +45,10 @@ type Writer struct {
 	life    context.Context // ends when Close begins
 	stop    context.CancelFunc
 	done    chan struct{}
+
+	losses    rate.Sometimes // paces the warning that Valkey has lost data
+	otherZone sync.Once
+	zoneKept  time.Time // guarded by sending
 
 	mu      sync.Mutex
 	journal journal
@@ -60,7 +76,7 @@ const (
 func New(s store.Store, log *slog.Logger) *Writer {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &Writer{
-		store: s, log: log, life: ctx, stop: stop, done: make(chan struct{}),
+		store: s, log: log, losses: rate.Sometimes{Interval: time.Minute}, life: ctx, stop: stop, done: make(chan struct{}),
 		wake: make(chan struct{}, 1), sending: make(chan struct{}, 1),
 		journal: journal{layout: s.Layout, born: time.Now(), streams: map[store.Stream]*stream{}},
 	}
@@ -142,27 +158,73 @@ func (w *Writer) round(ctx context.Context, all bool) (more bool, err error) {
 	w.mu.Lock()
 	// Whatever broke the last attempt may have taken acknowledged writes with it.
 	writes, sent := w.journal.pending(time.Now(), all || w.trouble == unavailable)
-	due, _ := w.journal.openings()
-	idle := len(writes)+len(due) == 0 && w.trouble == none
+	ready, _ := w.journal.openings()
+	idle := len(writes)+len(ready) == 0 && w.trouble == none
 	w.mu.Unlock()
 	if idle {
 		return false, nil
 	}
 
-	sendCtx, cancel := context.WithTimeout(ctx, sendTimeout+time.Duration(len(writes)+len(due))*time.Millisecond)
+	sendCtx, cancel := context.WithTimeout(ctx, sendTimeout+time.Duration(len(writes)+len(ready))*timePerWrite)
 	defer cancel()
 	if _, err = w.store.Client(sendCtx); err == nil {
-		results := w.store.Write(sendCtx, writes)
-		w.mu.Lock()
-		more, err = w.journal.settle(sent, results)
-		w.mu.Unlock()
+		carried, errWrite := w.write(sendCtx, writes, sent)
 		opened, errOpen := w.open(sendCtx)
-		more, err = more || opened, store.Worse(err, errOpen)
+		more, err = carried || opened, store.Worse(errWrite, errOpen)
 	}
 	if !more && !errors.Is(ctx.Err(), context.Canceled) {
 		w.note(err)
 	}
 	return more, err
+}
+
+// write sends the writes, and reports whether calls moved to another day.
+func (w *Writer) write(ctx context.Context, writes []store.Write, sent []inFlight) (carried bool, err error) {
+	results := w.store.Write(ctx, writes)
+	w.mu.Lock()
+	carried, err = w.journal.settle(sent, results)
+	w.mu.Unlock()
+
+	if i := slices.IndexFunc(results, func(r store.Result) bool { return r.Lost != "" }); i >= 0 {
+		w.losses.Do(func() {
+			w.log.Warn("otelsearch: Valkey had lost stats, and what is still known has been restored; "+
+				"calls of ended processes and of other programs may be missing",
+				"key", w.store.Keys(writes[i].Engine, writes[i].Day).Hash, "lost", results[i].Lost)
+		})
+	}
+	if slices.ContainsFunc(results, func(r store.Result) bool { return r.Err == nil }) {
+		w.keepZone(ctx)
+	}
+	return carried, err
+}
+
+// keepZone renews the time zone that readers look up. No count depends on it, so
+// a failure only has it tried again.
+func (w *Writer) keepZone(ctx context.Context) {
+	if time.Since(w.zoneKept) < store.ResendEvery {
+		return
+	}
+	err := w.store.KeepZone(ctx)
+	if errors.Is(err, store.ErrOtherZone) {
+		w.otherZone.Do(func() { w.log.Warn("otelsearch: days will be mixed up", "error", err) })
+	} else if err != nil {
+		return
+	}
+	w.zoneKept = time.Now()
+}
+
+// open seals the days before those that are ready, and reports whether it opened any.
+func (w *Writer) open(ctx context.Context) (opened bool, err error) {
+	w.mu.Lock()
+	ready, previous := w.journal.openings()
+	w.mu.Unlock()
+	if len(ready) == 0 {
+		return false, nil
+	}
+	seals := w.store.Seal(ctx, previous)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return open(ready, seals)
 }
 
 // note records how an attempt went.
@@ -208,37 +270,52 @@ func (w *Writer) flush(ctx context.Context) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if calls, dirty := w.journal.backlog(); dirty {
+	if calls, unwritten := w.journal.backlog(); unwritten {
 		return &UnwrittenError{Calls: calls, Err: err}
 	}
 	return nil
 }
 
-// Close flushes for the last time and disconnects.
+// Close flushes for the last time, trying again while it has time, and disconnects.
 func (w *Writer) Close(ctx context.Context) error {
 	w.stop()
 	<-w.done
 	defer func() {
-		w.sending <- struct{}{} // for good, or a late Flush would connect again
+		// Take the send lock and never release it, so that a concurrent Flush
+		// cannot reopen the connection.
+		w.sending <- struct{}{}
 		w.store.Close()
 	}()
 
-	// Other readers shut down after this one, on the same context.
-	retryFor := patience
-	if deadline, ok := ctx.Deadline(); ok {
-		retryFor = min(retryFor, time.Until(deadline)/2)
-	}
-	for until := time.Now().Add(retryFor); ; {
-		err := w.flush(ctx)
-		if err == nil || errors.Is(err, store.ErrBadKey) || time.Now().After(until) {
+	patience := w.patience(ctx)
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for err := w.flush(ctx); err != nil; {
+		if errors.Is(err, store.ErrBadKey) {
 			return err
 		}
 		select {
 		case <-ctx.Done():
 			return err
-		case <-time.After(retryFor / 8):
+		case <-time.After(min(patience/8, closeRetryEvery)):
+		}
+		// An attempt that only ran out of time does not say what is wrong.
+		if next := w.flush(ctx); next == nil || ctx.Err() == nil {
+			err = next
 		}
 	}
+	return nil
+}
+
+// patience returns how long Close may take. Other readers shut down after this
+// one, on the same context, so it leaves them a fifth of the time.
+func (w *Writer) patience(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return time.Until(deadline) / 5 * 4
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return closePatience + time.Duration(len(w.journal.streams))*timePerWrite
 }
 
 // An UnwrittenError says how many calls Valkey has not acknowledged, and why.
@@ -248,10 +325,14 @@ type UnwrittenError struct {
 }
 
 func (e *UnwrittenError) Error() string {
-	if e.Calls == 1 {
+	switch e.Calls {
+	case 0:
+		return fmt.Sprintf("otelsearch: some refusals or feedback are unwritten: %v", e.Err)
+	case 1:
 		return fmt.Sprintf("otelsearch: 1 call is unwritten: %v", e.Err)
+	default:
+		return fmt.Sprintf("otelsearch: %d calls are unwritten: %v", e.Calls, e.Err)
 	}
-	return fmt.Sprintf("otelsearch: %d calls are unwritten: %v", e.Calls, e.Err)
 }
 
 func (e *UnwrittenError) Unwrap() error { return e.Err }

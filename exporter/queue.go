@@ -1,0 +1,78 @@
+package exporter
+
+import (
+	"errors"
+	"reflect"
+	"slices"
+
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+)
+
+// queueBytes bounds what waits behind the newest collection for a next exporter
+// that hangs. At OTel's cadence, that is hours of collections for 50 engines.
+const queueBytes = 32 << 20
+
+var errQueueFull = errors.New("the next exporter is so far behind that the oldest collections are being dropped")
+
+// A queue holds collections until they are forwarded, oldest first.
+type queue struct {
+	collections []collection
+	bytes       int
+}
+
+type collection struct {
+	scopes []metricdata.ScopeMetrics
+	bytes  int
+}
+
+// push reports whether it had to drop older collections.
+func (q *queue) push(c collection) (dropped bool) {
+	for q.bytes > queueBytes && len(q.collections) > 1 {
+		q.pop()
+		dropped = true
+	}
+	q.collections, q.bytes = append(q.collections, c), q.bytes+c.bytes
+	return dropped
+}
+
+// pop returns nil if the queue is empty.
+func (q *queue) pop() []metricdata.ScopeMetrics {
+	if len(q.collections) == 0 {
+		return nil
+	}
+	c := q.collections[0]
+	q.collections, q.bytes = slices.Delete(q.collections, 0, 1), q.bytes-c.bytes
+	return c.scopes
+}
+
+// copyOf returns a deep copy, since a reader reuses its buffers.
+func copyOf(scopes []metricdata.ScopeMetrics) collection {
+	bytes := detach(reflect.ValueOf(&scopes).Elem())
+	return collection{scopes, bytes}
+}
+
+// detach replaces each slice in v by a copy, and returns the copies' size. One
+// walk serves all of OTel's kinds of data. Unexported fields are those of times
+// and attributes, which never change.
+func detach(v reflect.Value) (bytes int) {
+	switch kind := v.Kind(); {
+	case !v.CanSet():
+	case kind == reflect.Slice && !v.IsNil():
+		v.Set(reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v))
+		element := v.Type().Elem()
+		bytes = v.Len() * int(element.Size())
+		for i := 0; element.Kind() == reflect.Struct && i < v.Len(); i++ {
+			bytes += detach(v.Index(i))
+		}
+	case kind == reflect.Struct:
+		for i := range v.NumField() {
+			bytes += detach(v.Field(i))
+		}
+	case kind == reflect.Interface && !v.IsNil():
+		inner := reflect.New(v.Elem().Type()).Elem()
+		inner.Set(v.Elem())
+		bytes = detach(inner)
+		v.Set(inner)
+	}
+	return bytes
+}

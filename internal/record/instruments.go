@@ -1,0 +1,122 @@
+package record
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/schema"
+)
+
+// ErrorTypeKey is OTel's attribute for the class of a failure.
+const ErrorTypeKey = "error.type"
+
+// AppendStatus adds what a measurement or a span says of a status.
+func AppendStatus(attrs []attribute.KeyValue, s engine.Status) []attribute.KeyValue {
+	attrs = append(attrs, attribute.String(schema.StatusKey, s.String()))
+	if s != engine.StatusOK {
+		attrs = append(attrs, attribute.String(ErrorTypeKey, s.String()))
+	}
+	return attrs
+}
+
+// EachSeries passes on an engine's series of one counter. A required counter has
+// its zeros too: a series that is missing then means a fault, and an engine's
+// first error shows in a rate.
+func EachSeries(c *schema.Counter, name string, totals *schema.Row, f func(attribute.Set, int64)) {
+	for i, total := range totals[c.First:][:c.Width()] {
+		switch {
+		case total == 0 && c.Optional():
+		case c.Key == "":
+			f(attribute.NewSet(attribute.String(schema.EngineKey, name)), total)
+		default:
+			f(attribute.NewSet(attribute.String(schema.EngineKey, name), attribute.String(c.Key, c.Values[i])), total)
+		}
+	}
+}
+
+type instruments struct {
+	counters []metric.Int64ObservableCounter // as in schema.EveryCounter
+	state    metric.Int64ObservableGauge
+	duration metric.Float64Histogram
+}
+
+// createInstruments begins with the required counters, since a collection that
+// is split into batches arrives in this order.
+func (s *Source) createInstruments(provider metric.MeterProvider) error {
+	defer markCreating(provider)()
+	var observables []metric.Observable
+	var errs []error
+	for _, c := range schema.EveryCounter {
+		counter, err := s.meter.Int64ObservableCounter(c.Name, metric.WithUnit(c.Unit), metric.WithDescription(c.Description), s.announcing())
+		s.counters = append(s.counters, counter)
+		observables, errs = append(observables, counter), append(errs, err)
+	}
+	var errState, errDuration error
+	s.state, errState = s.meter.Int64ObservableGauge(schema.State, metric.WithUnit("{state}"),
+		metric.WithDescription("The engine's last state: 0 ok, 1 timeout or rate limited, 2 error or blocked."))
+	s.duration, errDuration = s.meter.Float64Histogram(schema.Duration, metric.WithUnit("s"),
+		metric.WithDescription("Duration of calls to the engine."),
+		metric.WithExplicitBucketBoundaries(schema.Bounds[:]...))
+	_, errCallback := s.meter.RegisterCallback(s.observe, append(observables, s.state)...)
+	errHealth := s.createHealth(provider.Meter(schema.Scope + "/exporter"))
+	return errors.Join(append(errs, errState, errDuration, errCallback, errHealth)...)
+}
+
+func (s *Source) observe(ctx context.Context, o metric.Observer) error {
+	if s.announce(ctx) {
+		return nil
+	}
+	for _, r := range s.list() {
+		t := r.snapshot()
+		for i, counter := range s.counters {
+			EachSeries(&schema.EveryCounter[i], r.name, &t.counts, func(attrs attribute.Set, total int64) {
+				o.ObserveInt64(counter, total, metric.WithAttributeSet(attrs))
+			})
+		}
+		if t.state != noState {
+			o.ObserveInt64(s.state, t.state, metric.WithAttributes(attribute.String(schema.EngineKey, r.name)))
+		}
+	}
+	return nil
+}
+
+// Health is how the delivery of a source's totals is going.
+type Health struct {
+	Backlog     int64 // calls that Valkey has not acknowledged
+	Failures    int64 // attempts in which some write failed
+	LastSuccess time.Time
+}
+
+// PublishHealth has the source's provider report what health returns. It never
+// waits: the instruments exist already, because creating one waits for every
+// reader's collection, however stuck.
+func (s *Source) PublishHealth(health func() Health) { s.health.Store(&health) }
+
+func (s *Source) createHealth(meter metric.Meter) error {
+	backlog, errBacklog := meter.Int64ObservableGauge("search.stats.backlog", metric.WithUnit("{call}"),
+		metric.WithDescription("Collected calls that Valkey has not acknowledged."))
+	failures, errFailures := meter.Int64ObservableCounter("search.stats.failures", metric.WithUnit("{attempt}"),
+		metric.WithDescription("Attempts to write to Valkey in which something failed."), s.announcing())
+	lastSuccess, errLast := meter.Int64ObservableGauge("search.stats.last_success", metric.WithUnit("s"),
+		metric.WithDescription("Unix time of the last attempt in which nothing failed."))
+
+	_, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		health := s.health.Load()
+		if health == nil {
+			return nil
+		}
+		h := (*health)()
+		o.ObserveInt64(backlog, h.Backlog)
+		o.ObserveInt64(failures, h.Failures)
+		if !h.LastSuccess.IsZero() {
+			o.ObserveInt64(lastSuccess, h.LastSuccess.Unix())
+		}
+		return nil
+	}, backlog, failures, lastSuccess)
+	return errors.Join(errBacklog, errFailures, errLast, err)
+}

@@ -1,0 +1,147 @@
+package record
+
+import (
+	"crypto/rand"
+	"fmt"
+	"iter"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"weak"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/otelsearch/otelsearch/internal/schema"
+)
+
+// A Source is one meter provider's records, and the instruments that publish
+// them under one writer id.
+type Source struct {
+	provider metric.MeterProvider // guarded by sourcesMu
+	writerID string
+	meter    metric.Meter
+
+	setup    sync.Once
+	setupErr error
+	instruments
+	collected atomic.Bool // some reader has run one of its callbacks
+	health    atomic.Pointer[func() Health]
+
+	mu     sync.Mutex
+	byName map[string]*Record
+	// Observed in a fixed order, so that a reader's cardinality limit always
+	// cuts off the same engines.
+	records []*Record
+}
+
+// A provider keeps its source alive through the callbacks. This list must not,
+// or no provider could ever be garbage collected.
+var (
+	sourcesMu sync.Mutex
+	sources   []weak.Pointer[Source]
+)
+
+// For returns the provider's one record for an engine, creating it if need be.
+func For(provider metric.MeterProvider, name string) (*Record, error) {
+	s := sourceFor(provider)
+	s.setup.Do(func() { s.setupErr = s.createInstruments(provider) })
+	if s.setupErr != nil {
+		return nil, fmt.Errorf("creating instruments: %w", s.setupErr)
+	}
+	return s.record(name)
+}
+
+// FindSource returns the source in this process that has a writer id, or nil.
+func FindSource(writerID string) *Source {
+	sourcesMu.Lock()
+	defer sourcesMu.Unlock()
+	return find(func(s *Source) bool { return s.writerID == writerID })
+}
+
+func sourceFor(provider metric.MeterProvider) *Source {
+	sourcesMu.Lock()
+	defer sourcesMu.Unlock()
+	if s := find(func(s *Source) bool { return same(s.provider, provider) }); s != nil {
+		return s
+	}
+	// The global provider and the one it has come to delegate to differ, but
+	// hand out the same meters.
+	meter := provider.Meter(schema.Scope)
+	if s := find(func(s *Source) bool { return same(s.provider.Meter(schema.Scope), meter) }); s != nil {
+		s.provider = provider
+		return s
+	}
+	s := &Source{provider: provider, writerID: strings.ToLower(rand.Text()[:16]), byName: map[string]*Record{}}
+	s.meter = provider.Meter(schema.Scope, metric.WithInstrumentationAttributes(attribute.String(schema.WriterKey, s.writerID)))
+	sources = slices.DeleteFunc(sources, func(p weak.Pointer[Source]) bool { return p.Value() == nil })
+	sources = append(sources, weak.Make(s))
+	return s
+}
+
+func find(match func(*Source) bool) *Source {
+	for _, p := range sources {
+		if s := p.Value(); s != nil && match(s) {
+			return s
+		}
+	}
+	return nil
+}
+
+// same is == for interface values that may hold a type on which == panics.
+func same[T comparable](a, b T) bool { return reflect.ValueOf(a).Comparable() && a == b }
+
+func (s *Source) record(name string) (*Record, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r := s.byName[name]; r != nil {
+		return r, nil
+	}
+	if err := schema.CheckName(name); err != nil {
+		return nil, fmt.Errorf("engine name %w", err)
+	}
+	if len(s.records) == schema.MaxEngines {
+		return nil, fmt.Errorf("engine %q is past the limit of %d names; a name should stand for an engine, not for a user or a query",
+			name, schema.MaxEngines)
+	}
+	name = strings.Clone(name) // it may be a slice of a whole request
+	r := newRecord(s, name)
+	s.byName[name] = r
+	s.records = append(s.records, r)
+	return r, nil
+}
+
+func (s *Source) list() []*Record {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.records
+}
+
+// WriterID returns the id under which the source publishes.
+func (s *Source) WriterID() string { return s.writerID }
+
+// A Cursor remembers which changes to a source's records have been read. Its
+// zero value has read none.
+type Cursor struct{ versions []uint64 }
+
+// Changed yields the name and lifetime totals of each engine that has changed
+// since the cursor last passed it. A row is valid until the next.
+func (s *Source) Changed(c *Cursor) iter.Seq2[string, *schema.Row] {
+	return func(yield func(string, *schema.Row) bool) {
+		records := s.list()
+		c.versions = append(c.versions, make([]uint64, len(records)-len(c.versions))...)
+		var t totals
+		for i, r := range records {
+			if r.version() == c.versions[i] {
+				continue
+			}
+			t = r.snapshot()
+			c.versions[i] = t.version
+			if !yield(r.name, &t.counts) {
+				return
+			}
+		}
+	}
+}
