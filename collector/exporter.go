@@ -3,38 +3,31 @@ package collector
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/exporter"
 	"go.opentelemetry.io/collector/pdata/pmetric"
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/otelsearch/otelsearch/internal/follower"
-	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
-	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
 
-// A sender repeats its mistake in every export, so each kind is logged this often.
-const warnEvery = time.Minute
-
 type statsExporter struct {
-	conn     *valkeyconn.Conn
+	store    store.Store
 	follower *follower.Follower
+	overdue  atomic.Bool // see boundedWait
 
-	log            *zap.Logger
-	id             attribute.KeyValue
-	refused, held  metric.Int64Counter
-	refusalWarning [len(reasons)]rate.Sometimes
-	gapWarning     rate.Sometimes
+	reporter
+	log         *zap.Logger
+	zoneRenewal rate.Sometimes
+	zoneWarning sync.Once
 }
 
 func newExporter(c *Config, set exporter.Settings) (*statsExporter, error) {
@@ -42,31 +35,25 @@ func newExporter(c *Config, set exporter.Settings) (*statsExporter, error) {
 	if err != nil {
 		return nil, err
 	}
-	meter := set.MeterProvider.Meter(schema.Scope + "/collector")
-	refused, errRefused := meter.Int64Counter("otelcol_exporter_enginestats_refused_points", metric.WithUnit("{point}"),
-		metric.WithDescription("Points of otelsearch's instruments that cannot be counted."))
-	held, errHeld := meter.Int64Counter("otelcol_exporter_enginestats_held_writes", metric.WithUnit("{write}"),
-		metric.WithDescription("Writes of an engine's totals that were held back, as some counter has not arrived."))
-
-	e := &statsExporter{
-		conn: s.Conn, follower: follower.New(s),
-		log: set.Logger, id: attribute.String("exporter", set.ID.String()), refused: refused, held: held,
-	}
-	e.gapWarning.Interval = warnEvery
-	for i := range e.refusalWarning {
-		e.refusalWarning[i].Interval = warnEvery
-	}
-	return e, errors.Join(errRefused, errHeld)
+	r, err := newReporter(set)
+	return &statsExporter{
+		store: s, follower: follower.New(s),
+		reporter: r, log: set.Logger, zoneRenewal: rate.Sometimes{Interval: store.ResendEvery},
+	}, err
 }
 
 func (e *statsExporter) push(ctx context.Context, md pmetric.Metrics) error {
 	m := mapper{batch: e.follower.NewBatch(time.Now())}
 	m.addMetrics(md)
-	gaps, err := e.follower.Write(ctx, m.batch)
+	report, err := e.follower.Write(ctx, m.batch)
+	e.reportWrite(ctx, report)
 	if err != nil && !errors.Is(err, store.ErrBadKey) {
-		return err // the request will come again, and be reported on then
+		return err // the request will come again, and its refusals be reported then
 	}
-	e.reportGaps(ctx, gaps)
+	if !m.batch.Empty() {
+		e.overdue.Store(false)
+		e.zoneRenewal.Do(func() { e.keepZone(ctx) })
+	}
 	// An error would have a gateway count a whole batch as dropped, so the
 	// sender hears of refusals only when nothing could be used.
 	if refusals := e.reportRefusals(ctx, &m.refusals); refusals != nil && m.batch.Empty() {
@@ -78,36 +65,15 @@ func (e *statsExporter) push(ctx context.Context, md pmetric.Metrics) error {
 	return nil
 }
 
-// reportRefusals counts and logs them, and returns an example of each kind.
-func (e *statsExporter) reportRefusals(ctx context.Context, refusals *refusals) (examples error) {
-	for i, r := range refusals {
-		if r.points == 0 {
-			continue
-		}
-		reason := reasons[i].label
-		e.refused.Add(ctx, r.points, metric.WithAttributes(e.id, attribute.String("reason", reason)))
-		e.refusalWarning[i].Do(func() {
-			e.log.Warn("Refused points", zap.String("reason", reason), zap.Int64("points", r.points), zap.Error(r.example))
-		})
-		examples = errors.Join(examples, r.example)
+// keepZone stores the time zone for readers. A failure must not fail an export,
+// and the next renewal makes it good.
+func (e *statsExporter) keepZone(ctx context.Context) {
+	if err := e.store.KeepZone(ctx); errors.Is(err, store.ErrOtherZone) {
+		e.zoneWarning.Do(func() { e.log.Warn("Check the timezone setting", zap.Error(err)) })
 	}
-	return examples
-}
-
-func (e *statsExporter) reportGaps(ctx context.Context, gaps []follower.Gap) {
-	if len(gaps) == 0 {
-		return
-	}
-	e.held.Add(ctx, int64(len(gaps)), metric.WithAttributes(e.id))
-	e.gapWarning.Do(func() {
-		e.log.Warn("Holding back engines until all their counters arrive", zap.Int("engines", len(gaps)),
-			zap.Error(fmt.Errorf("engine %q of writer %q lacks series of %s; unless batching split the request, "+
-				"a view, a filter or a cardinality limit drops them, or the app does not send zeros",
-				gaps[0].Engine, gaps[0].Writer, strings.Join(gaps[0].Missing, ", "))))
-	})
 }
 
 func (e *statsExporter) shutdown(context.Context) error {
-	e.conn.Close()
+	e.store.Close()
 	return nil
 }

@@ -2,6 +2,7 @@ package collector_test
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -62,7 +63,9 @@ func startExporter(t testing.TB, s settings) rig {
 	return r
 }
 
-func (r rig) send(md pmetric.Metrics) error { return r.ConsumeMetrics(r.t.Context(), md) }
+func (r rig) send(md pmetric.Metrics) error {
+	return collector.WithoutBoundedWait(r.Metrics).ConsumeMetrics(r.t.Context(), md)
+}
 
 // refused returns the count of refused points, by reason.
 func (r rig) refused() map[string]int64 {
@@ -85,7 +88,7 @@ type export struct {
 	pmetric.ScopeMetrics
 }
 
-// collection returns the totals, as of at, of an app that began an hour earlier.
+// collection returns the totals, as of at, of an app that began five minutes earlier.
 func collection(name string, at time.Time, calls int64) export {
 	md := pmetric.NewMetrics()
 	sm := md.ResourceMetrics().AppendEmpty().ScopeMetrics().AppendEmpty()
@@ -97,7 +100,7 @@ func collection(name string, at time.Time, calls int64) export {
 		SetTimestamp(pcommon.Timestamp)
 	}) {
 		p.Attributes().PutStr(schema.EngineKey, name)
-		p.SetStartTimestamp(pcommon.NewTimestampFromTime(at.Add(-time.Hour)))
+		p.SetStartTimestamp(pcommon.NewTimestampFromTime(at.Add(-5 * time.Minute)))
 		p.SetTimestamp(pcommon.NewTimestampFromTime(at))
 	}
 	for _, c := range schema.Counters {
@@ -119,7 +122,7 @@ func collection(name string, at time.Time, calls int64) export {
 	p := m.Histogram().DataPoints().AppendEmpty()
 	label(p)
 	p.Attributes().PutStr(schema.StatusKey, "ok")
-	p.ExplicitBounds().Append(1)
+	p.ExplicitBounds().Append(0.05)
 	p.BucketCounts().Append(uint64(calls), 0)
 
 	e := export{md, sm}
@@ -174,6 +177,7 @@ func TestBadPointsAreCountedAndDoNotBlockTheRest(t *testing.T) {
 		"no status":      {func(e export) { e.okDuration().Attributes().Remove(schema.StatusKey) }, "instrument", 1, "search.status"},
 		"wrong unit":     {func(e export) { e.duration().SetUnit("ms") }, "instrument", 1, "its unit must be s"},
 		"wrong kind":     {func(e export) { e.calls().SetEmptyGauge().DataPoints().AppendEmpty() }, "instrument", 1, "cannot be a Gauge"},
+		"coarse buckets": {func(e export) { e.okDuration().ExplicitBounds().SetAt(0, 5) }, "buckets", 1, "meant for milliseconds"},
 		"delta": {
 			func(e export) { e.calls().Sum().SetAggregationTemporality(pmetric.AggregationTemporalityDelta) },
 			"delta", 7, "TEMPORALITY_PREFERENCE",
@@ -256,23 +260,71 @@ func TestOnlyAnOutageInvitesARetry(t *testing.T) {
 	}
 }
 
-func TestRequestWaitsForValkeyToReturn(t *testing.T) {
+func TestRequestThatOutlastsItsWaitIsRefusedButStillWritten(t *testing.T) {
 	server := valkeytest.New(t)
 	valkeytest.Program(t, server.Program)
-	r := startExporter(t, settings{"url": server.Addr, "retry_on_failure": settings{"max_interval": "200ms"}})
-	done := make(chan error)
-	go func() { done <- r.send(collection("brave", now, 5).Metrics) }()
-	valkeytest.Eventually(t, "an attempt has failed", func() bool { return r.logs.FilterMessageSnippet("Will retry").Len() > 0 })
+	r := startExporter(t, settings{"url": server.Addr})
+	for _, name := range []string{"first", "second"} {
+		if err := r.ConsumeMetrics(t.Context(), collection(name, now, 5).Metrics); err == nil || consumererror.IsPermanent(err) {
+			t.Errorf("got %v in an outage, want an error that invites a retry", err)
+		}
+	}
 	server.Start()
-	must(t, <-done)
-	wantQueries(t, server, today("brave"), 5)
+	for _, name := range []string{"first", "second"} {
+		valkeytest.Eventually(t, "the queue is written", func() bool { return server.Says("5", "HGET", today(name), "queries") })
+	}
+	valkeytest.Eventually(t, "a request succeeds", func() bool { return r.ConsumeMetrics(t.Context(), collection("first", now, 5).Metrics) == nil })
+	wantQueries(t, server, today("first"), 5)
+}
+
+func TestLossesAndUncertainCountsAreLoggedAndCounted(t *testing.T) {
+	server := valkeytest.Start(t)
+	layout := store.DefaultLayout()
+	old := func(calls int64) pmetric.Metrics {
+		e := collection("brave", now, calls)
+		for _, m := range e.ScopeMetrics.Metrics().All() {
+			if m.Type() == pmetric.MetricTypeSum {
+				for _, p := range m.Sum().DataPoints().All() {
+					p.SetStartTimestamp(pcommon.NewTimestampFromTime(now.Add(-30 * 24 * time.Hour)))
+				}
+			}
+		}
+		return e.Metrics
+	}
+	r := startExporter(t, settings{"url": server.Addr})
+	must(t, r.send(old(1000)))
+	must(t, r.send(old(1005)))
+	server.Do("DEL", layout.Keys("brave", now).Ledger)
+	must(t, r.send(old(1007)))
+	wantQueries(t, server, today("brave"), 7)
+
+	for name, text := range map[string]string{"uncertain_writes": "counts from this export on", "losses": "has lost: ledger"} {
+		if _, err := r.telemetry.GetMetric("otelcol_exporter_enginestats_" + name); err != nil {
+			t.Error(err)
+		}
+		if logs := fmt.Sprint(r.logs.AllUntimed()); !strings.Contains(logs, text) {
+			t.Errorf("logged %s, want %q", logs, text)
+		}
+	}
+}
+
+func TestTimeZoneIsStoredAndAMismatchLogged(t *testing.T) {
+	server := valkeytest.Start(t)
+	must(t, startExporter(t, settings{"url": server.Addr, "timezone": "Asia/Kathmandu"}).send(collection("brave", now, 1).Metrics))
+	r := startExporter(t, settings{"url": server.Addr})
+	must(t, r.send(collection("wiki", now, 1).Metrics))
+	if logs := fmt.Sprint(r.logs.AllUntimed()); !strings.Contains(logs, "another in Asia/Kathmandu") {
+		t.Errorf("logged %s, want the other zone", logs)
+	}
 }
 
 func TestUnrelatedMetricsCostNothingEach(t *testing.T) {
 	r := startExporter(t, settings{"url": valkeytest.FreeAddr(t)}) // nor do they need Valkey
 	foreign := collection("brave", now, 1)
 	foreign.Scope().SetName("another/library")
-	allocs := func(md pmetric.Metrics) float64 { return testing.AllocsPerRun(20, func() { must(t, r.send(md)) }) }
+	allocs := func(md pmetric.Metrics) float64 {
+		return testing.AllocsPerRun(20, func() { must(t, r.ConsumeMetrics(t.Context(), md)) })
+	}
 	if one, many := allocs(foreign.Metrics), allocs(merge(slices.Repeat([]export{foreign}, 1000)...)); many > one+20 {
 		t.Errorf("%v allocations for a thousand scopes, against %v for one", many, one)
 	}

@@ -30,9 +30,10 @@ func defaultConfig() component.Config {
 	queue := exporterhelper.NewDefaultQueueConfig()
 	queue.WaitForResult = true
 
-	// The sender is waiting, by default for 10s.
+	// A request that waits to try again keeps one of the queue's consumers from
+	// newer ones, so it must soon notice that Valkey is back.
 	retry := configretry.NewDefaultBackOffConfig()
-	retry.InitialInterval, retry.MaxInterval = 200*time.Millisecond, 5*time.Second
+	retry.InitialInterval, retry.MaxInterval = 100*time.Millisecond, time.Second
 
 	layout := store.DefaultLayout()
 	return &Config{
@@ -49,10 +50,14 @@ func createMetrics(ctx context.Context, set exporter.Settings, cfg component.Con
 	if err != nil {
 		return nil, err
 	}
-	return exporterhelper.NewMetrics(ctx, set, cfg, e.push,
+	queued, err := exporterhelper.NewMetrics(ctx, set, cfg, e.push,
 		exporterhelper.WithCapabilities(consumer.Capabilities{MutatesData: false}),
 		exporterhelper.WithTimeout(c.TimeoutConfig),
 		exporterhelper.WithQueue(c.QueueConfig),
 		exporterhelper.WithRetry(c.RetryConfig),
 		exporterhelper.WithShutdown(e.shutdown))
+	if err != nil {
+		return nil, err
+	}
+	return boundedWait{queued, &e.overdue}, nil
 }

@@ -127,10 +127,19 @@ func (m *mapper) addExplicit(p pmetric.HistogramDataPoint) error {
 	if len(m.counts) > 0 && len(m.counts) != len(m.bounds)+1 {
 		return fmt.Errorf("%w: %d bucket counts for %d bounds", follower.ErrValue, len(m.counts), len(m.bounds))
 	}
+	if err := schema.CheckBounds(m.bounds); err != nil {
+		return err
+	}
+	if err := schema.CheckMean(m.bounds, m.counts, p.Sum()); err != nil && p.HasSum() {
+		return err
+	}
 	return addLatency(m, p, schema.ExplicitBuckets(m.bounds, m.counts))
 }
 
 func (m *mapper) addExponential(p pmetric.ExponentialHistogramDataPoint) error {
+	if err := schema.CheckScale(p.Scale()); err != nil {
+		return err
+	}
 	m.counts = refill(m.counts, p.Positive().BucketCounts())
 	return addLatency(m, p, schema.ExponentialBuckets(p.Scale(), p.Positive().Offset(), p.ZeroCount(), m.counts))
 }

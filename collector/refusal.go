@@ -4,12 +4,13 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/otelsearch/otelsearch/internal/follower"
 	"github.com/otelsearch/otelsearch/internal/schema"
 )
 
 var (
 	errDelta = errors.New("the temporality must be cumulative, since a delta that is sent twice would count twice; " +
-		"set OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE=cumulative in the app, and keep cumulative-to-delta processors out of this pipeline")
+		"set OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE=cumulative in the app, or put the delta_to_cumulative processor before this exporter")
 	errOverflow = fmt.Errorf("the app's cardinality limit cut off some engines; "+
 		"raise it to %d series for each engine, in Go with sdkmetric.WithCardinalityLimit", schema.NumStatuses)
 	errNoWriter = fmt.Errorf("%w: neither the scope nor the resource has the string attribute %s", follower.ErrName, schema.WriterKey)
@@ -24,6 +25,7 @@ var reasons = [...]struct {
 	{"delta", errDelta},
 	{"overflow", errOverflow},
 	{"instrument", errShape},
+	{"buckets", schema.ErrCoarse},
 	{"name", follower.ErrName},
 	{"timestamp", follower.ErrTime},
 	{"value", follower.ErrValue},

@@ -1,108 +1,173 @@
 package follower
 
 import (
-	"errors"
-	"strconv"
-	"strings"
+	"time"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
 )
 
-// A seriesSet has a bit for each counter column, then one for each status's
-// histogram, counted from histogramBit. The bits are stored.
-type seriesSet uint64
+// A base is all that Followers know of one day of a stream.
+type base struct {
+	lifetime schema.Row // the totals of every point so far, summed across resets
+	baseline schema.Row // the part of lifetime that does not count on this day
+
+	seen     seriesSet // on this day or an earlier one
+	segments []segment // ordered by series, then by start
+
+	// A series that began before this Unix time may have been counted on days of
+	// which no record is left, so its first point goes into the baseline.
+	countFrom int64
+	// firstExport is the time of the first export that was heard.
+	firstExport milli
+
+	// If the day's ledger was lost, and no checkpoint said how much of the stream
+	// it had counted, lostAt is the time of the next export. Each series' first
+	// point from then on is presumed to be counted, and goes into presumed. Valkey
+	// still adds as much of it as the other writers' marks cannot account for.
+	lostAt   milli
+	presumed schema.Row
+}
+
+// An effect is what adding a point did to a base. Effects combine as bits.
+type effect uint8
 
 const (
-	histogramBit = 32
-	numSeries    = schema.NumCounts + schema.NumStatuses
+	changed effect = 1 << iota
+	leftOut        // calls went into the baseline
+	presumedCounted
+	tooLate // the point is from before the segments that are kept
 )
 
-// A base is what Followers agree on about one day of a stream, and keep in that
-// day's ledger.
-type base struct {
-	// A series that began at or after this Unix time counts from zero. An older
-	// one counts from its first point.
-	from   int64
-	seen   seriesSet  // on this day or an earlier one
-	totals schema.Row // lifetime totals at the day's start
-
-	// Nothing is counted until every counter has been seen, so that a view or a
-	// cardinality limit never yields half a hash. The rest may be in another
-	// request, so lifetime totals wait here, where a restart cannot lose them.
-	held schema.Row
-}
-
-// parseBase reads what String wrote.
-func parseBase(stored string) (b base, ok bool) {
-	parts := strings.Split(stored, "|")
-	if len(parts) < 4 {
-		return b, false
+// uncertainty says, for a log, why the day may now be too low, if it may.
+func (e effect) uncertainty() string {
+	switch {
+	case e&presumedCounted != 0:
+		return "the ledger was lost, and no checkpoint says how many of the writer's calls it had counted"
+	case e&leftOut != 0:
+		return "the writer began before today, and nothing says how many of its calls earlier days have, so it counts from this export on"
+	case e&tooLate != 0:
+		return "a point came after its counter had been reset several times"
+	default:
+		return ""
 	}
-	from, errFrom := strconv.ParseInt(parts[0], 10, 64)
-	seen, errSeen := strconv.ParseUint(parts[1], 16, 64)
-	b.from, b.seen = from, seriesSet(seen)
-	return b, errors.Join(errFrom, errSeen, schema.Unpack(b.totals[:], parts[2]), schema.Unpack(b.held[:], parts[3])) == nil
 }
 
-func (b *base) String() string {
-	return strconv.FormatInt(b.from, 10) + "|" + strconv.FormatUint(uint64(b.seen), 16) + "|" +
-		schema.Pack(b.totals[:]) + "|" + schema.Pack(b.held[:])
+// dayTotals returns what the stream counts on this day. That is nothing until
+// every required counter has been seen, so that a view or a cardinality limit
+// never yields half a hash.
+func (b *base) dayTotals() schema.Row {
+	if !b.seen.hasRequired() {
+		return schema.Row{}
+	}
+	return b.lifetime.Above(&b.baseline)
 }
 
-// after returns, as stored, the base that follows days with these marks.
-func (b base) after(marks []string) string {
+// startNextDay makes b the base that follows days with these marks.
+func (b *base) startNextDay(marks []schema.Row) {
 	for _, mark := range marks {
-		for c, n := range schema.RowOf(mark) {
-			b.totals[c] = schema.Add(b.totals[c], n)
+		for c, n := range mark {
+			b.baseline[c] = schema.Add(b.baseline[c], n)
 		}
 	}
-	return b.String()
+	b.lostAt, b.presumed = 0, schema.Row{}
 }
 
-// take returns the day's totals that a sample shows, and whether it changed b.
-func (b *base) take(s *sample) (day schema.Row, changed bool) {
-	seen, lifetime := b.seen, b.held
-	for _, p := range s.points {
-		if series := seriesOf(p.first); b.seen&series == 0 {
-			if b.missedStart(p) {
-				if s.at.Before(s.Day) {
-					continue // a direct Writer may have counted later calls on the earlier day
-				}
-				copy(b.totals[p.first:], p.values)
+// add takes one point into the base of a day. Adding it again changes nothing.
+func (b *base) add(p point, day time.Time) (e effect) {
+	series := b.segmentsOf(p.first)
+	isFirst := len(series) == 0 && !b.seen.has(p.first)
+	heardSinceLoss := len(series) > 0 && series[len(series)-1].end >= b.lostAt
+
+	s, isOld := findSegment(series, p), false
+	if s == nil {
+		if len(series) == keptSegments && p.start < series[0].start {
+			return tooLate
+		}
+		isOld = (isFirst || len(series) > 0) && b.holdsEarlierDays(p)
+		if isOld && p.at < milliOf(day) {
+			return 0 // a direct Writer may have counted later calls on the point's own day
+		}
+		if p.first < schema.NumCounts && len(series) == 0 {
+			b.firstExport = max(b.firstExport, p.at)
+		}
+		s, e = b.startSegment(p), changed
+		b.seen.add(p.first)
+	}
+	s.end = max(s.end, p.at)
+
+	for i, value := range p.values {
+		c, growth := p.first+schema.Column(i), max(value-s.values[i], 0)
+		s.values[i] += growth
+		b.lifetime[c] = schema.Add(b.lifetime[c], growth)
+		if growth > 0 {
+			e |= changed
+		}
+		switch {
+		case isOld && isFirst:
+			// The baseline so far is a direct Writer's marks, which the point includes.
+			if value > b.baseline[c] {
+				b.baseline[c], e = value, e|leftOut
 			}
-			b.seen |= series
-		}
-		for i, v := range p.values {
-			c := p.first + schema.Column(i)
-			lifetime[c] = max(lifetime[c], v)
+		case isOld && growth > 0:
+			b.baseline[c], e = schema.Add(b.baseline[c], growth), e|leftOut
+		case b.lostAt != 0 && !heardSinceLoss && p.start < b.lostAt && b.lifetime[c] > max(b.baseline[c], b.presumed[c]):
+			b.presumed[c], e = b.lifetime[c], e|presumedCounted
 		}
 	}
-	if b.seen&schema.AllCounters != schema.AllCounters {
-		changed, b.held = b.seen != seen || b.held != lifetime, lifetime
-		return day, changed
-	}
-	b.held = schema.Row{}
-	return lifetime.Above(&b.totals), b.seen != seen
+	return e
 }
 
-// missedStart reports whether a series' first point holds calls that are too old
-// to count. A histogram first appears with its status's first call, but may bear
-// the start time of its instrument.
-func (b *base) missedStart(p point) bool {
-	if status, ok := statusOf(p.first); ok && b.seen&seriesOf(status) != 0 && b.totals[status] == 0 {
+// sameExport is how far apart the times of one export's points may be.
+const sameExport = milli(time.Second / time.Millisecond)
+
+// holdsEarlierDays reports whether a segment's first point may hold calls that
+// are not this day's to count.
+//
+// Histograms and optional counters appear only with their first call, but may
+// bear their instrument's start time. So theirs proves nothing by itself.
+func (b *base) holdsEarlierDays(p point) bool {
+	if p.start >= milliOf(time.Unix(b.countFrom, 0)) {
 		return false
 	}
-	return p.began < b.from
-}
-
-func seriesOf(first schema.Column) seriesSet {
-	if status, ok := statusOf(first); ok {
-		return 1 << (histogramBit + status)
+	if status, ok := statusOf(p.first); ok {
+		return !b.seen.has(status) || b.baseline[status] > 0
 	}
-	return 1 << first
+	if p.first < schema.NumCounts || !b.seen.hasRequired() {
+		return true
+	}
+	// An optional counter that the first export lacked was zero then.
+	calls := b.segmentsOf(0)
+	if len(calls) == 0 {
+		return true
+	}
+	latestExport := calls[len(calls)-1].end
+	laterExport := p.at > b.firstExport+sameExport || latestExport > b.firstExport && p.at >= latestExport
+	return !laterExport
 }
 
-// statusOf returns the column that counts the calls in a bucket's histogram.
+// A seriesSet has a bit for each required counter's column, and one for each
+// status's histogram. It leaves out the optional counters. The bits are stored.
+type seriesSet uint64
+
+const firstHistogramBit = 32
+
+func (s seriesSet) has(first schema.Column) bool { return s&bitOf(first) != 0 }
+func (s *seriesSet) add(first schema.Column)     { *s |= bitOf(first) }
+func (s seriesSet) hasRequired() bool            { return s&schema.AllCounters == schema.AllCounters }
+
+func bitOf(first schema.Column) seriesSet {
+	if status, ok := statusOf(first); ok {
+		return 1 << (firstHistogramBit + status)
+	}
+	if first < schema.NumCounts {
+		return 1 << first
+	}
+	return 0
+}
+
+// statusOf returns, for a bucket's column, the column that counts the calls of
+// the bucket's status.
 func statusOf(c schema.Column) (status schema.Column, isBucket bool) {
-	return (c - schema.FirstBucket(0)) / schema.Column(schema.NumBuckets), c >= schema.FirstBucket(0)
+	status = (c - schema.FirstBucket(0)) / schema.Column(schema.NumBuckets)
+	return status, c >= schema.FirstBucket(0) && status < schema.NumStatuses
 }

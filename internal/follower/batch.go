@@ -1,8 +1,10 @@
 package follower
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -32,36 +34,47 @@ var (
 type Batch struct {
 	layout  store.Layout
 	now     time.Time
-	samples []*sample
-	index   map[streamDay]*sample
+	updates []*update
+	index   map[updateKey]*update
 	values  []int64 // room for points' values, so that they share allocations
 
 	day, nextDay time.Time // around the latest point, as most points share a day
 }
 
-// A streamDay is a store.StreamDay that is fit to be a map key.
-type streamDay struct {
+// NewBatch returns an empty batch for points that arrived at now.
+func (f *Follower) NewBatch(now time.Time) *Batch {
+	return &Batch{layout: f.store.Layout, now: now, index: map[updateKey]*update{}}
+}
+
+// An update is what a batch holds of one stream and day.
+type update struct {
+	store.StreamDay
+	points []point // by time, once the batch is being written
+}
+
+// An updateKey is a store.StreamDay that is fit to be a map key.
+type updateKey struct {
 	store.Stream
 	day int64
 }
 
-// A sample is what a batch holds of one stream and day.
-type sample struct {
-	store.StreamDay
-	at     time.Time // of the latest point
-	began  int64     // the earliest start of a series
-	points []point
-}
+// usualPoints is how many points an export has for an engine with every status.
+const usualPoints = schema.NumCounts + schema.NumStatuses
 
-// A point is the lifetime totals of one series.
+// A point is the totals of one series since its start.
 type point struct {
-	began  int64 // in Unix seconds
-	first  schema.Column
-	values []int64
+	start, at milli
+	first     schema.Column // the column of values[0], which identifies the series
+	values    []int64
 }
 
-// Add takes one point: the lifetime totals, as of at, of a series that began at
-// start. That is one value for a counter's column, or a status's buckets from
+// A milli is a Unix time in milliseconds.
+type milli int64
+
+func milliOf(t time.Time) milli { return milli(t.UnixMilli()) }
+
+// Add takes one point: the totals, as of at, of a series that began at start.
+// That is one value for a counter's column, or a status's buckets from
 // [schema.FirstBucket].
 func (b *Batch) Add(id store.Stream, start, at time.Time, first schema.Column, values ...int64) error {
 	switch age := b.now.Sub(at); {
@@ -76,33 +89,61 @@ func (b *Batch) Add(id store.Stream, start, at time.Time, first schema.Column, v
 		b.day, b.nextDay = b.layout.Day(at), b.layout.NextDay(at)
 	}
 
-	key := streamDay{id, b.day.Unix()}
-	s := b.index[key]
-	if s == nil {
+	key := updateKey{id, b.day.Unix()}
+	u := b.index[key]
+	if u == nil {
 		if err := schema.CheckName(id.Engine); err != nil {
 			return fmt.Errorf("%w: %s %w", ErrName, schema.EngineKey, err)
 		}
 		if err := schema.CheckName(id.Writer); err != nil {
 			return fmt.Errorf("%w: %s %w", ErrName, schema.WriterKey, err)
 		}
-		s = &sample{StreamDay: store.StreamDay{Stream: id, Day: b.day}, began: start.Unix(), points: make([]point, 0, numSeries)}
-		b.index[key], b.samples = s, append(b.samples, s)
+		u = &update{StreamDay: store.StreamDay{Stream: id, Day: b.day}, points: make([]point, 0, usualPoints)}
+		b.index[key], b.updates = u, append(b.updates, u)
 	}
-	if at.After(s.at) {
-		s.at = at
-	}
-	s.began = min(s.began, start.Unix())
-	s.points = append(s.points, point{start.Unix(), first, b.keep(values)})
+	u.points = append(u.points, point{milliOf(start), milliOf(at), first, b.keep(values)})
 	return nil
 }
 
+// keep copies values, cut to the most that can be stored.
 func (b *Batch) keep(values []int64) []int64 {
 	if len(values) > cap(b.values)-len(b.values) {
 		b.values = make([]int64, 0, 1024)
 	}
-	b.values = append(b.values, values...)
+	for _, v := range values {
+		b.values = append(b.values, min(v, schema.MaxValue))
+	}
 	return b.values[len(b.values)-len(values):]
 }
 
 // Empty reports whether the batch has taken no point.
-func (b *Batch) Empty() bool { return len(b.samples) == 0 }
+func (b *Batch) Empty() bool { return len(b.updates) == 0 }
+
+// sortPoints puts the points in order of time. At the same time, the required
+// counters come first, since they tell what the other series' first points hold.
+func (u *update) sortPoints() {
+	slices.SortFunc(u.points, func(x, y point) int { return cmp.Or(cmp.Compare(x.at, y.at), cmp.Compare(x.first, y.first)) })
+}
+
+func (u *update) earliestStart() milli {
+	return slices.MinFunc(u.points, func(x, y point) int { return cmp.Compare(x.start, y.start) }).start
+}
+
+// byMinute yields the points of each minute, counted from the day's start. Late
+// points of the day before belong to the first.
+func (u *update) byMinute() iter.Seq2[int, []point] {
+	minuteOf := func(p point) int { return int(max(time.UnixMilli(int64(p.at)).Sub(u.Day), 0) / time.Minute) }
+	return func(yield func(int, []point) bool) {
+		for rest := u.points; len(rest) > 0; {
+			n := 1
+			// An export stays whole even if it straddles two minutes.
+			for n < len(rest) && (minuteOf(rest[n]) == minuteOf(rest[n-1]) || rest[n].at-rest[0].at < sameExport) {
+				n++
+			}
+			if !yield(minuteOf(rest[n-1]), rest[:n]) {
+				return
+			}
+			rest = rest[n:]
+		}
+	}
+}

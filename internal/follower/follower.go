@@ -1,5 +1,23 @@
-// Package follower delivers the totals that other processes export to Valkey
-// exactly once. It works out through Valkey where each of their days began.
+// Package follower counts in Valkey, exactly once, the calls that other
+// processes export as cumulative points. It is the core of the Collector
+// exporter.
+//
+// A point holds a series' total since its process began, but Valkey wants a
+// stream's totals for one day. The difference is the baseline: what had been
+// counted when the day began. On a stream's first point of a day, a Follower
+// seals the day before, and adds that day's final mark to its baseline. Whatever
+// a late point adds to a sealed day counts towards the next.
+//
+// The baseline, and all else that is known of a stream's day, is its base. The
+// base is stored in the day's ledger, and replaced in the same atomic step that
+// counts the calls, provided that no other Follower has replaced it meanwhile. So
+// a Follower may restart, and several may share a stream.
+//
+// A checkpoint is a copy of a stream's latest base. One is cached in memory,
+// which saves reading the ledger. Another is stored under a key of its own, for
+// when Valkey has evicted the ledger.
+//
+// docs/storage.md defines writer, stream, mark, ledger, seal and epoch.
 package follower
 
 import (
@@ -13,130 +31,209 @@ import (
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
-// A Follower delivers the totals of other processes, which it knows only from
-// their exported points. All that it must remember is in Valkey, so it may
-// restart, and several may share a stream. It is safe for concurrent use.
-//
-// On a stream's first point of a day, it seals the stream's previous day, and
-// counts the new day from the sealed mark. What a late point adds to a sealed
-// day counts towards the next.
+// maxAttempts bounds how often one call of Write sends a stream's totals. An
+// attempt fails only because a peer's succeeded, or a key was evicted.
+const maxAttempts = 100
+
+// A Follower writes other processes' points to Valkey. It is safe for
+// concurrent use.
 type Follower struct {
 	store store.Store
-	memos memos
+	cache cache
 }
 
 // New returns a Follower that writes to s.
 func New(s store.Store) *Follower { return &Follower{store: s} }
 
-// NewBatch returns an empty batch for points that arrived at now.
-func (f *Follower) NewBatch(now time.Time) *Batch {
-	return &Batch{layout: f.store.Layout, now: now, index: map[streamDay]*sample{}}
+// A Report is what a write found that an operator should know.
+type Report struct {
+	Held []Held
+
+	// Lost streams found that Valkey had lost some of their day's data, which
+	// was restored as far as the rest allows.
+	Lost []Notice
+
+	// Uncertain streams had calls that may or may not have been counted before.
+	// The Follower did not count them again, so their day may be too low.
+	Uncertain []Notice
 }
 
-// A Gap is a stream whose totals are held back until it has shown every counter.
-type Gap struct {
+// A Held stream counts nothing until it has shown every required counter.
+type Held struct {
 	store.Stream
 	Missing []string // the counters' names
 }
 
+// A Notice says what happened to one day of a stream.
+type Notice struct {
+	store.StreamDay
+	Why string
+}
+
 // Write delivers a batch. An error that wraps [store.ErrBadKey] means that all
 // else was delivered. After any other, the same points may safely be written
-// again, in a new batch.
-func (f *Follower) Write(ctx context.Context, b *Batch) ([]Gap, error) {
-	r := run{Follower: f, now: b.now}
+// again, in a new batch. The report holds whatever the error.
+func (f *Follower) Write(ctx context.Context, b *Batch) (Report, error) {
+	d := delivery{Follower: f, now: b.now}
+	for _, u := range b.updates {
+		u.sortPoints()
+	}
 	// Earlier days go first, since a later one seals them.
-	rest := slices.SortedStableFunc(slices.Values(b.samples), func(x, y *sample) int { return x.Day.Compare(y.Day) })
-	for len(rest) > 0 && (r.err == nil || errors.Is(r.err, store.ErrBadKey)) {
+	pending := b.updates
+	for len(pending) > 0 && (d.err == nil || errors.Is(d.err, store.ErrBadKey)) {
+		slices.SortStableFunc(pending, func(x, y *update) int { return x.Day.Compare(y.Day) })
 		n := 1
-		for n < len(rest) && rest[n].Day.Equal(rest[0].Day) {
+		for n < len(pending) && pending[n].Day.Equal(pending[0].Day) {
 			n++
 		}
-		rest = append(r.writeDay(ctx, rest[:n]), rest[n:]...)
+		pending = append(d.writeDay(ctx, pending[:n]), pending[n:]...)
 	}
-	return r.gaps, r.err
+	return d.report, d.err
 }
 
-// A run is one call of Write.
-type run struct {
+// A delivery is one call of Write.
+type delivery struct {
 	*Follower
-	now  time.Time
-	gaps []Gap
-	err  error // the worst so far
+	now    time.Time
+	report Report
+	err    error // the worst so far
 }
 
-func (r *run) fail(err error) { r.err = store.Worse(r.err, err) }
+func (d *delivery) fail(err error) { d.err = store.Worse(d.err, err) }
 
-// A job is a sample on its way to Valkey.
-type job struct {
-	*sample
-	memo
-	missing []string // the counters that its stream has yet to show
+// A task is an update on its way to Valkey.
+type task struct {
+	*update
+	from checkpoint // the base to add the points to
+
+	// inLedger is whether from.base has been in the day's ledger, rather than
+	// being worked out from earlier days.
+	inLedger bool
+	// neverCounted is whether the stream is known to have counted nothing on
+	// this day. It matters only if the ledger, which would tell, is lost.
+	neverCounted bool
+	// ledgerLost is whether the ledger has been lost since from.receipt was given.
+	ledgerLost bool
+
+	// What the latest write held besides totals, to report if it succeeds.
+	missing   []string
+	uncertain string
 }
 
-// writeDay writes samples of one day. It returns those that found the day
-// sealed, moved to the next.
-func (r *run) writeDay(ctx context.Context, samples []*sample) (late []*sample) {
-	var jobs, baseless []*job
-	for _, s := range samples {
-		if j := (&job{sample: s, memo: r.memos.get(s.Stream, s.Day)}); j.base != "" {
-			jobs = append(jobs, j)
+// writeDay writes updates of one day. It returns those that came too late for
+// that day, moved to the next.
+func (d *delivery) writeDay(ctx context.Context, updates []*update) (late []*update) {
+	var ready, unprepared, written []*task
+	for _, u := range updates {
+		t := &task{update: u, from: d.cache.get(u.Stream)}
+		if t.inLedger = t.from.day.Equal(u.Day); t.inLedger {
+			ready = append(ready, t)
 		} else {
-			baseless = append(baseless, j)
+			unprepared = append(unprepared, t)
 		}
 	}
-	jobs = append(jobs, r.findBases(ctx, samples[0].Day, baseless)...)
-
-	// A job goes round again only when a peer has changed its base meanwhile.
-	for len(jobs) > 0 {
-		var writes []store.Write
-		var sent []*job
-		for _, j := range jobs {
-			if w, due := r.prepare(j); due {
-				writes, sent = append(writes, w), append(sent, j)
+	for attempt := 0; len(ready)+len(unprepared) > 0; attempt++ {
+		if attempt == maxAttempts {
+			d.fail(errors.New("a ledger keeps changing under other writers"))
+			break
+		}
+		tasks, writes := []*task{}, []store.Write{}
+		for _, t := range append(ready, d.findBases(ctx, unprepared)...) {
+			if t.from.day.After(t.Day) {
+				late = append(late, d.nextDay(t))
+			} else if w, due := d.buildWrite(t); due {
+				tasks, writes = append(tasks, t), append(writes, w)
 			}
 		}
-		jobs = nil
-		for i, result := range r.store.Write(ctx, writes) {
-			switch j, w := sent[i], writes[i]; {
+		ready, unprepared = nil, nil
+		for i, result := range d.store.Write(ctx, writes) {
+			t := tasks[i]
+			if result.Lost != "" {
+				d.report.Lost = append(d.report.Lost, Notice{t.StreamDay, "Valkey has lost: " + result.Lost})
+			}
+			switch {
 			case result.Err != nil:
-				r.fail(result.Err)
-			case result.Verdict == store.Rebased:
-				j.memo = memo{base: result.Stored}
-				jobs = append(jobs, j)
+				d.fail(result.Err)
 			case result.Verdict == store.Sealed:
-				j.Day = r.store.NextDay(j.Day)
-				late = append(late, j.sample)
+				late = append(late, d.nextDay(t))
+			case result.Verdict == store.Rebased:
+				t.from.base, t.from.saved, t.inLedger, t.ledgerLost = result.Stored, time.Time{}, true, false
+				ready = append(ready, t)
+			case result.Verdict == store.Stale:
+				// A peer may have counted more than this Follower knows, so look again.
+				t.from.receipt, t.from.saved, t.ledgerLost = result.Receipt, time.Time{}, true
+				unprepared = append(unprepared, t)
 			default:
-				r.memos.put(j.Stream, j.Day, memo{base: w.Base, totals: w.Steps[0].Totals, receipt: result.Receipt, written: r.now})
-				if j.missing != nil && j.Engine != roll {
-					r.gaps = append(r.gaps, Gap{j.Stream, j.missing})
-				}
+				d.reportWritten(t)
+				t.from = checkpoint{day: t.Day, base: writes[i].Base, receipt: result.Receipt}
+				written = append(written, t)
 			}
 		}
 	}
+	d.saveCheckpoints(ctx, written)
 	return late
 }
 
-// prepare returns a job's write, unless Valkey has lately taken the same.
-func (r *run) prepare(j *job) (w store.Write, due bool) {
-	b, ok := parseBase(j.base)
-	if !ok {
-		r.fail(fmt.Errorf("%w: key %s holds a damaged base", store.ErrBadKey, r.store.Keys(j.Engine, j.Day).Ledger))
+func (d *delivery) nextDay(t *task) *update {
+	t.Day = d.store.NextDay(t.Day)
+	return t.update
+}
+
+// buildWrite adds a task's points to its base. The write is not due if they add
+// nothing to what Valkey has lately taken.
+func (d *delivery) buildWrite(t *task) (w store.Write, due bool) {
+	b, err := parseBase(t.from.base, t.Day)
+	if err != nil {
+		d.fail(fmt.Errorf("%w: key %s holds a damaged base: %w", store.ErrBadKey, d.store.Keys(t.Engine, t.Day).Ledger, err))
 		return w, false
 	}
-	totals, changed := b.take(j.sample)
-	acked := schema.RowOf(j.totals)
-	totals.Raise(&acked)
-	if totals == acked && !changed && r.now.Sub(j.written) < store.ResendEvery {
+	if t.ledgerLost && !t.inLedger && !t.neverCounted {
+		b.lostAt = t.points[0].at
+	}
+	acked := b.dayTotals()
+
+	w = store.Write{Stream: t.Stream, Day: t.Day, Sure: true, Receipt: t.from.receipt, OldBase: t.from.base}
+	var effects effect
+	for minute, points := range t.byMinute() {
+		for _, p := range points {
+			effects |= b.add(p, t.Day)
+		}
+		totals := b.dayTotals()
+		w.Steps = append(w.Steps, store.Step{Minute: minute, Totals: schema.Pack(totals[:])})
+	}
+	if effects == 0 && d.now.Sub(t.from.saved) < store.ResendEvery {
 		return w, false
 	}
-	j.missing = schema.MissingCounters(uint64(b.seen))
-	w = store.Write{
-		Stream: j.Stream, Day: j.Day, Acked: j.totals, Receipt: j.receipt, Base: j.base,
-		Steps: []store.Step{{Minute: int(max(j.at.Sub(j.Day), 0) / time.Minute), Totals: schema.Pack(totals[:])}},
-	}
-	if changed {
-		w.OldBase, w.Base = j.base, b.String()
-	}
+	acked.Raise(new(b.presumed.Above(&b.baseline)))
+	w.Acked, w.Base = schema.Pack(acked[:]), b.String()
+	t.missing, t.uncertain = schema.MissingCounters(uint64(b.seen)), effects.uncertainty()
 	return w, true
+}
+
+// reportWritten adds what a task's successful write held back or left out.
+func (d *delivery) reportWritten(t *task) {
+	if t.missing != nil {
+		d.report.Held = append(d.report.Held, Held{t.Stream, t.missing})
+	}
+	if t.uncertain != "" {
+		d.report.Uncertain = append(d.report.Uncertain, Notice{t.StreamDay, t.uncertain})
+	}
+}
+
+// saveCheckpoints copies the bases that were written to Valkey and to the cache.
+func (d *delivery) saveCheckpoints(ctx context.Context, written []*task) {
+	if len(written) == 0 {
+		return
+	}
+	stored := make([]*store.Checkpoint, len(written))
+	for i, t := range written {
+		stored[i] = &store.Checkpoint{Stream: t.Stream, Value: t.from.String()}
+	}
+	d.store.WriteCheckpoints(ctx, d.now, stored)
+	for i, t := range written {
+		if d.fail(stored[i].Err); stored[i].Err == nil {
+			t.from.saved = d.now
+		}
+		d.cache.put(t.Stream, t.from, d.now)
+	}
 }

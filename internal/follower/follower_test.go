@@ -2,9 +2,7 @@ package follower_test
 
 import (
 	"errors"
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -14,149 +12,7 @@ import (
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
-	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
-
-// clock returns a time on the n'th day of a test. The days lie ahead, so that a
-// Writer, which reads the real clock, takes them all for recent.
-func clock(day, hour, minute int) time.Time {
-	return time.Date(2100, time.March, 10+day, hour, minute, 0, 0, time.UTC)
-}
-
-// A source is an app's stream, as its SDK would export it.
-type source struct {
-	store.Stream
-	began    time.Time
-	lifetime schema.Row
-}
-
-func newSource(began time.Time) *source {
-	return &source{Stream: store.Stream{Writer: "w", Engine: "brave"}, began: began}
-}
-
-func (s *source) search(status engine.Status, n int64) *source {
-	s.lifetime[status] += n
-	s.lifetime[schema.Results] += 3 * n
-	s.lifetime[schema.Millis] += 7 * n
-	s.lifetime[schema.ScoreNegative] += 5 * n
-	s.lifetime[schema.FirstBucket(status)+schema.Column(s.lifetime[status]%3)] += n
-	return s
-}
-
-func (s *source) ok(n int64) *source { return s.search(engine.StatusOK, n) }
-
-// A series is one exported point.
-type series struct {
-	store.Stream
-	began, at time.Time
-	first     schema.Column
-	values    []int64
-}
-
-// collect returns every counter, then a histogram for each status with calls.
-func (s *source) collect(at time.Time) (points []series) {
-	for c := range schema.NumCounts {
-		points = append(points, series{s.Stream, s.began, at, c, []int64{s.lifetime[c]}})
-	}
-	for status := range engine.Status(schema.NumStatuses) {
-		if first := schema.FirstBucket(status); s.lifetime[status] > 0 {
-			points = append(points, series{s.Stream, s.began, at, first, slices.Clone(s.lifetime[first:][:schema.NumBuckets])})
-		}
-	}
-	return points
-}
-
-// A fleet is a Valkey and the Followers that write to it.
-type fleet struct {
-	*testing.T
-	store  store.Store
-	server *valkeytest.Server
-}
-
-func startFleet(t *testing.T) fleet {
-	t.Parallel()
-	server := valkeytest.Start(t)
-	return fleet{t, connect(t, server.Addr), server}
-}
-
-func connect(t *testing.T, addr string) store.Store {
-	conn, err := valkeyconn.Open(addr)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(conn.Close)
-	return store.Store{Conn: conn, Layout: store.DefaultLayout()}
-}
-
-func (f fleet) follower() *follower.Follower { return follower.New(f.store) }
-
-// try writes points as one batch that arrives at the time of the latest.
-func (f fleet) try(to *follower.Follower, points []series) ([]follower.Gap, error) {
-	f.Helper()
-	b := to.NewBatch(slices.MaxFunc(points, func(x, y series) int { return x.at.Compare(y.at) }).at)
-	for _, p := range points {
-		if err := b.Add(p.Stream, p.began, p.at, p.first, p.values...); err != nil {
-			f.Error(err)
-		}
-	}
-	return to.Write(f.Context(), b)
-}
-
-func (f fleet) send(to *follower.Follower, points ...[]series) []follower.Gap {
-	f.Helper()
-	gaps, err := f.try(to, slices.Concat(points...))
-	if err != nil {
-		f.Error(err)
-	}
-	return gaps
-}
-
-func (f fleet) read(key string) map[string]string {
-	f.Helper()
-	client, err := f.store.Client(f.Context())
-	if err != nil {
-		f.Fatal(err)
-	}
-	fields, err := client.Do(f.Context(), client.B().Hgetall().Key(key).Build()).AsStrMap()
-	if err != nil {
-		f.Fatal(err)
-	}
-	return fields
-}
-
-// day returns an engine's stored detail, having checked its hash against that.
-func (f fleet) day(name string, day int) (row schema.Row) {
-	f.Helper()
-	keys := f.store.Keys(name, clock(day, 0, 0))
-	if err := schema.Unpack(row[:], f.read(keys.Detail)[store.DayField]); err != nil {
-		f.Fatal(err)
-	}
-	want := map[string]string{}
-	for i, n := range []int64{
-		row.Calls(), row[schema.Results], row[engine.StatusError] + row[engine.StatusTimeout], row[engine.StatusRateLimited],
-		row[schema.Millis], row[schema.ScorePositive] - row[schema.ScoreNegative],
-	} {
-		want[store.HashFields[i]] = strconv.FormatInt(n, 10)
-	}
-	if got := f.read(keys.Hash); !maps.Equal(got, want) && (len(got) > 0 || row.Calls()+row[schema.Results] > 0) {
-		f.Fatalf("%s is %v, but its detail says %v", keys.Hash, got, want)
-	}
-	return row
-}
-
-// wantCalls checks the calls of each day from day 0, in every column that shows them.
-func (f fleet) wantCalls(want ...int64) {
-	f.Helper()
-	for day, calls := range want {
-		row, timed := f.day("brave", day), int64(0)
-		for _, n := range row[schema.FirstBucket(0):] {
-			timed += n
-		}
-		if row.Calls() != calls || row[schema.Results] != 3*calls || timed != calls {
-			f.Errorf("day %d has %d calls, %d results and %d latencies, want %d calls", day, row.Calls(), row[schema.Results], timed, calls)
-		}
-	}
-}
 
 func TestDayEndsAtItsLastPoint(t *testing.T) {
 	f := startFleet(t)
@@ -182,20 +38,6 @@ func TestLatePointCountsTowardsTheNextDay(t *testing.T) {
 	f.wantCalls(5, 2)
 }
 
-func TestCallsGoToTheHourOfTheirPoint(t *testing.T) {
-	f := startFleet(t)
-	s, to := newSource(clock(0, 9, 0)), f.follower()
-	f.send(to, s.ok(5).collect(clock(0, 9, 59)))
-	f.send(to, s.ok(2).collect(clock(0, 11, 0)))
-	detail := f.read(f.store.Keys("brave", clock(0, 0, 0)).Detail)
-	for hour, want := range map[int]int64{9: 5, 10: 0, 11: 2} {
-		var row schema.Row
-		if err := schema.Unpack(row[:], detail[store.HourField(hour)]); err != nil || row.Calls() != want {
-			t.Errorf("hour %d has %d calls (%v), want %d", hour, row.Calls(), err, want)
-		}
-	}
-}
-
 func TestStreamThatBeganYesterdayCountsFromZero(t *testing.T) {
 	f := startFleet(t)
 	f.send(f.follower(), newSource(clock(0, 23, 59)).ok(5).collect(clock(1, 0, 0)))
@@ -206,7 +48,7 @@ func TestOldStreamCountsFromItsFirstPoint(t *testing.T) {
 	f := startFleet(t)
 	s := newSource(clock(-30, 0, 0))
 	first := s.ok(1000).collect(clock(0, 9, 0))
-	f.send(f.follower(), first)
+	f.wantUncertain(f.send(f.follower(), first))
 	f.wantCalls(0)
 
 	// The first error brings a histogram that claims to be as old as the rest.
@@ -227,20 +69,6 @@ func TestEngineAddedToAFollowedAppCountsFromZero(t *testing.T) {
 	f.wantCalls(0, 0, 0, 0, 0, 0, 5)
 }
 
-func TestEngineThatValkeyForgotIsNotTakenForNew(t *testing.T) {
-	f := startFleet(t)
-	first, second, to := newSource(clock(0, 9, 0)), newSource(clock(0, 9, 0)), f.follower()
-	first.Engine = "first"
-	for day := range 3 {
-		f.send(to, first.ok(1).collect(clock(day, 9, 1)))
-		f.send(f.follower(), second.ok(100).collect(clock(day, 9, 1)))
-	}
-	f.server.Do("FLUSHALL")
-	f.send(to, first.collect(clock(2, 9, 2)), second.collect(clock(2, 9, 2)))
-	f.send(to, second.ok(1).collect(clock(2, 9, 3)))
-	f.wantCalls(0, 0, 1)
-}
-
 func TestSilentStreamResumesWhileItsLedgerLasts(t *testing.T) {
 	f := startFleet(t)
 	s := newSource(clock(0, 9, 0))
@@ -249,7 +77,8 @@ func TestSilentStreamResumesWhileItsLedgerLasts(t *testing.T) {
 	f.wantCalls(5, 0, 0, 2)
 
 	// After a longer silence, nothing says how much was counted.
-	f.send(f.follower(), s.ok(100).collect(clock(8, 9, 0)))
+	f.expire(s)
+	f.wantUncertain(f.send(f.follower(), s.ok(100).collect(clock(8, 9, 0))))
 	f.send(f.follower(), s.ok(1).collect(clock(8, 9, 1)))
 	f.wantCalls(5, 0, 0, 2, 0, 0, 0, 0, 1)
 }
@@ -257,41 +86,16 @@ func TestSilentStreamResumesWhileItsLedgerLasts(t *testing.T) {
 func TestNothingCountsUntilEveryCounterHasArrived(t *testing.T) {
 	f := startFleet(t)
 	points := newSource(clock(0, 9, 0)).ok(5).collect(clock(0, 9, 1))
-	gaps := f.send(f.follower(), points[4:])
-	if len(gaps) != 1 || gaps[0].Engine != "brave" || !slices.Equal(gaps[0].Missing, []string{"search.engine.calls"}) {
-		t.Errorf("got gaps %v, want the calls of brave", gaps)
+	held := f.send(f.follower(), points[4:]).Held
+	if len(held) != 1 || held[0].Engine != "brave" || !slices.Equal(held[0].Missing, []string{"search.engine.calls"}) {
+		t.Errorf("held %v, want the calls of brave", held)
 	}
 	f.wantCalls(0)
 
-	if gaps := f.send(f.follower(), points[:4]); len(gaps) > 0 {
-		t.Errorf("got gaps %v after the rest arrived", gaps)
+	if held := f.send(f.follower(), points[:4]).Held; len(held) > 0 {
+		t.Errorf("held %v after the rest arrived", held)
 	}
 	f.wantCalls(5)
-}
-
-func TestFollowerRestoresTheDayThatValkeyLost(t *testing.T) {
-	f := startFleet(t)
-	s, to := newSource(clock(-30, 0, 0)), f.follower()
-	f.send(to, s.ok(1000).collect(clock(0, 9, 0)))
-	f.send(to, s.ok(5).collect(clock(0, 9, 1)))
-
-	f.server.Do("FLUSHALL")
-	f.send(to, s.collect(clock(0, 9, 2)))
-	f.wantCalls(5)
-
-	f.server.Do("FLUSHALL")
-	f.send(to, s.ok(2).collect(clock(1, 0, 0)))
-	f.wantCalls(0, 2)
-}
-
-func TestEvictedLedgerIsNotCountedAgain(t *testing.T) {
-	f := startFleet(t)
-	s := newSource(clock(0, 9, 0))
-	f.send(f.follower(), s.ok(5).collect(clock(0, 23, 59)))
-	f.server.Do("DEL", f.store.Keys("brave", clock(0, 0, 0)).Ledger)
-	f.send(f.follower(), s.collect(clock(1, 0, 0)))
-	f.send(f.follower(), s.ok(2).collect(clock(1, 0, 1)))
-	f.wantCalls(5, 2)
 }
 
 func TestBrokenConnectionCountsOnce(t *testing.T) {
@@ -320,7 +124,7 @@ func TestBadKeyBlocksOnlyItsEngine(t *testing.T) {
 	f.server.Do("HSET", f.store.Keys(damaged.Engine, clock(0, 0, 0)).Ledger, "b:w", "text")
 
 	for _, bad := range []*source{wrongType, damaged} {
-		points := slices.Concat(bad.ok(1).collect(clock(0, 9, 1)), newSource(clock(0, 9, 0)).ok(5).collect(clock(1, 0, 0)))
+		points := slices.Concat(bad.ok(1).collect(clock(0, 9, 1)), newSource(clock(0, 23, 59)).ok(5).collect(clock(1, 0, 0)))
 		if _, err := f.try(f.follower(), points); !errors.Is(err, store.ErrBadKey) || !strings.Contains(err.Error(), bad.Engine) {
 			t.Errorf("got %v, want a bad key of %q", err, bad.Engine)
 		}
@@ -347,5 +151,103 @@ func TestBatchRefusesBadPoints(t *testing.T) {
 		if err := b.Add(c.Stream, c.began, c.at, c.first, c.values...); !errors.Is(err, c.want) || !b.Empty() {
 			t.Errorf("%s: got %v, want %v and an empty batch", name, err, c.want)
 		}
+	}
+}
+
+func TestCallsGoToTheMinuteAndHourOfTheirPoint(t *testing.T) {
+	f := startFleet(t)
+	s, to := newSource(clock(0, 9, 0)), f.follower()
+	f.send(to, s.ok(5).collect(clock(0, 9, 59)))
+	// A queue that drains brings several exports at once.
+	second, third := s.ok(2).collect(clock(0, 11, 0)), s.search(engine.StatusError, 3).collect(clock(0, 11, 2))
+	f.send(to, third, second)
+
+	detail, minutes := f.read(f.keys(0).Detail), f.read(f.keys(0).Minutes)
+	for hour, want := range map[int]int64{9: 5, 10: 0, 11: 5} {
+		if row := schema.RowOf(detail[store.HourField(hour)]); row.Calls() != want {
+			t.Errorf("hour %d has %d calls, want %d", hour, row.Calls(), want)
+		}
+	}
+	for minute, want := range map[int][2]int64{9*60 + 59: {5, 0}, 11 * 60: {2, 0}, 11*60 + 1: {0, 0}, 11*60 + 2: {3, 3}} {
+		_, packed, _ := store.ParseMinute(minutes[store.MinuteField(minute)])
+		if row := schema.RowOf(packed); [2]int64{row.Calls(), row[networkFailures]} != want {
+			t.Errorf("minute %d has %q, want %v calls and network failures", minute, packed, want)
+		}
+	}
+}
+
+func TestOptionalSeriesCountsInFullIfItAppearsLater(t *testing.T) {
+	for name, later := range map[string]time.Duration{"a minute later": time.Minute, "at once": time.Millisecond, "the next day": 24 * time.Hour} {
+		t.Run(name, func(t *testing.T) {
+			f := startFleet(t)
+			s, at := newSource(clock(-30, 0, 0)), clock(0, 9, 0)
+			f.send(f.follower(), s.ok(1000).collect(at))
+			f.wantCertain(f.send(f.follower(), s.search(engine.StatusError, 3).collect(at.Add(later))))
+			if got := f.day("brave", 0)[networkFailures] + f.day("brave", 1)[networkFailures]; got != 3 {
+				t.Errorf("stored %d network failures, want 3", got)
+			}
+		})
+	}
+}
+
+func TestOptionalSeriesOfAnOldStreamCountsFromItsFirstExport(t *testing.T) {
+	f := startFleet(t)
+	s := newSource(clock(-30, 0, 0))
+	first := s.search(engine.StatusError, 1000).collect(clock(0, 9, 0))
+	last := len(first) - 1
+	first[last].at = first[last].at.Add(time.Millisecond) // instruments are read one by one
+	f.send(f.follower(), first[:last])
+	f.send(f.follower(), first[last:])
+	f.send(f.follower(), s.search(engine.StatusError, 2).collect(clock(0, 9, 1)))
+	if got := f.day("brave", 0)[networkFailures]; got != 2 {
+		t.Errorf("stored %d network failures, want 2", got)
+	}
+}
+
+func TestCallsAfterAResetAddUpInAnyOrder(t *testing.T) {
+	s := newSource(clock(0, 9, 0))
+	exports := [][]series{
+		s.ok(80).collect(clock(0, 9, 1)), s.ok(20).collect(clock(0, 9, 2)),
+		s.reset(clock(0, 9, 2)).ok(40).collect(clock(0, 9, 3)),
+		s.reset(clock(0, 9, 4)).ok(500).collect(clock(0, 9, 5)),
+	}
+	tomorrow := s.ok(1).collect(clock(1, 0, 0))
+	f := startFleet(t)
+	for _, order := range [][]int{{0, 1, 2, 3}, {3, 2, 1, 0}, {0, 2, 1, 3, 1, 2}, {0, 3, 2, 1}} {
+		f.server.Do("FLUSHALL")
+		for _, i := range order {
+			f.wantCertain(f.send(f.follower(), exports[i]))
+		}
+		f.send(f.follower(), tomorrow)
+		f.wantCalls(640, 1)
+	}
+}
+
+func TestPointOvertakenByTooManyResetsIsReported(t *testing.T) {
+	f := startFleet(t)
+	s, to := newSource(clock(0, 9, 0)), f.follower()
+	first := s.ok(1).collect(clock(0, 9, 1))
+	f.send(to, first)
+	for minute := 1; minute <= 3; minute++ {
+		f.send(to, s.reset(clock(0, 9, minute)).ok(1).collect(clock(0, 9, minute+1)))
+	}
+	f.wantUncertain(f.send(to, first))
+	f.wantCalls(4)
+}
+
+func TestUnsteadyStartTimeIsNoReset(t *testing.T) {
+	for name, start := range map[string]func(at time.Time) time.Time{
+		"drifting":        func(at time.Time) time.Time { return at.Add(-5 * time.Minute) },
+		"the point's own": func(at time.Time) time.Time { return at },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := startFleet(t)
+			s, to := newSource(time.Time{}), f.follower()
+			for minute := range 10 {
+				s.began = start(clock(0, 9, minute))
+				f.send(to, s.ok(int64(minute%2)).collect(clock(0, 9, minute)))
+			}
+			f.wantCalls(5)
+		})
 	}
 }

@@ -61,7 +61,7 @@ func TestRequestBuiltFromTheDocAlone(t *testing.T) {
 	d := startDB(t)
 	c := startCollector(t, d.Addr)
 	for _, body := range []string{request, strings.NewReplacer(`"asInt"`, `"asDouble"`, "brave", "doubles").Replace(request), request} {
-		if code := c.post(http.Header{"Content-Type": {"application/json"}}, strings.NewReader(body)); code != http.StatusOK {
+		if code := c.post(http.Header{"Content-Type": {"application/json"}}, []byte(body)); code != http.StatusOK {
 			t.Fatalf("got status %d for:\n%s", code, body)
 		}
 	}

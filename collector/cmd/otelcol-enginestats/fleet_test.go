@@ -34,6 +34,8 @@ const (
 	senders            = 8
 )
 
+var yesterday = time.Now().Add(-24 * time.Hour)
+
 // BenchmarkFleet has every instance export once in each iteration, to a
 // Collector that has one core. It reports the CPU time that the Collector and
 // Valkey each spend on that, and how many times over the Collector's fits in the
@@ -53,13 +55,13 @@ func BenchmarkFleet(b *testing.B) {
 			valkeyCPU := func() float64 { return d.info("used_cpu_user") + d.info("used_cpu_sys") }
 
 			// Streams cost most from their second day on, with full histograms.
-			exportAll(b, send, dayEarlier(model.export(history)))
+			exportAll(b, send, model.export(history, yesterday))
 			collector0, valkey0 := collectorCPU(), valkeyCPU()
-			request := model.export(history)
+			request := model.export(history, time.Now())
 			exportAll(b, send, request)
 			collector1, valkey1 := collectorCPU(), valkeyCPU()
 			for b.Loop() {
-				exportAll(b, send, model.export(callsPerInterval))
+				exportAll(b, send, model.export(callsPerInterval, time.Now()))
 			}
 			perRound := (collectorCPU() - collector1) / float64(b.N)
 			b.ReportMetric(perRound, "collector-cpu-s/op")
@@ -107,7 +109,8 @@ func newInstance(b *testing.B) instance {
 }
 
 // export makes calls to each engine, of which a tenth fail in one of six ways.
-func (in instance) export(calls int) pmetricotlp.ExportRequest {
+// The request says that the instance began yesterday, and has its points at a time.
+func (in instance) export(calls int, at time.Time) pmetricotlp.ExportRequest {
 	for e := range engines {
 		r, err := otelsearch.NewRecorder(engineName(e), otelsearch.WithMeterProvider(in.MeterProvider))
 		must(in.t, err)
@@ -122,22 +125,18 @@ func (in instance) export(calls int) pmetricotlp.ExportRequest {
 	in.flush()
 	request := pmetricotlp.NewExportRequest()
 	must(in.t, request.UnmarshalProto(<-in.exported))
-	return request
-}
 
-// dayEarlier dates a request's stored points back by a day.
-func dayEarlier(request pmetricotlp.ExportRequest) pmetricotlp.ExportRequest {
-	then := pcommon.NewTimestampFromTime(time.Now().Add(-24 * time.Hour))
+	start, then := pcommon.NewTimestampFromTime(yesterday.Add(-interval)), pcommon.NewTimestampFromTime(at)
 	for _, m := range request.Metrics().ResourceMetrics().At(0).ScopeMetrics().At(0).Metrics().All() {
 		switch m.Type() {
 		case pmetric.MetricTypeSum:
 			for _, p := range m.Sum().DataPoints().All() {
-				p.SetStartTimestamp(then)
+				p.SetStartTimestamp(start)
 				p.SetTimestamp(then)
 			}
 		case pmetric.MetricTypeHistogram:
 			for _, p := range m.Histogram().DataPoints().All() {
-				p.SetStartTimestamp(then)
+				p.SetStartTimestamp(start)
 				p.SetTimestamp(then)
 			}
 		}
@@ -190,7 +189,7 @@ func httpSender(compress bool) func(*testing.B, *process) sender {
 				w.Close()
 				body, header["Content-Encoding"] = zipped.Bytes(), []string{"gzip"}
 			}
-			if code := c.post(header, bytes.NewReader(body)); code != http.StatusOK {
+			if code := c.post(header, body); code != http.StatusOK {
 				return fmt.Errorf("status %d", code)
 			}
 			return nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -47,6 +48,7 @@ var noon = func() *time.Location {
 // A process is a Collector that runs the sample config on ports of its own.
 type process struct {
 	http, grpc, metrics string
+	program             string
 	args, env           []string
 
 	t       testing.TB
@@ -57,8 +59,8 @@ type process struct {
 func newCollector(t testing.TB, valkeyURL string, overrides ...string) *process {
 	p := &process{
 		http: valkeytest.FreeAddr(t), grpc: valkeytest.FreeAddr(t), metrics: valkeytest.FreeAddr(t),
-		env: []string{beCollector + "=1", "VALKEY_URL=" + valkeyURL},
-		t:   t, logFile: filepath.Join(t.TempDir(), "log"),
+		program: os.Args[0], env: []string{beCollector + "=1", "VALKEY_URL=" + valkeyURL},
+		t: t, logFile: filepath.Join(t.TempDir(), "log"),
 	}
 	p.args = []string{"--config", "../../config.yaml"}
 	for _, yaml := range append([]string{
@@ -67,7 +69,10 @@ func newCollector(t testing.TB, valkeyURL string, overrides ...string) *process 
 		"service::telemetry::metrics::readers: [{pull: {exporter: {prometheus: {host: 127.0.0.1, port: " + valkeytest.Port(p.metrics) + "}}}}]",
 		"exporters::enginestats::timezone: " + noon.String(),
 	}, overrides...) {
-		p.args = append(p.args, "--config", "yaml:"+yaml)
+		if !strings.HasSuffix(yaml, ".yaml") {
+			yaml = "yaml:" + yaml
+		}
+		p.args = append(p.args, "--config", yaml)
 	}
 	t.Cleanup(p.kill)
 	return p
@@ -81,7 +86,7 @@ func startCollector(t testing.TB, valkeyURL string, overrides ...string) *proces
 }
 
 func (p *process) command() *exec.Cmd {
-	cmd := exec.Command(os.Args[0], p.args...)
+	cmd := exec.Command(p.program, p.args...)
 	cmd.Env = append(os.Environ(), p.env...)
 	return cmd
 }
@@ -145,8 +150,18 @@ func (p *process) refused(reason string) float64 {
 	return p.metric("otelcol_exporter_enginestats_refused_points", `reason="`+reason+`"`)
 }
 
-// post sends an OTLP/HTTP request, and returns the status code.
-func (p *process) post(header http.Header, body io.Reader) int {
+// post sends an OTLP/HTTP request, again while the Collector asks for that, and
+// returns the status code.
+func (p *process) post(header http.Header, body []byte) (code int) {
+	p.t.Helper()
+	valkeytest.Eventually(p.t, "the Collector is available", func() bool {
+		code = p.postOnce(header, bytes.NewReader(body))
+		return code != http.StatusServiceUnavailable
+	})
+	return code
+}
+
+func (p *process) postOnce(header http.Header, body io.Reader) int {
 	p.t.Helper()
 	req, err := http.NewRequestWithContext(p.t.Context(), http.MethodPost, "http://"+p.http+"/v1/metrics", body)
 	must(p.t, err)
@@ -195,6 +210,16 @@ func (a app) search(name string, n int) {
 	must(a.t, err)
 	for range n {
 		r.Record(context.Background(), engine.Outcome{Results: 3, AvgScore: 0.5}, 7*time.Millisecond)
+	}
+}
+
+// fail makes n calls that end in a network error.
+func (a app) fail(name string, n int) {
+	a.t.Helper()
+	r, err := otelsearch.NewRecorder(name, otelsearch.WithMeterProvider(a.MeterProvider))
+	must(a.t, err)
+	for range n {
+		r.Record(context.Background(), engine.Outcome{Status: engine.StatusError, Reason: engine.ReasonNetwork}, time.Millisecond)
 	}
 }
 

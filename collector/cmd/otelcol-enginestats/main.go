@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	_ "time/tzdata" // the timezone setting must work in an image without zone files
 
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/deltatocumulativeprocessor"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/confmap/provider/envprovider"
@@ -48,7 +49,8 @@ func main() {
 // factories lists the same components as builder.yaml.
 func factories() (otelcol.Factories, error) {
 	receivers, errReceivers := otelcol.MakeFactoryMap(otlpreceiver.NewFactory())
-	processors, errProcessors := otelcol.MakeFactoryMap[processor.Factory](batchprocessor.NewFactory(), memorylimiterprocessor.NewFactory())
+	processors, errProcessors := otelcol.MakeFactoryMap[processor.Factory](
+		batchprocessor.NewFactory(), memorylimiterprocessor.NewFactory(), deltatocumulativeprocessor.NewFactory())
 	exporters, errExporters := otelcol.MakeFactoryMap(
 		collector.NewFactory(), otlpexporter.NewFactory(), otlphttpexporter.NewFactory(), debugexporter.NewFactory())
 	return otelcol.Factories{Receivers: receivers, Processors: processors, Exporters: exporters, Telemetry: otelconftelemetry.NewFactory()},

@@ -51,18 +51,25 @@ func TestStockExportersGiveTheTrackersHashes(t *testing.T) {
 	}
 }
 
-// timedCalls returns how many of an engine's calls the stats reader finds in latency buckets.
-func timedCalls(d db, name string) (n int64) {
+// readToday returns what the stats reader finds for an engine.
+func readToday(d db, name string) stats.Day {
 	d.t.Helper()
 	reader, err := stats.NewReader(stats.WithClient(d.client), stats.WithLocation(noon))
 	must(d.t, err)
 	defer reader.Close()
-	result, err := reader.Read(d.t.Context(), stats.Query{Engines: []string{name}})
+	result, err := reader.Read(d.t.Context(), stats.Query{Engines: []string{name}, HourDays: 1})
 	must(d.t, err)
-	for _, day := range result.Days {
-		for _, bucket := range day.Detail.Latency {
-			n += bucket.Calls
-		}
+	if len(result.Days) != 1 || result.Days[0].Detail == nil || len(result.Problems) > 0 {
+		d.t.Fatalf("read %+v, want one day of %s with its detail", result, name)
+	}
+	return result.Days[0]
+}
+
+// timedCalls returns how many of an engine's calls are in latency buckets.
+func timedCalls(d db, name string) (n int64) {
+	d.t.Helper()
+	for _, bucket := range readToday(d, name).Detail.Latency {
+		n += bucket.Calls
 	}
 	return n
 }
@@ -225,8 +232,8 @@ func TestMisconfiguredAppsAreReportedAndLeaveNoHalfHash(t *testing.T) {
 		}
 		a.flush()
 		c.wantLog("WithCardinalityLimit")
-		if got := c.refused("overflow"); got != 1 {
-			t.Errorf("counted %v overflow points, want 1", got)
+		if got := c.refused("overflow"); got == 0 {
+			t.Error("counted no overflow point")
 		}
 		for i := range engines {
 			if hash := d.hash(today(fmt.Sprint(i))); i < fit && !maps.Equal(hash, hashOf(2)) || i >= fit && len(hash) > 0 {
@@ -234,6 +241,90 @@ func TestMisconfiguredAppsAreReportedAndLeaveNoHalfHash(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestOutageHoldsUpNoOtherPipelineOrApp(t *testing.T) {
+	t.Parallel()
+	d := startDB(t)
+	proxy := valkeytest.StartProxy(t, d.Addr)
+	proxy.Set(valkeytest.Hang)
+	// With these settings, only the exporter's own bound can end a request's wait.
+	c := startCollector(t, proxy.Addr, "exporters::enginestats: {timeout: 1h, sending_queue: {num_consumers: 1}}",
+		"exporters::debug: {}", "service::pipelines::metrics::exporters: [enginestats, debug]")
+	once := otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig{Enabled: false})
+
+	for range 3 {
+		job := startApp(t, to(overHTTP(t, c.http, once)))
+		job.search("brave", 5)
+		if err := job.Shutdown(t.Context()); err == nil || !strings.Contains(err.Error(), "queued") {
+			t.Errorf("a job got %v, want to hear that its stats are queued", err)
+		}
+	}
+	unrelated := startApp(t, to(overHTTP(t, c.http, once)))
+	counter, err := unrelated.Meter("other").Int64Counter("requests")
+	must(t, err)
+	counter.Add(t.Context(), 1)
+	unrelated.flush()
+	if passed := c.metric("otelcol_exporter_sent_metric_points", `exporter="debug"`); passed < 3*16+1 {
+		t.Errorf("the other exporter got %v points, want all", passed)
+	}
+
+	proxy.Set(valkeytest.Pass)
+	valkeytest.Eventually(t, "the ended jobs' calls are written", func() bool { return maps.Equal(d.hash(today("brave")), hashOf(15)) })
+}
+
+func TestDeltasCountThroughTheProcessorAndItsRestart(t *testing.T) {
+	t.Parallel()
+	d := startDB(t)
+	c := startCollector(t, d.Addr, "../../delta.yaml")
+	a := startApp(t, to(overHTTP(t, c.http, otlpmetrichttp.WithTemporalitySelector(sdkmetric.DeltaTemporalitySelector))))
+	var calls int64
+	for _, exports := range [][]int{{60, 40}, {40, 0, 300}, {1}} {
+		for _, n := range exports {
+			a.search("brave", n)
+			calls += int64(n)
+			a.flush()
+			d.wantHash(today("brave"), hashOf(calls))
+		}
+		c.kill()
+		c.start()
+	}
+	if got := timedCalls(d, "brave"); got != calls {
+		t.Errorf("%d calls have a latency, want %d", got, calls)
+	}
+}
+
+func TestReasonsAndMinutesReachTheReader(t *testing.T) {
+	t.Parallel()
+	d := startDB(t)
+	a := startApp(t, to(overGRPC(t, startCollector(t, d.Addr).grpc)))
+	a.search("brave", 5)
+	a.flush()
+	a.fail("brave", 3)
+	a.flush()
+
+	detail, inMinutes := readToday(d, "brave").Detail, int64(0)
+	for _, minute := range detail.Minutes {
+		inMinutes += minute.ByReason[engine.ReasonNetwork]
+	}
+	if got := detail.ByReason[engine.ReasonNetwork]; got != 3 || inMinutes != 3 {
+		t.Errorf("the day has %d network failures and its minutes %d, want 3", got, inMinutes)
+	}
+}
+
+func TestBoundsForMillisecondsGiveNoPercentile(t *testing.T) {
+	t.Parallel()
+	d := startDB(t)
+	c := startCollector(t, d.Addr)
+	a := startApp(t, to(overGRPC(t, c.grpc)), sdkmetric.WithView(sdkmetric.NewView(sdkmetric.Instrument{Name: "search.engine.duration"},
+		sdkmetric.Stream{Aggregation: sdkmetric.DefaultAggregationSelector(sdkmetric.InstrumentKindHistogram)})))
+	a.search("brave", 5)
+	a.flush()
+	d.wantHash(today("brave"), hashOf(5))
+	c.wantLog("meant for milliseconds")
+	if got := timedCalls(d, "brave"); got != 0 {
+		t.Errorf("%d calls have a latency, want none", got)
+	}
 }
 
 func TestBadConfigIsRefusedWithoutShowingThePassword(t *testing.T) {

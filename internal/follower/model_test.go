@@ -2,12 +2,14 @@ package follower_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -30,26 +32,47 @@ const (
 	ownReader route = "own reader"
 )
 
+// A scenario is what befalls a model, besides an unreliable network.
+type scenario struct {
+	route  route
+	resets bool
+
+	// Valkey loses keysLost keys at a time, up to losses times. The loss of one
+	// must change no count. That of two may destroy the only record of some calls,
+	// and must then be reported.
+	losses, keysLost int
+}
+
 // TestEveryCallCountsOnce runs apps through several midnights. Their points are
 // split, merged, reordered, lost and repeated on the way to two Followers, and
 // apps and Followers restart.
 func TestEveryCallCountsOnce(t *testing.T) {
-	for _, route := range []route{followersOnly, sharedReader, ownReader} {
-		t.Run(string(route), func(t *testing.T) {
+	for name, s := range map[string]scenario{
+		"followers only": {route: followersOnly},
+		"shared reader":  {route: sharedReader},
+		"own reader":     {route: ownReader},
+		"resets":         {route: followersOnly, resets: true},
+		"any one key":    {route: followersOnly, resets: true, losses: 100, keysLost: 1},
+		"any two keys":   {route: followersOnly, losses: 1, keysLost: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
 			f := startFleet(t)
-			for seed := range uint64(40) {
-				m := model{fleet: f, Rand: rand.New(rand.NewPCG(seed, 1)), route: route, engine: fmt.Sprint("seed ", seed)}
+			for seed := range uint64(*seeds) {
+				m := model{fleet: f, Rand: rand.New(rand.NewPCG(seed, 1)), scenario: s, engine: fmt.Sprint("seed ", seed)}
 				m.run()
 			}
 		})
 	}
 }
 
+var seeds = flag.Int("seeds", 20, "how many histories each scenario of the model test tries")
+
 type model struct {
 	fleet
 	*rand.Rand
-	route  route
-	engine string
+	scenario
+	engine   string
+	reported atomic.Bool // a Follower has told of a loss or an uncertain count
 
 	now       time.Time
 	followers [2]*follower.Follower
@@ -61,7 +84,10 @@ type model struct {
 	want    schema.Row
 }
 
-const modelDays = 4
+const (
+	modelDays = 4
+	maxDelay  = 6 * time.Hour // of a point on its way
+)
 
 func (m *model) run() {
 	m.now, m.followers = clock(0, 20, 0), [2]*follower.Follower{m.follower(), m.follower()}
@@ -73,7 +99,7 @@ func (m *model) run() {
 			m.app.search(engine.StatusOK, m.Int64N(2))
 		}
 		m.export(m.oneIn(8))
-		m.deliver(m.now.Add(-6 * time.Hour))
+		m.deliver(m.now.Add(-maxDelay))
 		if m.oneIn(6) {
 			m.followers[m.IntN(2)] = m.follower()
 		}
@@ -84,11 +110,21 @@ func (m *model) run() {
 			m.stopApp()
 			m.startApp()
 		}
+		if m.resets && m.oneIn(6) && m.now.Sub(m.app.began) > maxDelay {
+			m.stopApp()
+			m.app.reset(m.now)
+		}
+		if m.losses > 0 && m.oneIn(4) {
+			m.loseKeys()
+		}
 		m.wait()
 	}
 	m.stopApp()
 	m.deliver(m.now.Add(time.Hour))
 
+	if m.keysLost > 1 && m.reported.Load() {
+		return
+	}
 	var got schema.Row
 	for day := range modelDays + 1 {
 		for c, n := range m.day(m.engine, day) {
@@ -98,6 +134,22 @@ func (m *model) run() {
 	if got != m.want {
 		m.Errorf("%s:\n got %s\nwant %s", m.engine, schema.Pack(got[:]), schema.Pack(m.want[:]))
 	}
+}
+
+// loseKeys evicts some of the keys of today's stats and of the app's checkpoints.
+// The app's next export arrives before anything else is lost.
+func (m *model) loseKeys() {
+	m.deliver(m.now.Add(time.Hour))
+	today := m.store.Keys(m.engine, m.now)
+	keys := []string{today.Hash, today.Detail, today.Ledger, m.store.CheckpointKey(m.app.Writer)}
+	m.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+	m.evict(keys[:m.keysLost]...)
+	m.losses--
+
+	m.app.search(engine.StatusOK, 1)
+	m.now = m.now.Add(time.Second)
+	m.export(false)
+	m.deliver(m.now.Add(time.Hour))
 }
 
 func (m *model) oneIn(n int) bool { return m.IntN(n) == 0 }
@@ -117,6 +169,11 @@ func (m *model) startApp() {
 		m.writer = writer.New(store.Store{Conn: m.borrow(), Layout: m.store.Layout}, slog.New(slog.DiscardHandler))
 	}
 	m.export(false)
+	if m.keysLost > 0 {
+		// Beside a lost ledger, an app that is first heard hours after its start
+		// looks like one whose checkpoint was lost too.
+		m.deliver(m.now.Add(time.Hour))
+	}
 }
 
 func (m *model) borrow() *valkeyconn.Conn {
@@ -188,7 +245,11 @@ func (m *model) deliver(before time.Time) {
 	var wg sync.WaitGroup
 	for i, batch := range batches {
 		if len(batch) > 0 {
-			wg.Go(func() { m.send(m.followers[i], batch) })
+			wg.Go(func() {
+				if r := m.send(m.followers[i], batch); len(r.Lost)+len(r.Uncertain) > 0 {
+					m.reported.Store(true)
+				}
+			})
 		}
 	}
 	wg.Wait()

@@ -1,0 +1,94 @@
+package collector
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/collector/exporter"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"github.com/otelsearch/otelsearch/internal/follower"
+	"github.com/otelsearch/otelsearch/internal/schema"
+)
+
+// A sender repeats its mistake in every export, so each kind is logged this often.
+const warnEvery = time.Minute
+
+// A reporter tells the operator of trouble, in the Collector's own metrics and log.
+type reporter struct {
+	held, lost, uncertain *warning
+	refused               [len(reasons)]*warning
+}
+
+// A warning is one kind of trouble. Every case is counted, and some are logged.
+type warning struct {
+	counter metric.Int64Counter
+	labels  metric.AddOption
+	log     *zap.Logger
+	message string
+	logging rate.Sometimes
+}
+
+func (w *warning) raise(ctx context.Context, cases int64, example error) {
+	w.counter.Add(ctx, cases, w.labels)
+	w.logging.Do(func() { w.log.Warn(w.message, zap.Int64("count", cases), zap.Error(example)) })
+}
+
+// newReporter creates the metrics that metadata.yaml lists.
+func newReporter(set exporter.Settings) (r reporter, err error) {
+	meter := set.MeterProvider.Meter(schema.Scope + "/collector")
+	newWarning := func(name, unit, description, message string, labels ...attribute.KeyValue) *warning {
+		counter, errCounter := meter.Int64Counter("otelcol_exporter_enginestats_"+name, metric.WithUnit(unit), metric.WithDescription(description))
+		err = errors.Join(err, errCounter)
+		return &warning{
+			counter: counter, labels: metric.WithAttributes(append(labels, attribute.String("exporter", set.ID.String()))...),
+			log: set.Logger, message: message, logging: rate.Sometimes{Interval: warnEvery},
+		}
+	}
+	r.held = newWarning("held_writes", "{write}", "Writes of an engine's totals that were held back, as some counter has not arrived.",
+		"Holding back engines until all their counters arrive")
+	r.lost = newWarning("losses", "{write}", "Writes that found that Valkey had lost some of the day's data.",
+		"Valkey has lost stats, by eviction or a restart; they are restored as far as the rest allows")
+	r.uncertain = newWarning("uncertain_writes", "{write}", "Writes that left out calls, as they may have been counted before.",
+		"Some calls may be missing from the stats")
+	for i, reason := range reasons {
+		r.refused[i] = newWarning("refused_points", "{point}", "Points of otelsearch's instruments that cannot be counted.",
+			"Refused points", attribute.String("reason", reason.label))
+		r.refused[i].log = set.Logger.With(zap.String("reason", reason.label))
+	}
+	return r, err
+}
+
+// reportRefusals also returns an example of each kind.
+func (r *reporter) reportRefusals(ctx context.Context, refusals *refusals) (examples error) {
+	for i, refusal := range refusals {
+		if refusal.points > 0 {
+			r.refused[i].raise(ctx, refusal.points, refusal.example)
+			examples = errors.Join(examples, refusal.example)
+		}
+	}
+	return examples
+}
+
+func (r *reporter) reportWrite(ctx context.Context, report follower.Report) {
+	if held := report.Held; len(held) > 0 {
+		r.held.raise(ctx, int64(len(held)), fmt.Errorf("engine %q of writer %q lacks series of %s; unless batching split the request, "+
+			"a view, a filter or a cardinality limit drops them, or the app does not send zeros",
+			held[0].Engine, held[0].Writer, strings.Join(held[0].Missing, ", ")))
+	}
+	raiseFor(ctx, r.lost, report.Lost)
+	raiseFor(ctx, r.uncertain, report.Uncertain)
+}
+
+func raiseFor(ctx context.Context, w *warning, notices []follower.Notice) {
+	if len(notices) > 0 {
+		n := notices[0]
+		w.raise(ctx, int64(len(notices)), fmt.Errorf("engine %q of writer %q on %s: %s", n.Engine, n.Writer, n.Day.Format(time.DateOnly), n.Why))
+	}
+}
