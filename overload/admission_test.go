@@ -2,7 +2,6 @@ package overload
 
 import (
 	"math"
-	"math/rand/v2"
 	"net/http"
 	"testing"
 	"time"
@@ -14,7 +13,7 @@ func TestStandingQueueRefusesOnlyTheExcess(t *testing.T) {
 	scripted(t, func(t *testing.T, r *rig) {
 		r.warm()
 		r.load, r.arrivals, r.wait = 1, 13, interval
-		if refused := r.run(minGrace); refused > 0 {
+		if refused := r.run(250 * ms); refused > 0 {
 			t.Fatalf("%d refused within the grace period", refused)
 		}
 		r.arrivals = 39
@@ -23,19 +22,22 @@ func TestStandingQueueRefusesOnlyTheExcess(t *testing.T) {
 				t.Fatalf("a round of 25ms admitted %d searches of 2ms", admitted)
 			}
 		}
-		r.age = 120 * ms
+		for r.search() == nil {
+			continue
+		}
 		w := r.serve(get(), ok)
 		wantError(t, w, http.StatusTooManyRequests, "rejected_execution_exception",
-			"rejected by admission control: queue delay exceeded [120ms >= 25ms]")
-		for path, want := range map[string]string{"error.limit": "queue_delay", "error.reading": "120ms", "error.threshold": "25ms"} {
+			"rejected by admission control: queue delay exceeded [26.9ms >= 25ms]")
+		for path, want := range map[string]string{"error.limit": "queue_delay", "error.reading": "26.9ms", "error.threshold": "25ms"} {
 			if got := lookup(t, w.Body.Bytes(), path); got != want {
 				t.Errorf("%s = %v, want %s", path, got, want)
 			}
 		}
 
 		r.load, r.arrivals, r.wait, r.age = 0.4, 5, 0, 0
-		if refused := r.run(time.Second); refused > 0 || r.queue.shedding {
-			t.Errorf("after the flood, %d were refused and shedding is %v", refused, r.queue.shedding)
+		r.step()
+		if refused := r.run(time.Second); refused > 0 {
+			t.Errorf("after the flood, %d were refused", refused)
 		}
 	})
 }
@@ -45,7 +47,9 @@ func TestIndexingYieldsToSearch(t *testing.T) {
 		r.warm()
 		r.load, r.arrivals, r.wait = 1, 12, interval
 		r.run(time.Second)
-		r.age = 50 * ms
+		for range 6 {
+			_ = r.search()
+		}
 		if search, indexing := r.serve(get(), ok), r.serve(get(), ok, ForIndexing()); search.Code != http.StatusOK || indexing.Code != http.StatusTooManyRequests {
 			t.Errorf("search got %d and indexing %d", search.Code, indexing.Code)
 		}
@@ -56,30 +60,74 @@ func TestIndexingYieldsToSearch(t *testing.T) {
 func TestBurstMayWaitButNotForEver(t *testing.T) {
 	scripted(t, func(t *testing.T, r *rig) {
 		r.warm()
-		if r.age = burstDelay - ms; r.search() != nil {
+		r.arrivals = 100
+		if r.age = 499 * ms; r.run(interval) > 0 {
 			t.Error("refused during a burst")
 		}
-		if r.age = burstDelay; r.search() == nil {
-			t.Error("admitted after half a second in the queue")
+		if r.age = 500 * ms; r.run(interval) == 0 {
+			t.Error("all admitted after half a second in the queue")
 		}
 	})
 }
 
-func TestMemoryRefusalsGrowWithThePressure(t *testing.T) {
-	scripted(t, func(t *testing.T, r *rig) {
-		for _, tt := range []struct{ used, percentRefused int }{{900, 0}, {925, 25}, {950, 50}, {1000, 100}, {1100, 100}, {800, 0}} {
-			r.memory, r.arrivals = int64(tt.used)*mib, 0
-			r.step()
-			r.arrivals = 100
-			if got := r.run(interval); math.Abs(float64(got-tt.percentRefused)) > 1 {
-				t.Errorf("at %d of 1,000 MiB, %d%% were refused, want %d%%", tt.used, got, tt.percentRefused)
+func TestTasksThatPileUpAreRefusedOnceTheyFillTheirRoom(t *testing.T) {
+	onEitherLimit(t, func(t *testing.T, r *rig) {
+		r.memory = 500 * mib
+		r.run(5 * time.Second)
+		// Each holds 5 MiB, and reports none.
+		var calls []*call
+		for range 400 {
+			if c := r.start(waiter); c.err == nil {
+				calls = append(calls, c)
+				r.memory += 5 * mib
 			}
+			r.step()
 		}
-		r.memory = 1000 * mib
-		r.step()
-		wantError(t, r.serve(get(), ok, ForIndexing()), http.StatusTooManyRequests, "rejected_execution_exception",
-			"rejected by admission control: memory usage exceeded [100% >= 85%]")
+		if r.memory < 950*mib || r.memory > 970*mib {
+			t.Errorf("memory reached %d MiB, want 90%% of the way from 500 to 1,000", r.memory/mib)
+		}
+		wantError(t, r.serve(get(), ok), http.StatusTooManyRequests, "rejected_execution_exception",
+			"rejected by admission control: memory usage exceeded [91% >= 90%]")
+		if w := r.serve(get(), ok, ForIndexing()); w.Code != http.StatusOK {
+			t.Errorf("a write got %d, though writes hold nothing", w.Code)
+		}
+
+		for _, c := range calls[:20] {
+			c.stop()
+		}
+		r.memory, r.garbage = r.memory-100*mib, 100*mib
+		if r.run(2 * interval); r.search() != nil {
+			t.Error("still refusing after some had ended")
+		}
 	})
+}
+
+func TestWritesThatClaimTheRoomHoldBackOnlyWrites(t *testing.T) {
+	scripted(t, func(t *testing.T, r *rig) {
+		r.memory = 800 * mib
+		r.serve(get(), func(_ http.ResponseWriter, req *http.Request) { _ = r.occupy(req.Context(), cost{bytes: 180 * mib}) }, ForIndexing())
+		r.step()
+		if write, search := r.serve(get(), ok, ForIndexing()), r.serve(get(), ok); write.Code != http.StatusTooManyRequests || search.Code != http.StatusOK {
+			t.Errorf("a write got %d and a search %d", write.Code, search.Code)
+		}
+	})
+}
+
+func TestSlowSearchesAreRefusedBeforeAnyHasCompleted(t *testing.T) {
+	scripted(t, func(t *testing.T, r *rig) {
+		running := 0
+		r.realRounds = true
+		for range 800 {
+			if r.start(hog).err == nil {
+				running++
+			}
+			r.load, r.wait = 1, time.Duration(running)*timeSlice
+			r.step()
+		}
+		if running > 50 {
+			t.Errorf("%d of 800 endless searches were admitted", running)
+		}
+	}, WithSettings(func(s *Settings) { s.Call.CPU = time.Hour }))
 }
 
 func TestCPULimitIsHeldWithoutOscillating(t *testing.T) {
@@ -112,59 +160,4 @@ func TestCPULimitIsHeldWithoutOscillating(t *testing.T) {
 			t.Error("the refusals were not put down to CPU")
 		}
 	}, WithSettings(func(s *Settings) { s.Search.CPU = 0.6 }))
-}
-
-// simulate runs a queue against a model of one core that serves Poisson arrivals
-// in order. The queue is told a cost that is wrong by the factor misjudged.
-// It returns, for the time after the first 3s, the share of arrivals that were
-// refused, the share of the CPU that searches got, and their longest wait.
-func simulate(random *rand.Rand, cost time.Duration, load, misjudged float64) (refused, useful float64, longest time.Duration) {
-	const bound, settled, end, pause = 25 * ms, 3 * time.Second, 20 * time.Second, 2 * ms
-	var q queue
-	q.expect(scale(cost, misjudged), 1)
-	var now, arrival, probeSent time.Duration
-	var seen int
-	for now < end {
-		if probeSent <= arrival {
-			now = max(now, probeSent)
-			gap := interval
-			if q.endRound(now, now-probeSent, bound) {
-				gap = pause
-			}
-			probeSent = now + gap
-			continue
-		}
-		now = max(now, arrival)
-		_, ok := q.admit(max(now-probeSent, 0), bound)
-		if now >= settled {
-			seen++
-			if ok {
-				useful += float64(cost) / float64(end-settled)
-				longest = max(longest, now-arrival)
-			} else {
-				refused++
-			}
-		}
-		if ok {
-			now += cost
-		}
-		arrival += scale(cost, random.ExpFloat64()/load)
-	}
-	return refused / float64(seen), useful, longest
-}
-
-func TestQueueKeepsTheCPUFullAndTheWaitShort(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 40 {
-		cost := scale(200*time.Microsecond, math.Pow(50, random.Float64())) // up to 10ms
-		misjudged := math.Pow(2, 2*random.Float64()-1)
-		if refused, _, _ := simulate(random, cost, 0.1+0.5*random.Float64(), misjudged); refused > 0 {
-			t.Errorf("searches of %v: %.2f%% refused below capacity", cost, 100*refused)
-		}
-		load := 2 + 8*random.Float64()
-		if _, useful, longest := simulate(random, cost, load, misjudged); useful < 0.9 || longest > 130*ms {
-			t.Errorf("searches of %v, misjudged by %.1f, at %.1f times capacity: %.0f%% of the CPU used, waits up to %v",
-				cost, misjudged, load, 100*useful, longest)
-		}
-	}
 }

@@ -3,9 +3,12 @@ package overload
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/units"
+	"github.com/otelsearch/otelsearch/overload/internal/admission"
+	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
 // A reason is a ground for cancellation.
@@ -27,89 +30,86 @@ var reasonNames = [numReasons]struct{ key, text string }{
 
 // A candidate is a task's costs at one moment, and the thresholds they exceed.
 type candidate struct {
-	task         *task
+	task         *task.Task
 	cpu, elapsed time.Duration
 	bytes        int64
+	burning      bool // it is staying on a CPU that is short
 
 	over  [numReasons]float64 // each cost as a multiple of its threshold; zero if below
 	score float64             // their sum
 }
 
-func assess(t *task, now time.Duration, short shortage, b bounds) candidate {
-	c := candidate{task: t, cpu: t.cpuTime(), elapsed: now - t.start, bytes: t.heldBytes()}
+// assess weighs t's costs. One counts only if t is using a resource that is short,
+// since otherwise cancelling t would relieve nothing.
+func (m *monitor) assess(t *task.Task, now *sample, short shortage, b bounds) candidate {
+	c := candidate{task: t, cpu: t.CPU(), elapsed: now.At - t.Start, bytes: t.Bytes()}
 	weigh := func(r reason, applies bool, cost, bound int64) {
 		if applies && cost >= bound {
 			c.over[r] = float64(cost) / float64(bound)
 			c.score += c.over[r]
 		}
 	}
-	weigh(cpuReason, short.cpu, int64(c.cpu), int64(b.cpu))
+	c.burning = short.cpu && c.cpu > 0 && m.ledger.Burning(t)
+	weigh(cpuReason, c.burning, int64(c.cpu), int64(b.cpu))
 	weigh(heapReason, short.memory, c.bytes, b.bytes)
-	weigh(elapsedReason, true, int64(c.elapsed), int64(b.elapsed))
+	weigh(elapsedReason, c.burning || short.memory && c.bytes >= now.minBytes(), int64(c.elapsed), int64(b.elapsed))
 	return c
 }
 
-func (c *candidate) breaches(b bounds) []breach {
-	var found []breach
+// cause lists the thresholds that c exceeds.
+func (c *candidate) cause(b bounds) *cancelError {
+	var found []string
 	for r, text := range [numReasons][2]string{
 		cpuReason:     {units.Duration(c.cpu), units.Duration(b.cpu)},
 		heapReason:    {units.Bytes(c.bytes), units.Bytes(b.bytes)},
 		elapsedReason: {units.Duration(c.elapsed), units.Duration(b.elapsed)},
 	} {
 		if c.over[r] > 0 {
-			found = append(found, breach{reasonNames[r].text, text[0], text[1]})
+			found = append(found, admission.Exceeded(reasonNames[r].text, text[0], text[1]))
 		}
 	}
-	return found
+	return &cancelError{strings.Join(found, ", ")}
 }
 
 // cancelCostliest cancels the tasks that exceed a threshold, in descending
 // score, as far as the budgets allow.
-func (m *monitor) cancelCostliest(s *Settings, now *sample, short shortage, applied [numKinds]bounds) {
-	// Memory that is already on its way back need not be freed again.
-	excess := now.excessMemory(s)
+func (m *monitor) cancelCostliest(s *Settings, now *sample, short shortage, applied [task.NumKinds]bounds) {
+	excess := now.excessMemory(&s.Duress)
 	var candidates []candidate
-	for _, t := range now.tasks {
-		if t.stopping(s.Mode) {
-			excess -= t.heldBytes()
-		} else if c := assess(t, now.at, short, applied[t.kind]); c.score > 0 && !t.exempt.Load() {
+	for _, t := range now.Tasks {
+		c := m.assess(t, now, short, applied[t.Kind])
+		if c.bytes > 0 && stopping(t, s.Mode) {
+			excess -= c.bytes // it is already on its way back
+		} else if c.score > 0 && !t.Exempt.Load() {
 			candidates = append(candidates, c)
 		}
 	}
 	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.score, a.score) })
 
-	var spent [numKinds]bool
+	var spent [task.NumKinds]bool
 	for _, c := range candidates {
 		t := c.task
-		needless := excess < 0 && c.score == c.over[heapReason]
-		if needless || spent[t.kind] || t.stopping(s.Mode) {
+		forCPU := c.burning && c.score > c.over[heapReason]
+		if excess < 0 && !forCPU || spent[t.Kind] || stopping(t, s.Mode) {
 			continue
 		}
-		if !m.budgets[t.kind].take(s.thresholds(t.kind)) {
-			spent[t.kind] = true
-			m.guard.tally.limitReached(s.Mode, t.kind)
+		if !m.budgets[t.Kind].take(s.thresholds(t.Kind)) {
+			spent[t.Kind] = true
+			m.guard.tally.limitReached(s.Mode, t.Kind)
 			continue
 		}
 		excess -= c.bytes
-		m.cancel(s.Mode, &c, applied[t.kind])
-	}
-}
-
-func (m *monitor) cancel(mode Mode, c *candidate, b bounds) {
-	cause := &cancellation{breaches: c.breaches(b), enforced: mode == Enforced}
-	m.guard.tally.cancelled(mode, c)
-	c.task.verdict.Store(cause)
-	if cause.enforced {
-		c.task.ctx.cancel(cause)
+		m.guard.tally.cancelled(s.Mode, &c)
+		t.Cancel(&task.Cancellation{Cause: c.cause(applied[t.Kind]), Enforced: s.Mode == Enforced})
 	}
 }
 
 // stopping reports whether t has been told to stop, or in MonitorOnly would have been.
-func (t *task) stopping(mode Mode) bool {
-	if mode == MonitorOnly && (t.verdict.Load() != nil || t.parent != nil && t.parent.stopping(mode)) {
+func stopping(t *task.Task, mode Mode) bool {
+	if mode == MonitorOnly && (t.Cancellation() != nil || t.Parent != nil && stopping(t.Parent, mode)) {
 		return true
 	}
-	return t.ctx.ended.Load() || t.ctx.Err() != nil
+	return t.Stopping()
 }
 
 // A budget limits cancellations with two buckets, of which time refills one and

@@ -2,11 +2,17 @@ package overload
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"regexp"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/overload/internal/cpu"
+	"github.com/otelsearch/otelsearch/overload/internal/rolling"
+	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
 var (
@@ -141,11 +147,11 @@ func TestBackgroundWorkIsNotTheCostOfASearch(t *testing.T) {
 	scripted(t, func(t *testing.T, r *rig) {
 		r.warm()
 		r.running[""] = 1
-		r.load, r.wait = 1, scale(timeSlice, 1/0.6)
+		r.load, r.wait = 1, rolling.Scale(timeSlice, 1/0.6)
 		if refused := r.run(10 * time.Second); refused > 0 {
 			t.Errorf("%d refused, though they fit beside the background work", refused)
 		}
-		if got := r.queue.cost.Round(100 * time.Microsecond); got != 2*ms {
+		if got := r.monitor.ledger.Costs(&cpu.Sample{Cores: 1})[task.Search].Round(100 * time.Microsecond); got != 2*ms {
 			t.Errorf("a search is thought to cost %v, want 2ms", got)
 		}
 	})
@@ -161,7 +167,7 @@ func TestCrowdOfWaitersHidesNoHogAndIsNotBlamed(t *testing.T) {
 		r.saturate()
 
 		// The first profile catches a waiter in the moment that it runs.
-		stirred := r.tasks.running[0].id
+		stirred := r.tasks.Snapshot(nil)[0].ID
 		r.running[stirred] = 1
 		for r.profiles == 0 {
 			r.run(interval)
@@ -170,6 +176,27 @@ func TestCrowdOfWaitersHidesNoHogAndIsNotBlamed(t *testing.T) {
 		refused := r.run(time.Second)
 		if !heavy.shed() || stirring.err != nil || refused > 0 || r.profiles > 2 {
 			t.Errorf("the hog ended with %v and the waiter with %v; %d refused, %d profiles", heavy.err, stirring.err, refused, r.profiles)
+		}
+	})
+}
+
+func TestHogThatChecksItsContextIsFoundWithoutAProfile(t *testing.T) {
+	scripted(t, func(t *testing.T, r *rig) {
+		r.warm()
+		r.goroutines = 20_000
+		ticking := r.start(cost{checks: 2 * ms})
+		r.run(time.Second)
+		var heavy error
+		w := r.serve(get(), func(_ http.ResponseWriter, req *http.Request) {
+			_, heavy = Wrap(r.Guard, "heavy", r.costly(cost{goroutines: 1, checks: 100 * time.Microsecond})).Search(req.Context(), "")
+		})
+		r.saturate()
+		refused := r.run(150 * ms)
+		if !errors.Is(heavy, engine.ErrShed) || r.profiles > 0 {
+			t.Errorf("the hog ended with %v, after %d profiles", heavy, r.profiles)
+		}
+		if w.Code != http.StatusOK || ticking.err != nil || refused > 0 {
+			t.Errorf("its request got %d, and a call that sleeps between checks %v; %d refused", w.Code, ticking.err, refused)
 		}
 	})
 }
@@ -201,9 +228,9 @@ func TestMemoryDuressCancelsTheLargestUntilThereIsRoom(t *testing.T) {
 		heavy := r.start(hog)
 		r.run(5 * time.Second)
 		small, large, medium := r.start(cost{bytes: 50 * mib}), r.start(cost{bytes: 300 * mib}), r.start(cost{bytes: 200 * mib})
-		r.memory = 140 * mib
+		r.memory = 200 * mib
 		r.run(time.Second)
-		r.memory = 160 * mib
+		r.memory = 220 * mib
 		if r.run(2 * interval); large.err != nil {
 			t.Fatal("cancelled before three samples agreed")
 		}
@@ -221,7 +248,7 @@ func TestFastGrowthDoesNotWaitForMoreSamples(t *testing.T) {
 	scripted(t, func(t *testing.T, r *rig) {
 		r.memory = 600 * mib
 		r.run(time.Second)
-		hoarding := r.start(cost{bytes: 120 * mib})
+		hoarding := r.start(cost{bytes: 290 * mib})
 		if r.step(); !hoarding.shed() {
 			t.Error("not cancelled, though three more such samples would pass the limit")
 		}
@@ -234,12 +261,12 @@ func TestClaimThatReachesDuressAsksForASample(t *testing.T) {
 		r.start(waiter)
 		r.step()
 		for range 10 {
-			inTask(t.Context(), r.Guard, func(ctx context.Context) { AddBytes(ctx, 150*mib) })
+			inTask(t.Context(), r.Guard, func(ctx context.Context) { AddBytes(ctx, 325*mib) })
 		}
-		if r.start(cost{bytes: 150 * mib}); len(r.monitor.alarm) > 0 {
-			t.Fatal("asked for a sample at 65% of the limit")
+		if r.start(cost{bytes: 325 * mib}); len(r.monitor.alarm) > 0 {
+			t.Fatal("asked for a sample at 65% of the room")
 		}
-		if r.start(cost{bytes: 60 * mib}); len(r.monitor.alarm) == 0 {
+		if r.start(cost{bytes: 30 * mib}); len(r.monitor.alarm) == 0 {
 			t.Error("did not ask at 71%")
 		}
 	})
@@ -253,13 +280,13 @@ func TestUsualTasksAreSparedUntilMemoryIsDire(t *testing.T) {
 			r.step()
 		}
 		usual := r.start(cost{bytes: 30 * mib})
-		r.memory = 800 * mib
+		r.memory = 960 * mib
 		if r.run(time.Second); usual.err != nil {
 			t.Fatalf("a task below twice the mean ended with %v", usual.err)
 		}
-		r.memory = 900 * mib
+		r.memory = 968 * mib
 		if r.step(); !usual.shed() {
-			t.Error("not cancelled at 93% of the limit")
+			t.Error("not cancelled at 94% of the room")
 		}
 	})
 }
@@ -271,7 +298,7 @@ func TestReleasedBytesAreNotHeld(t *testing.T) {
 			_ = r.occupy(req.Context(), cost{bytes: -299 * mib})
 		})
 		AddBytes(context.Background(), 1) // outside a task
-		r.memory = 800 * mib
+		r.memory = 900 * mib
 		if r.run(time.Second); w.Code != http.StatusOK {
 			t.Errorf("got %d %s", w.Code, w.Body)
 		}
@@ -285,13 +312,24 @@ func TestGarbageOfCancelledTasksIsCollected(t *testing.T) {
 		if r.run(time.Second); r.collections > 0 {
 			t.Fatal("collected with no cause to expect garbage")
 		}
-		r.start(cost{bytes: 100 * mib})
+		r.start(cost{bytes: 200 * mib})
 		if r.run(time.Second); r.collections != 1 {
 			t.Errorf("%d collections after a cancellation, want 1", r.collections)
 		}
-		r.memory = 990 * mib
-		if r.run(3 * time.Second); r.collections != 4 {
-			t.Errorf("%d collections in 3s of refusing, want 3", r.collections-1)
+	})
+}
+
+func TestGarbageIsCollectedBeforeItMeetsTheKernelsLimit(t *testing.T) {
+	onEitherLimit(t, func(t *testing.T, r *rig) {
+		r.memory = 800 * mib
+		var most int64
+		for range 100 {
+			r.garbage = min(r.garbage+5*mib, 190*mib)
+			most = max(most, r.garbage)
+			r.step()
+		}
+		if r.soft && r.collections > 0 || !r.soft && most > 100*mib {
+			t.Errorf("%d collections, with up to %d MiB of garbage", r.collections, most/mib)
 		}
 	})
 }
@@ -302,14 +340,13 @@ func TestCancellationsAreLimitedByBurstRateAndRatio(t *testing.T) {
 		for i := range 60 {
 			calls = append(calls, r.start(cost{bytes: int64(100-i) << 10}))
 		}
-		r.memory = 800 * mib
 		wantShed := func(n int, why string) {
 			t.Helper()
 			if all, costliest := countShed(calls), countShed(calls[:n]); all != n || costliest != n {
 				t.Fatalf("%d cancelled, %d of them among the costliest; want %d %s", all, costliest, n, why)
 			}
 		}
-		r.step()
+		r.run(3 * interval)
 		wantShed(10, "in a burst")
 		r.wantStat("search_backpressure.search_shard_task.cancellation_stats.cancellation_limit_reached_count", 1.0)
 		r.run(2*time.Second + interval)
@@ -317,7 +354,7 @@ func TestCancellationsAreLimitedByBurstRateAndRatio(t *testing.T) {
 		r.arrivals = 55
 		r.run(interval)
 		wantShed(21, "at a tenth of the completions")
-	}, WithSettings(func(s *Settings) { s.Call.Bytes = 1 }))
+	}, WithSettings(func(s *Settings) { s.Duress.Memory, s.Call.Bytes = 1e-9, 1 }))
 }
 
 func TestTaskThatIgnoresItsCancellationIsCountedOnce(t *testing.T) {

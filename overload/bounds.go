@@ -1,21 +1,17 @@
 package overload
 
 import (
-	"math"
 	"time"
+
+	"github.com/otelsearch/otelsearch/overload/internal/rolling"
+	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
-// The adaptive thresholds.
+// The adaptive threshold for memory.
 const (
-	cpuFactor = 5                     // times the mean search
-	minCPU    = 50 * time.Millisecond // below this, sampling cannot tell
-	coldCPU   = time.Second           // until a search has completed
-
 	bytesFactor   = 2     // times the mean task
-	minBytesShare = 0.005 // of the memory limit
-	direShare     = 0.9   // from here on, being ordinary does not spare a task
-
-	meanTasks = 100 // how many recent tasks a mean reflects
+	minBytesShare = 0.005 // of the memory limit; cancelling for less frees nothing to speak of
+	direShare     = 0.9   // once tasks fill this much of their room, being ordinary spares none
 )
 
 // bounds are the thresholds in force for one kind of task.
@@ -24,61 +20,27 @@ type bounds struct {
 	bytes        int64
 }
 
-func (c *costs) bounds(t *Thresholds, k kind, now *sample) bounds {
+// bounds learns from a sample, and returns the thresholds for tasks of kind k.
+func (m *monitor) bounds(t *Thresholds, k task.Kind, now *sample) bounds {
+	peak := &m.peakBytes[k]
+	peak.Add(float64(now.PeakBytes[k]), now.Completed[k])
+	peak.Settle(float64(now.unusualBytes(peak)))
+
 	b := bounds{cpu: t.CPU, bytes: t.Bytes, elapsed: t.Elapsed}
 	if b.cpu == 0 {
-		b.cpu = c.cpuBound()
+		b.cpu = m.ledger.Outlier()
 	}
 	if b.bytes == 0 {
-		b.bytes = c.bytesBound(k)
-		if now.memoryShare() >= direShare {
-			b.bytes = c.minBytes()
+		b.bytes = now.unusualBytes(peak)
+		if now.memory.Fills(now.memory.Claimed) >= direShare {
+			b.bytes = now.minBytes()
 		}
 	}
 	return b
 }
 
-func (c *costs) cpuBound() time.Duration {
-	if c.perSearch.count == 0 {
-		return coldCPU
-	}
-	return max(time.Duration(cpuFactor*c.perSearch.value()), minCPU)
+func (s *sample) unusualBytes(peak *rolling.Mean) int64 {
+	return max(int64(bytesFactor*peak.Value()), s.minBytes())
 }
 
-func (c *costs) bytesBound(k kind) int64 {
-	return max(int64(bytesFactor*c.peakBytes[k].value()), c.minBytes())
-}
-
-func (c *costs) minBytes() int64 { return max(int64(minBytesShare*float64(c.memoryLimit)), 1) }
-
-// A mean is a moving average over about meanTasks tasks.
-type mean struct {
-	sum, count float64
-
-	pending      float64
-	pendingTasks int
-}
-
-// add notes n tasks, and an amount that they or later ones account for.
-func (m *mean) add(amount float64, n int) {
-	m.pending += amount
-	m.pendingTasks += n
-}
-
-// settle moves what was added into the average. A task counts for no more than
-// most, so that a few outliers cannot make themselves usual.
-func (m *mean) settle(most float64) {
-	if m.pendingTasks == 0 {
-		return
-	}
-	n := float64(m.pendingTasks)
-	fade := math.Exp(-n / meanTasks)
-	*m = mean{sum: m.sum*fade + min(max(m.pending, 0), n*most), count: m.count*fade + n}
-}
-
-func (m *mean) value() float64 {
-	if m.count == 0 {
-		return 0
-	}
-	return m.sum / m.count
-}
+func (s *sample) minBytes() int64 { return max(int64(minBytesShare*float64(s.memory.Limit)), 1) }

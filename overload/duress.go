@@ -1,6 +1,10 @@
 package overload
 
-import "time"
+import (
+	"time"
+
+	"github.com/otelsearch/otelsearch/overload/internal/rolling"
+)
 
 const (
 	// A busy CPU is short once this much work, on average, is waiting for it.
@@ -19,7 +23,7 @@ type shortage struct{ cpu, memory bool }
 type duress struct {
 	busyStreak, memoryStreak int
 	waiting                  float64 // the rolling mean of tasks that wait for a CPU
-	memoryUsed               int64   // at the last sample
+	claimed                  int64   // by tasks, at the last sample
 }
 
 // judge takes a sample, whether the CPU was busy in it, and how many admitted
@@ -27,19 +31,20 @@ type duress struct {
 func (d *duress) judge(s *Duress, now *sample, busy bool, running int) shortage {
 	d.busyStreak = extend(d.busyStreak, busy)
 	if busy {
-		queued := float64(now.arrived()) * float64(now.wait) / float64(now.span) // Little's law
-		rivals := max(float64(running)-tasksPerCore*max(now.cores, 1), 0)
+		queued := float64(now.Arrived()) * float64(now.Wait) / float64(now.Span) // Little's law
+		rivals := max(float64(running)-tasksPerCore*max(now.Cores, 1), 0)
 		// The cap lets the mean forget a flood quickly.
-		d.waiting = min(d.waiting+weight(now.span, crowdWindow)*(queued+rivals-d.waiting), 2*crowd)
+		d.waiting = min(d.waiting+rolling.Weight(now.Span, crowdWindow)*(queued+rivals-d.waiting), 2*crowd)
 	} else {
 		d.waiting = 0
 	}
 
 	// Memory cannot wait for more samples if it would run out meanwhile.
-	d.memoryStreak = extend(d.memoryStreak, now.memoryShare() >= s.Memory)
-	growth := now.memoryUsed - d.memoryUsed
-	d.memoryUsed = now.memoryUsed
-	urgent := d.memoryStreak > 0 && float64(growth)*float64(s.Samples+1) >= float64(now.memoryLimit-now.memoryUsed)
+	claimed := now.memory.Claimed
+	d.memoryStreak = extend(d.memoryStreak, now.memory.Limit > 0 && now.excessMemory(s) >= 0)
+	growth := claimed - d.claimed
+	d.claimed = claimed
+	urgent := d.memoryStreak > 0 && float64(growth)*float64(s.Samples+1) >= float64(now.memory.Room(claimed)-claimed)
 
 	return shortage{
 		cpu:    d.busyStreak >= s.Samples && d.waiting >= crowd,

@@ -1,46 +1,20 @@
 package overload
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"net/http"
-	"strings"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/overload/internal/admission"
 )
 
-// A breach is a reading that has reached its bound, both written for people.
-type breach struct{ what, reading, bound string }
+// A cancelError is the cause with which a task's context is cancelled.
+type cancelError struct{ reasons string }
 
-func (b breach) String() string { return b.what + " exceeded [" + b.reading + " >= " + b.bound + "]" }
-
-// A refusal is the error of work that was not admitted.
-type refusal struct {
-	limit          limit
-	reading, bound string
-}
-
-func (r *refusal) Error() string {
-	return "rejected by admission control: " + breach{limitNames[r.limit].text, r.reading, r.bound}.String()
-}
-
-func (r *refusal) Unwrap() error { return &engine.RefusedError{Cause: engine.CauseOverload} }
-
-// A cancellation is the cause with which a task's context is cancelled.
-type cancellation struct {
-	breaches []breach
-	enforced bool
-}
-
-func (c *cancellation) Error() string {
-	texts := make([]string, len(c.breaches))
-	for i, b := range c.breaches {
-		texts[i] = b.String()
-	}
-	return strings.Join(texts, ", ")
-}
-
-func (c *cancellation) Unwrap() error { return engine.ErrShed }
+func (e *cancelError) Error() string { return e.reasons }
+func (e *cancelError) Unwrap() error { return engine.ErrShed }
 
 // errorBody is OpenSearch's shape for an error.
 type errorBody struct {
@@ -62,15 +36,15 @@ type errorCause struct {
 // explain returns the status and the cause with which to answer err, or status 0
 // if err is not a Guard's.
 func explain(err error) (status int, cause errorCause) {
-	if c, ok := errors.AsType[*cancellation](err); ok {
+	if c, ok := errors.AsType[*cancelError](err); ok {
 		return http.StatusTooManyRequests, errorCause{Type: "task_cancelled_exception", Reason: "cancelled task with reason: " + c.Error()}
 	}
-	r, ok := errors.AsType[*refusal](err)
+	r, ok := errors.AsType[*admission.Refusal](err)
 	if !ok {
 		return 0, cause
 	}
-	cause = errorCause{"rejected_execution_exception", r.Error(), limitNames[r.limit].key, r.reading, r.bound}
-	if r.limit == bodyLimit {
+	cause = errorCause{"rejected_execution_exception", r.Error(), r.Limit.String(), r.Reading, r.Threshold}
+	if r.Limit == admission.RequestSize {
 		return http.StatusRequestEntityTooLarge, cause
 	}
 	return http.StatusTooManyRequests, cause
@@ -93,15 +67,34 @@ func StatusCode(err error) int {
 // gate's refusal, which says that an engine is unavailable and not that this
 // server is overloaded.
 func WriteError(w http.ResponseWriter, err error) bool {
+	a := newErrorAnswer(err)
+	if a != nil {
+		a.write(w)
+	}
+	return a != nil
+}
+
+// An errorAnswer is the answer to one of a Guard's errors, ready to be sent.
+type errorAnswer struct {
+	err    error
+	status int
+	body   []byte
+}
+
+// newErrorAnswer returns nil if err is not a Guard's.
+func newErrorAnswer(err error) *errorAnswer {
 	status, cause := explain(err)
 	if status == 0 {
-		return false
+		return nil
 	}
 	body := errorBody{Status: status}
 	body.Error.RootCause[0], body.Error.errorCause = cause, cause
-	resetHeader(w.Header(), status)
-	writeJSON(w, status, &body)
-	return true
+	return &errorAnswer{err, status, encodeJSON(&body)}
+}
+
+func (a *errorAnswer) write(w http.ResponseWriter) {
+	resetHeader(w.Header(), a.status)
+	writeJSON(w, a.status, a.body)
 }
 
 // resetHeader prepares h for an error, in place of the answer that it was set up for.
@@ -110,14 +103,20 @@ func resetHeader(h http.Header, status int) {
 		delete(h, name)
 	}
 	if status == http.StatusTooManyRequests {
-		h.Set("Retry-After", "1")
+		h["Retry-After"] = []string{"1"}
 	}
 }
 
-func writeJSON[T any](w http.ResponseWriter, status int, body *T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	encoder := json.NewEncoder(w)
+func encodeJSON[T any](value *T) []byte {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false) // keeps ">=" legible
-	_ = encoder.Encode(body)     // fails only if the client has gone
+	_ = encoder.Encode(value)    // the types here always encode
+	return text.Bytes()
+}
+
+func writeJSON(w http.ResponseWriter, status int, body []byte) {
+	w.Header()["Content-Type"] = []string{"application/json"}
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // fails only if the client has gone
 }

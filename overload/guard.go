@@ -1,9 +1,11 @@
-// Package overload keeps a search server standing when it gets more work than
-// it can do. It has OpenSearch's two defences, and needs no tuning.
+// Package overload protects this process when it gets more work than it can do. It
+// watches only its own CPU and memory. For engines that are saturated elsewhere,
+// see package gate.
 //
-// Admission control refuses the excess of new work, when the scheduler's queue,
-// CPU, memory or request bodies are over their limits. Backpressure cancels the
-// running tasks that cost the most, when CPU or memory is short.
+// It has OpenSearch's two defences, and needs no tuning. Admission control refuses
+// the excess of new work. Backpressure cancels the running tasks that cost the
+// most. Both act only when that relieves the pressure: a large index or a busy
+// background job is no reason to refuse or cancel a search that costs little.
 //
 // A task is a request behind [Guard.Handler] or an engine call behind [Wrap].
 // Either works alone. Nested, the request is admitted once and each call is
@@ -13,6 +15,7 @@
 package overload
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -22,24 +25,32 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/otelsearch/otelsearch/internal/host"
+	"github.com/otelsearch/otelsearch/overload/internal/admission"
+	"github.com/otelsearch/otelsearch/overload/internal/host"
+	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
 // A Guard protects one process. It is safe for concurrent use.
 type Guard struct {
-	epoch    time.Time
 	settings atomic.Pointer[Settings]
 	updating sync.Mutex
 	closed   bool // under updating
 
-	tasks   registry
+	tasks   *task.Tracker
 	probe   probe
-	queue   queue
-	gates   [numRoutes]gate
+	queue   admission.Queue
+	routes  [task.NumRoutes]controls
 	monitor monitor
 	tally   tally
 
 	close func() error
+}
+
+// controls hold one route to its limits.
+type controls struct {
+	cpu    admission.CPU
+	memory admission.Memory
+	bodies admission.Bodies
 }
 
 // A probe times the scheduler's queue; see [host.Probe].
@@ -61,7 +72,7 @@ func WithMode(mode Mode) Option {
 	return func(c *config) { c.settings.Mode = mode }
 }
 
-// WithSettings lets change alter the default settings.
+// WithSettings lets change alter the default settings. Nil alters nothing.
 func WithSettings(change func(*Settings)) Option {
 	return func(c *config) {
 		if change != nil {
@@ -72,11 +83,7 @@ func WithSettings(change func(*Settings)) Option {
 
 // WithMeterProvider sets where metrics go. The default is the global provider.
 func WithMeterProvider(provider metric.MeterProvider) Option {
-	return func(c *config) {
-		if provider != nil {
-			c.meters = provider
-		}
-	}
+	return func(c *config) { c.meters = provider }
 }
 
 // New returns a Guard, which samples the process in the background until it is
@@ -104,12 +111,19 @@ func New(opts ...Option) (*Guard, error) {
 func newGuard(opts []Option) (*Guard, error) {
 	c := config{settings: defaultSettings(), meters: otel.GetMeterProvider()}
 	for _, opt := range opts {
+		if opt == nil {
+			return nil, errors.New("overload: an option is nil")
+		}
 		opt(&c)
+	}
+	if c.meters == nil {
+		return nil, errors.New("overload: the meter provider is nil")
 	}
 	if err := c.settings.validate(); err != nil {
 		return nil, err
 	}
-	g := &Guard{epoch: time.Now()}
+	g := new(Guard)
+	g.tasks = task.NewTracker(g.monitor.claim)
 	g.settings.Store(&c.settings)
 	g.monitor.init(g)
 	if err := g.tally.init(g, c.meters); err != nil {
@@ -145,5 +159,37 @@ func (g *Guard) Update(change func(*Settings)) error {
 // and new ones pass through.
 func (g *Guard) Close() error { return g.close() }
 
-// now is the Guard's clock. It costs half as much as time.Now.
-func (g *Guard) now() time.Duration { return time.Since(g.epoch) }
+// admit returns why new work should be refused, or nil.
+func (g *Guard) admit(s *Settings, route task.Route) *admission.Refusal {
+	if r := g.routes[route].memory.Admit(); r != nil {
+		return r
+	}
+	if r := g.routes[route].cpu.Admit(); r != nil {
+		return r
+	}
+	return g.queue.Admit(route, g.probe.Age(), s.limits(route).QueueDelay)
+}
+
+// refuses counts r, unless it is nil, and reports whether to act on it.
+func (g *Guard) refuses(s *Settings, route task.Route, r *admission.Refusal) bool {
+	if r == nil {
+		return false
+	}
+	g.tally.refused(s.Mode, route, r.Limit)
+	if s.Mode != Enforced {
+		return false
+	}
+	g.tasks.Refuse()
+	g.monitor.wake()
+	return true
+}
+
+// begin starts t on this goroutine, which must then end it with the same ctx.
+func (g *Guard) begin(ctx context.Context, t *task.Task) {
+	g.tasks.Begin(ctx, t)
+	g.monitor.wake()
+}
+
+func (g *Guard) probeReturned(wait time.Duration) (again bool) {
+	return g.queue.EndRound(g.tasks.Now(), wait, g.settings.Load().lateAfter())
+}

@@ -2,6 +2,7 @@ package overload
 
 import (
 	"math"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -35,6 +36,30 @@ func TestInvalidSettingsAreNamedAndChangeNothing(t *testing.T) {
 				t.Errorf("Update to where %s: got %v and %+v", want, err, r.Settings())
 			}
 		})
+	}
+}
+
+func TestNilIsNamed(t *testing.T) {
+	for want, opt := range map[string]Option{"an option is nil": nil, "the meter provider is nil": WithMeterProvider(nil)} {
+		if _, err := New(opt); err == nil || err.Error() != "overload: "+want {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+	var g *Guard
+	for want, construct := range map[string]func(){
+		"the engine is nil":        func() { Wrap[int, int](g, "e", nil) },
+		"the handler is nil":       func() { g.Handler(nil) },
+		"an option is nil":         func() { g.Handler(http.NotFoundHandler(), nil) },
+		"the error handler is nil": func() { WithErrorHandler(nil) },
+	} {
+		func() {
+			defer func() {
+				if got := recover(); got != "overload: "+want {
+					t.Errorf("panicked with %v, want %s", got, want)
+				}
+			}()
+			construct()
+		}()
 	}
 }
 

@@ -1,10 +1,10 @@
 package overload
 
 import (
-	"bufio"
-	"io"
-	"net"
 	"net/http"
+	"sync/atomic"
+
+	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
 // A HandlerOption configures one [Guard.Handler].
@@ -13,7 +13,7 @@ type HandlerOption func(*handler)
 // ForIndexing marks a bulk indexing route. It is admitted under
 // [Settings.Indexing], and never cancelled, which could leave a write half done.
 func ForIndexing() HandlerOption {
-	return func(h *handler) { h.route = indexingRoute }
+	return func(h *handler) { h.route = task.Indexing }
 }
 
 // WithErrorHandler has answer write the answer to a refused or cancelled request,
@@ -36,14 +36,20 @@ func WithErrorHandler(answer func(w http.ResponseWriter, r *http.Request, err er
 // hijacking work as usual, and a hijacked request is never cancelled.
 //
 // Where two of g's handlers nest, the outer one admits. If g is nil, Handler
-// returns next.
+// returns next. It panics if next or an option is nil.
 func (g *Guard) Handler(next http.Handler, opts ...HandlerOption) http.Handler {
-	if g == nil {
-		return next
+	if next == nil {
+		panic("overload: the handler is nil")
 	}
 	h := &handler{guard: g, next: next}
 	for _, opt := range opts {
+		if opt == nil {
+			panic("overload: an option is nil")
+		}
 		opt(h)
+	}
+	if g == nil {
+		return next
 	}
 	return h
 }
@@ -51,27 +57,33 @@ func (g *Guard) Handler(next http.Handler, opts ...HandlerOption) http.Handler {
 type handler struct {
 	guard *Guard
 	next  http.Handler
-	route route
+	route task.Route
 
 	errorHandler func(http.ResponseWriter, *http.Request, error) // nil for WriteError
+	lastAnswer   atomic.Pointer[errorAnswer]                     // in a flood, many requests share one refusal
 }
 
 // fail answers a request that the Guard has refused or cancelled.
 func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
-	if h.errorHandler == nil {
-		WriteError(w, err)
+	if h.errorHandler != nil {
+		resetHeader(w.Header(), StatusCode(err))
+		h.errorHandler(w, r, err)
 		return
 	}
-	resetHeader(w.Header(), StatusCode(err))
-	h.errorHandler(w, r, err)
+	a := h.lastAnswer.Load()
+	if a == nil || a.err != err { //nolint:errorlint // the very same
+		a = newErrorAnswer(err)
+		h.lastAnswer.Store(a)
+	}
+	a.write(w)
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g, ctx := h.guard, r.Context()
 	s := g.settings.Load()
-	if outer := g.enclosing(ctx); outer != nil || s.Mode == Disabled {
-		if outer != nil && h.route == indexingRoute {
-			outer.exempt.Store(true)
+	if outer := g.tasks.Enclosing(ctx); outer != nil || s.Mode == Disabled {
+		if outer != nil && h.route == task.Indexing {
+			outer.Exempt.Store(true)
 		}
 		h.next.ServeHTTP(w, r)
 		return
@@ -87,17 +99,18 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	x := &exchange{ResponseWriter: w, handler: h, original: r, body: body, encoding: w.Header()["Content-Encoding"]}
-	x.task.exempt.Store(h.route == indexingRoute)
+	x.task.Route = h.route
+	x.task.Exempt.Store(h.route == task.Indexing)
 	g.begin(ctx, &x.task)
-	defer g.end(ctx, &x.task)
+	defer g.tasks.End(ctx, &x.task)
 
-	x.request = *r.WithContext(&x.task.ctx)
+	x.request = *r.WithContext(x.task.Context())
 	if body != nil {
 		x.request.Body = body
 	}
 	defer handBack(&x.request, r)
 	h.next.ServeHTTP(x, &x.request)
-	x.finish(r)
+	x.finish()
 }
 
 // handBack makes up for the handler having had a copy of the request.
@@ -111,108 +124,3 @@ func handBack(inner, outer *http.Request) {
 		_ = inner.MultipartForm.RemoveAll()
 	}
 }
-
-// An exchange is a request's task and the writer of its answer. It holds back
-// nothing: the first write decides whether the handler's answer or ours is sent.
-type exchange struct {
-	http.ResponseWriter
-	handler  *handler
-	original *http.Request
-	task     task
-	request  http.Request // the handler's; held here to save an allocation
-	body     *body
-	encoding []string // as set by middleware outside, which will encode our answer too
-
-	begun    bool
-	replaced error // why the handler's answer is dropped
-}
-
-// failure returns the error with which the Guard ended the request, if it did.
-func (x *exchange) failure() error {
-	if c := x.task.verdict.Load(); c != nil && c.enforced {
-		return c
-	}
-	if x.body != nil {
-		return x.body.failure()
-	}
-	return nil
-}
-
-// begin commits to an answer. It returns an error if that is not the handler's.
-func (x *exchange) begin() error {
-	if !x.begun {
-		x.begun = true
-		if x.replaced = x.failure(); x.replaced != nil {
-			x.Header()["Content-Encoding"] = x.encoding
-			x.handler.fail(x.ResponseWriter, x.original, x.replaced)
-		}
-	}
-	return x.replaced
-}
-
-func (x *exchange) finish(r *http.Request) {
-	cutShort := x.begun && x.replaced == nil && x.failure() != nil && !x.task.exempt.Load()
-	// Only a server knows to recover from this panic.
-	if cutShort && r.Context().Value(http.ServerContextKey) != nil {
-		x.Flush()
-		panic(http.ErrAbortHandler)
-	}
-	_ = x.begin()
-}
-
-func (x *exchange) WriteHeader(code int) {
-	interim := code < http.StatusOK && code != http.StatusSwitchingProtocols
-	if interim && !x.begun || x.begin() == nil {
-		x.ResponseWriter.WriteHeader(code)
-	}
-}
-
-func (x *exchange) Write(p []byte) (int, error) {
-	if x.begin() != nil {
-		return len(p), nil // an error would make some handlers abort, and lose our answer
-	}
-	return x.ResponseWriter.Write(p)
-}
-
-func (x *exchange) WriteString(s string) (int, error) {
-	if x.begin() != nil {
-		return len(s), nil
-	}
-	return io.WriteString(x.ResponseWriter, s)
-}
-
-// ReadFrom keeps sendfile for an answer that has begun. One that has not can
-// still be replaced while src is slow to give its first bytes.
-func (x *exchange) ReadFrom(src io.Reader) (int64, error) {
-	if x.begun && x.replaced == nil {
-		return io.Copy(x.ResponseWriter, src)
-	}
-	return io.Copy(struct{ io.Writer }{x}, src)
-}
-
-// CloseNotify is deprecated, but frameworks such as Gin need it to stream.
-func (x *exchange) CloseNotify() <-chan bool {
-	if w, ok := x.ResponseWriter.(interface{ CloseNotify() <-chan bool }); ok {
-		return w.CloseNotify()
-	}
-	return nil
-}
-
-func (x *exchange) Flush() { _ = x.FlushError() }
-
-func (x *exchange) FlushError() error {
-	_ = x.begin()
-	return http.NewResponseController(x.ResponseWriter).Flush()
-}
-
-func (x *exchange) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	conn, rw, err := http.NewResponseController(x.ResponseWriter).Hijack()
-	if err == nil {
-		x.begun = true
-		x.task.exempt.Store(true)
-	}
-	return conn, rw, err
-}
-
-// Unwrap serves [http.ResponseController].
-func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }

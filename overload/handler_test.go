@@ -9,6 +9,7 @@ import (
 	"mime/multipart"
 	"net/http"
 	"net/http/httptest"
+	"runtime/pprof"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -16,6 +17,9 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/fanout"
+	"github.com/otelsearch/otelsearch/overload/internal/admission"
+	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
 const hoarded = "cancelled task with reason: heap usage exceeded [800mb >= 5mb]"
@@ -80,11 +84,54 @@ func TestOnlyTheCostlyEngineOfARequestIsCancelled(t *testing.T) {
 }
 
 func TestWriteErrorLeavesOtherErrorsAlone(t *testing.T) {
-	for _, err := range []error{nil, context.Canceled, engine.ErrRateLimited} {
-		if w := httptest.NewRecorder(); WriteError(w, err) || len(w.Header()) > 0 || w.Body.Len() > 0 {
+	for _, err := range []error{nil, context.Canceled, engine.ErrRateLimited, &engine.RefusedError{Cause: engine.CauseSuspended}} {
+		if w := httptest.NewRecorder(); WriteError(w, err) || StatusCode(err) != 0 || len(w.Header()) > 0 || w.Body.Len() > 0 {
 			t.Errorf("answered %v", err)
 		}
 	}
+}
+
+func TestFanOutThatTheGuardRefusedIsAnsweredAsOverload(t *testing.T) {
+	scripted(t, func(t *testing.T, r *rig) {
+		failing := func(err error) engine.Engine[engine.Query, engine.Response] {
+			return engine.Func(func(context.Context, engine.Query) (engine.Response, error) { return engine.Response{}, err })
+		}
+		group, err := fanout.New(map[string]engine.Engine[engine.Query, engine.Response]{
+			"a resting one": failing(&engine.RefusedError{Cause: engine.CauseSuspended}),
+			"local":         Wrap(r.Guard, "local", failing(nil)),
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		r.flood()
+		_, err = group.Search(t.Context(), engine.Query{Text: "go"})
+		w := httptest.NewRecorder()
+		if !WriteError(w, err) || StatusCode(err) != http.StatusTooManyRequests {
+			t.Fatalf("%v is not taken for the guard's", err)
+		}
+		wantError(t, w, http.StatusTooManyRequests, "rejected_execution_exception", "rejected by admission control: queue delay exceeded [1s >= 25ms]")
+	})
+}
+
+func TestErrorHandlerAnswersInPlaceOfJSON(t *testing.T) {
+	page := WithErrorHandler(func(w http.ResponseWriter, r *http.Request, err error) {
+		w.WriteHeader(StatusCode(err))
+		_, _ = io.WriteString(w, "<p>Busy at "+r.URL.Path)
+	})
+	scripted(t, func(t *testing.T, r *rig) {
+		cancelled := r.serve(get(), func(w http.ResponseWriter, req *http.Request) {
+			w.Header().Set("Content-Type", "text/csv")
+			_ = r.occupy(req.Context(), hoarder)
+			_, _ = io.WriteString(w, "a,b")
+		}, page)
+		r.step()
+		r.flood()
+		for _, w := range []*httptest.ResponseRecorder{cancelled, r.serve(get(), ok, page)} {
+			if w.Code != http.StatusTooManyRequests || w.Body.String() != "<p>Busy at /" || w.Header().Get("Retry-After") != "1" || w.Header().Get("Content-Type") == "text/csv" {
+				t.Errorf("got %d %v %s", w.Code, w.Header(), w.Body)
+			}
+		}
+	})
 }
 
 func TestNestedTasksAreAdmittedOnce(t *testing.T) {
@@ -95,7 +142,7 @@ func TestNestedTasksAreAdmittedOnce(t *testing.T) {
 		}))
 		var detached context.Context
 		r.serve(get(), func(w http.ResponseWriter, req *http.Request) {
-			r.age = time.Second // from now on everything is refused
+			r.flood()
 			inner.ServeHTTP(w, req)
 			detached = context.WithoutCancel(req.Context())
 		})
@@ -128,11 +175,20 @@ func TestRequestPaysForItsManySmallCalls(t *testing.T) {
 }
 
 func TestRequestPaysForCallsTooShortToBeKnown(t *testing.T) {
-	request := &task{id: newTaskID(nil)}
-	p := newProfile(map[string]int{newTaskID(request): 2, newTaskID(nil): 1, "": 4}, []*task{request})
-	if len(p.byTask) != 1 || p.byTask[request] != 2 || p.others != 4 || p.total != 7 {
-		t.Errorf("got %+v", p)
-	}
+	scripted(t, func(t *testing.T, r *rig) {
+		r.warm()
+		r.saturate()
+		w := r.serve(get(), func(_ http.ResponseWriter, req *http.Request) {
+			inTask(req.Context(), r.Guard, func(ctx context.Context) {
+				id, _ := pprof.Label(ctx, task.Label)
+				r.running[id] = 1
+			})
+			<-req.Context().Done()
+		})
+		if r.run(200 * ms); w.Code != http.StatusTooManyRequests {
+			t.Errorf("got %d", w.Code)
+		}
+	})
 }
 
 func TestIndexingIsNeverCancelled(t *testing.T) {
@@ -168,6 +224,10 @@ func echo(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(body)
 }
 
+func (r *rig) bytesInFlight() bool {
+	return r.routes[task.Search].bodies.Admit(1, admission.BodyLimits{Each: 1, InFlight: 1}) != nil
+}
+
 func TestBodiesAreLimited(t *testing.T) {
 	const refused, prefix = "rejected_execution_exception", "rejected by admission control: "
 	for name, chunked := range map[string]bool{"declared": false, "chunked": true} {
@@ -197,8 +257,8 @@ func TestBodiesAreLimited(t *testing.T) {
 
 				r.wantStat("admission_control.global_request_size.transport.rejection_count.search", 1.0)
 				r.wantStat("admission_control.global_in_flight_bytes.transport.rejection_count.search", 1.0)
-				if n := r.gates[searchRoute].inFlight.Load(); n != 0 {
-					t.Errorf("%d bytes are left in flight", n)
+				if r.bytesInFlight() {
+					t.Error("bytes are left in flight")
 				}
 			}, smallBodies)
 		})
@@ -219,12 +279,13 @@ func TestMonitorOnlyCountsALargeBodyOnce(t *testing.T) {
 func TestPanicEndsTheTask(t *testing.T) {
 	scripted(t, func(t *testing.T, r *rig) {
 		defer func() {
-			if p := recover(); p != "bug" || len(r.tasks.running) > 0 || r.gates[searchRoute].inFlight.Load() != 0 {
-				t.Errorf("recovered %v, with %d tasks left", p, len(r.tasks.running))
+			if p := recover(); p != "bug" || len(r.tasks.Snapshot(nil)) > 0 || r.bytesInFlight() {
+				t.Errorf("recovered %v, with %d tasks left", p, len(r.tasks.Snapshot(nil)))
 			}
 		}()
 		buggy := Wrap(r.Guard, "buggy", engine.Func(func(context.Context, int) (int, error) { panic("bug") }))
 		r.Handler(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+			_, _ = io.ReadAll(req.Body)
 			_, _ = buggy.Search(req.Context(), 0)
 		})).ServeHTTP(httptest.NewRecorder(), post(10, false))
 	})

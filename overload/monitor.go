@@ -1,18 +1,25 @@
 package overload
 
 import (
+	"context"
 	"runtime"
+	"runtime/pprof"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/otelsearch/otelsearch/internal/host"
+	"github.com/otelsearch/otelsearch/overload/internal/admission"
+	"github.com/otelsearch/otelsearch/overload/internal/cpu"
+	"github.com/otelsearch/otelsearch/overload/internal/host"
+	"github.com/otelsearch/otelsearch/overload/internal/memory"
+	"github.com/otelsearch/otelsearch/overload/internal/rolling"
+	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
 const (
 	// interval is the time between samples. After idleInterval without a task,
 	// the monitor sleeps for that long, or until one begins.
-	interval     = 25 * time.Millisecond
+	interval     = cpu.Interval
 	idleInterval = time.Second
 
 	// probeFrom is the cores in use below which there is no queue worth probing.
@@ -20,6 +27,9 @@ const (
 
 	// minLeeway is the least share of the memory limit whose claim causes a sample.
 	minLeeway = 0.01
+
+	// statsWindow is the time constant of the CPU usage that stats show.
+	statsWindow = 250 * time.Millisecond
 )
 
 // A monitor samples the process in the background, so that tasks never have to,
@@ -29,9 +39,10 @@ type monitor struct {
 
 	sampler   sampler
 	duress    duress
-	costs     costs
-	budgets   [numKinds]budget
-	collector collector
+	ledger    *cpu.Ledger
+	peakBytes [task.NumKinds]rolling.Mean
+	budgets   [task.NumKinds]budget
+	reclaimer memory.Reclaimer
 	needed    time.Duration // when it last saw a task
 
 	mu     sync.Mutex
@@ -47,16 +58,16 @@ type status struct {
 	short                 shortage
 	cpuShare, memoryShare float64
 	wait                  time.Duration
-	bounds                [numKinds]bounds
-	meanBytes             [numKinds]int64
-	completed             [numKinds]int64
+	bounds                [task.NumKinds]bounds
+	meanBytes             [task.NumKinds]int64
+	completed             [task.NumKinds]int64
 }
 
 func (m *monitor) init(g *Guard) {
 	m.guard, m.alarm = g, make(chan struct{}, 1)
 	m.needed = -idleInterval
-	m.costs.profiler.count = func() map[string]int { return host.Running(taskLabel) }
-	m.collector.run = runtime.GC
+	m.ledger = cpu.NewLedger(func() map[string]int { return host.Running(task.Label) })
+	m.reclaimer.Collect = runtime.GC
 }
 
 // start samples the host until stop is called.
@@ -69,6 +80,8 @@ func (m *monitor) start() (stop func()) {
 	quit := make(chan struct{})
 	var wg sync.WaitGroup
 	wg.Go(func() {
+		// Without a label, a profile would take this goroutine for background work.
+		pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels(task.Label, "-")))
 		for timer := time.NewTimer(interval); ; {
 			select {
 			case <-timer.C:
@@ -82,8 +95,8 @@ func (m *monitor) start() (stop func()) {
 	return func() {
 		close(quit)
 		wg.Wait()
-		m.costs.profiler.wg.Wait()
-		m.collector.wg.Wait()
+		m.ledger.Close()
+		m.reclaimer.Close()
 
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -121,53 +134,73 @@ func (m *monitor) step(r host.Reading) time.Duration {
 	g := m.guard
 	s := g.settings.Load()
 	// Set before looking, so that a task is either seen or wakes us.
-	m.asleep.Store(g.now()-m.needed >= idleInterval)
+	m.asleep.Store(g.tasks.Now()-m.needed >= idleInterval)
 	now := m.sampler.take(g, r)
-	defer clear(now.tasks) // lets ended tasks be collected
+	defer clear(now.Tasks) // lets ended tasks be collected
+	if now.Arrived() > 0 || len(now.Tasks) > 0 {
+		m.needed = now.At
+		m.asleep.Store(false)
+	}
 
 	var short shortage
 	if s.Mode != Disabled {
-		busy := now.cpuShare >= s.Duress.CPU || now.wait >= s.lateAfter()
-		short = m.duress.judge(&s.Duress, &now, busy, m.costs.account(&now, busy))
+		busy := !m.asleep.Load() && (now.cpuShare >= s.Duress.CPU || now.Wait >= s.lateAfter())
+		g.tasks.TimeTasks(busy)
+		m.ledger.Account(&now.Sample, busy)
+		short = m.duress.judge(&s.Duress, &now, busy, m.ledger.Active())
 	}
-	g.queue.expect(time.Duration(m.costs.perAdmission.value()), now.cores)
-	for rt := range numRoutes {
-		g.gates[rt].adjust(s, rt, &now)
-	}
-	var applied [numKinds]bounds
-	for k := range numKinds {
-		m.budgets[k].refill(s.thresholds(k), now.span, now.completed[k])
-		applied[k] = m.costs.bounds(s.thresholds(k), k, &now)
+	var applied [task.NumKinds]bounds
+	for k := range task.NumKinds {
+		m.budgets[k].refill(s.thresholds(k), now.Span, now.Completed[k])
+		applied[k] = m.bounds(s.thresholds(k), k, &now)
 	}
 	if short.cpu || short.memory {
 		m.cancelCostliest(s, &now, short, applied)
 	}
-	m.collector.consider(s, &now, short)
-	m.leeway.Store(max(-now.excessMemory(s), int64(minLeeway*float64(now.memoryLimit))))
+	refusingForMemory := m.adjustAdmission(s, &now)
+	if s.Mode == Enforced {
+		m.reclaimer.Consider(now.At, now.memory, memory.Pressure{
+			High:       now.memory.Share() >= s.Duress.Memory,
+			Cancelling: short.memory,
+			Draining:   refusingForMemory && now.Ended > 0,
+		})
+	}
+	m.leeway.Store(max(-now.excessMemory(&s.Duress), int64(minLeeway*float64(now.memory.Limit))))
 	m.publish(&now, short, applied)
 
-	if now.arrived() > 0 || len(now.tasks) > 0 {
-		m.needed = now.at
-		m.asleep.Store(false)
-		if now.cpu >= scale(now.span, probeFrom) {
-			g.probe.Send()
-		}
-	}
 	if m.asleep.Load() {
 		return idleInterval
+	}
+	if now.Used >= rolling.Scale(now.Span, probeFrom) {
+		g.probe.Send()
 	}
 	return interval
 }
 
-func (m *monitor) publish(now *sample, short shortage, applied [numKinds]bounds) {
+// adjustAdmission sets what is admitted until the next sample.
+func (m *monitor) adjustAdmission(s *Settings, now *sample) (refusingForMemory bool) {
+	forecast := admission.Forecast{Cores: now.Cores, Cost: m.ledger.Costs(&now.Sample)}
+	loads := now.loads()
+	for route := range task.NumRoutes {
+		c, limits := &m.guard.routes[route], s.limits(route)
+		forecast.Background[route] = m.ledger.Background(route, now.Cores)
+		c.cpu.Adjust(now.Span, now.cpuShare, limits.CPU, s.Mode == Enforced)
+		c.memory.Adjust(now.At, now.memory, loads[route], limits.Memory)
+		refusingForMemory = refusingForMemory || c.memory.Admit() != nil
+	}
+	m.guard.queue.Expect(forecast)
+	return refusingForMemory
+}
+
+func (m *monitor) publish(now *sample, short shortage, applied [task.NumKinds]bounds) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	st := &m.status
-	st.short, st.bounds, st.wait, st.memoryShare = short, applied, now.wait, now.memoryShare()
-	st.cpuShare += weight(now.span, demandWindow) * (now.cpuShare - st.cpuShare)
-	for k := range numKinds {
-		st.completed[k] += int64(now.completed[k])
-		st.meanBytes[k] = int64(m.costs.peakBytes[k].value())
+	st.short, st.bounds, st.wait, st.memoryShare = short, applied, now.Wait, now.memory.Share()
+	st.cpuShare += rolling.Weight(now.Span, statsWindow) * (now.cpuShare - st.cpuShare)
+	for k := range task.NumKinds {
+		st.completed[k] += int64(now.Completed[k])
+		st.meanBytes[k] = int64(m.peakBytes[k].Value())
 	}
 }
 

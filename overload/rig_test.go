@@ -17,7 +17,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/host"
+	"github.com/otelsearch/otelsearch/overload/internal/admission"
+	"github.com/otelsearch/otelsearch/overload/internal/cpu"
+	"github.com/otelsearch/otelsearch/overload/internal/host"
+	"github.com/otelsearch/otelsearch/overload/internal/rolling"
+	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -25,6 +29,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 const (
 	ms  = time.Millisecond
 	mib = 1 << 20
+
+	timeSlice = cpu.TimeSlice
 )
 
 // A rig is a Guard on a scripted host: one core and 1,000 MiB, in fake time.
@@ -37,18 +43,27 @@ type rig struct {
 	load       float64       // cores in use
 	wait       time.Duration // the length of the probe's rounds
 	age        time.Duration // of the present round
-	memory     int64         // in use, beside what tasks hold
-	arrivals   int           // quick searches in each sample
-	goroutines int           // beyond the usual few
+	realRounds bool          // a round ends once wait has passed, and not with each sample
+	memory     int64         // live, beside what tasks hold
+	garbage    int64
+	soft       bool // the limit is GOMEMLIMIT
+	arrivals   int  // quick searches in each sample
+	goroutines int  // beyond the usual few
 
-	cpu         time.Duration
-	mu          sync.Mutex
-	running     map[string]int
-	profiles    int
-	collections int
+	cpu, lastRound time.Duration
+	mu             sync.Mutex
+	running        map[string]int
+	profiles       int
+	collections    int
 }
 
-func (r *rig) Send()              { r.probeReturned(r.wait) }
+func (r *rig) Send() {
+	if !r.realRounds || r.tasks.Now()-r.lastRound >= r.wait {
+		r.lastRound = r.tasks.Now()
+		r.probeReturned(r.wait)
+	}
+}
+
 func (r *rig) Age() time.Duration { return r.age }
 
 // scripted runs a test against a rig.
@@ -61,13 +76,14 @@ func scripted(t *testing.T, test func(*testing.T, *rig), opts ...Option) {
 		}
 		r := &rig{Guard: g, t: t, cores: 1, running: make(map[string]int)}
 		g.probe = r
-		g.monitor.costs.profiler.count = func() map[string]int {
+		g.monitor.ledger = cpu.NewLedger(func() map[string]int {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.profiles++
 			return maps.Clone(r.running)
-		}
-		g.monitor.collector.run = func() { r.collections++ }
+		})
+		g.monitor.reclaimer.Collect = func() { r.collections++; r.garbage = 0 }
+		t.Cleanup(func() { time.Sleep(time.Second) }) // lets tasks that sleep see the end
 		test(t, r)
 	})
 }
@@ -97,14 +113,18 @@ func (r *rig) run(d time.Duration) (refused int) {
 func (r *rig) step() time.Duration {
 	time.Sleep(interval)
 	synctest.Wait()
-	r.cpu += scale(interval, r.load)
+	r.cpu += rolling.Scale(interval, r.load)
 	used := r.memory
 	for _, c := range r.census() {
 		used += c.sum[heapReason]
 	}
+	memory := host.Memory{InUse: used + r.garbage, Live: used, Limit: 1000 * mib}
+	if r.soft { // Go collects all the time near its limit
+		memory.GoLimit, memory.Limit, memory.Collections = 1000*mib, 20_000*mib, int64(r.tasks.Now())
+	}
 	defer synctest.Wait()
 	return r.monitor.step(host.Reading{
-		CPU: r.cpu, Cores: r.cores, Goroutines: 20 + r.goroutines, Memory: host.Memory{InUse: used, Limit: 1000 * mib},
+		CPU: r.cpu, Cores: r.cores, Goroutines: 20 + r.goroutines, Memory: memory,
 	})
 }
 
@@ -117,15 +137,23 @@ func (r *rig) warm() {
 // saturate fills the CPU, so that arrivals wait for a time slice.
 func (r *rig) saturate() { r.load, r.wait = r.cores, timeSlice }
 
+// flood makes the Guard shed, and books the present round full, so that all is refused.
+func (r *rig) flood() {
+	r.queue.Expect(admission.Forecast{Cores: 1, Cost: [task.NumRoutes]time.Duration{time.Second}})
+	r.age = time.Second
+	_ = r.queue.Admit(task.Search, r.age, interval)
+}
+
 // A cost is what a scripted task uses.
 type cost struct {
 	goroutines int // that stay on the CPU
 	bytes      int64
+	checks     time.Duration // if set, how often it checks its context
 }
 
 // occupy runs up a cost in ctx's task until ctx ends.
 func (r *rig) occupy(ctx context.Context, c cost) error {
-	id, _ := pprof.Label(ctx, taskLabel)
+	id, _ := pprof.Label(ctx, task.Label)
 	set := func(n int) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -136,6 +164,9 @@ func (r *rig) occupy(ctx context.Context, c cost) error {
 	set(c.goroutines)
 	defer set(0)
 	AddBytes(ctx, c.bytes)
+	for c.checks > 0 && ctx.Err() == nil {
+		time.Sleep(c.checks)
+	}
 	<-ctx.Done()
 	return ctx.Err()
 }

@@ -1,10 +1,14 @@
 package overload
 
 import (
-	"math"
 	"time"
 
-	"github.com/otelsearch/otelsearch/internal/host"
+	"github.com/otelsearch/otelsearch/overload/internal/admission"
+	"github.com/otelsearch/otelsearch/overload/internal/cpu"
+	"github.com/otelsearch/otelsearch/overload/internal/host"
+	"github.com/otelsearch/otelsearch/overload/internal/memory"
+	"github.com/otelsearch/otelsearch/overload/internal/rolling"
+	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
 // quotaPeriod is the period over which Linux usually enforces a CPU quota.
@@ -12,72 +16,61 @@ const quotaPeriod = 100 * time.Millisecond
 
 // A sample is what the monitor knows of the time since the last one.
 type sample struct {
-	at, span time.Duration
-	traffic
-	tasks []*task
-
-	cores      float64
-	cpu        time.Duration
-	cpuShare   float64
-	wait       time.Duration // the longest in the scheduler's queue
-	goroutines int
-
-	memoryUsed, memoryLimit int64
-	claimed                 int64 // by tasks, through AddBytes
+	cpu.Sample
+	cpuShare float64
+	memory   memory.Usage
 }
 
-func (s *sample) arrived() int { return s.admitted + s.refused }
+// excessMemory returns how much more tasks hold than their share of the room that
+// they have. That share is cut to whole MiB, so a tiny one means "always".
+func (s *sample) excessMemory(d *Duress) int64 {
+	allowed := int64(d.Memory*float64(s.memory.Room(s.memory.Claimed))) >> 20 << 20
+	return s.memory.Claimed - allowed
+}
 
-func (s *sample) memoryShare() float64 {
-	if s.memoryLimit == 0 {
-		return 0
+// loads returns what each route has running.
+func (s *sample) loads() (loads [task.NumRoutes]admission.Load) {
+	for _, t := range s.Tasks {
+		if t.Parent == nil {
+			loads[t.Route].Tasks++
+		}
+		if bytes := t.Bytes(); bytes > 0 && !t.Stopping() {
+			loads[t.Route].Claimed += bytes
+		}
 	}
-	return float64(s.memoryUsed) / float64(s.memoryLimit)
+	return loads
 }
-
-// excessMemory returns how far memory is above the level of duress.
-func (s *sample) excessMemory(settings *Settings) int64 {
-	return s.memoryUsed - int64(settings.Duress.Memory*float64(s.memoryLimit))
-}
-
-// isOld reports whether t has been there long enough to have been preempted.
-func (s *sample) isOld(t *task) bool { return s.at-t.start >= timeSlice }
 
 // A sampler makes samples of successive readings.
 type sampler struct {
 	at       time.Duration // the clock at the last sample
 	cpu      time.Duration // the process's CPU time then
 	overdraw time.Duration // CPU used ahead of a quota
-	tasks    []*task       // reused
+	memory   memory.Meter
+	tasks    []*task.Task // reused
 }
 
 func (s *sampler) take(g *Guard, r host.Reading) sample {
-	s.tasks = g.tasks.snapshot(s.tasks[:0])
-	now := sample{
-		at: g.now(), traffic: g.tasks.drain(), tasks: s.tasks,
-		cores: r.Cores, cpu: r.CPU - s.cpu, goroutines: r.Goroutines,
-		wait: g.queue.longestWait(g.probe.Age()),
-	}
-	now.span = max(now.at-s.at, 1)
-	s.at, s.cpu = now.at, r.CPU
+	s.tasks = g.tasks.Snapshot(s.tasks[:0])
+	now := sample{Sample: cpu.Sample{
+		At: g.tasks.Now(), Traffic: g.tasks.Drain(), Tasks: s.tasks,
+		Cores: r.Cores, Used: r.CPU - s.cpu, Goroutines: r.Goroutines,
+		Wait: g.queue.LongestWait(g.probe.Age()),
+	}}
+	now.Span = max(now.At-s.at, 1)
+	s.at, s.cpu = now.At, r.CPU
 
 	// A quota lets the process run at full speed and then stops it. Carrying the
 	// excess over keeps that from reading as busy and idle by turns.
-	allowed := max(scale(now.span, r.Cores), 1)
-	used := now.cpu + s.overdraw
-	s.overdraw = min(max(used-allowed, 0), scale(quotaPeriod, r.Cores))
+	allowed := max(rolling.Scale(now.Span, r.Cores), 1)
+	used := now.Used + s.overdraw
+	s.overdraw = min(max(used-allowed, 0), rolling.Scale(quotaPeriod, r.Cores))
 	now.cpuShare = min(float64(used)/float64(allowed), 1)
 
-	for _, t := range now.tasks {
-		now.claimed += t.heldBytes()
+	var claimed int64
+	for _, t := range now.Tasks {
+		claimed += t.Bytes()
 	}
-	now.memoryUsed, now.memoryLimit = r.Memory.Pressure(now.claimed)
+	now.memory = s.memory.Measure(r.Memory, claimed)
 	return now
 }
-
-// weight is what a reading that covers span counts for in a rolling average.
-func weight(span, window time.Duration) float64 {
-	return -math.Expm1(-span.Seconds() / window.Seconds())
-}
-
-func scale(d time.Duration, factor float64) time.Duration { return time.Duration(float64(d) * factor) }

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/otelsearch/otelsearch/overload/internal/admission"
+	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
 // A Mode says whether a Guard acts on its decisions.
@@ -61,9 +64,10 @@ type Settings struct {
 
 // Limits decide what is admitted. Over a limit, only the excess is refused.
 type Limits struct {
-	// QueueDelay is how much work, in time, may queue for a CPU once there is a
-	// standing queue. Bursts may queue for longer. The default is 25ms for search
-	// and 10ms for indexing; it must be positive.
+	// QueueDelay is how much of the route's work, in time, may queue for a CPU once
+	// there is a standing queue. Bursts may queue for longer, and so may work beside
+	// busy background goroutines. The default is 25ms for search and 10ms for
+	// indexing; it must be positive.
 	QueueDelay time.Duration
 
 	// CPU is the share of its CPU that the process may use, as a rolling
@@ -72,17 +76,19 @@ type Limits struct {
 	// see it, as in a worker pool. It must be above 0 and at most 1.
 	CPU float64
 
-	// Memory is the share of the memory limit at which refusals begin. They
-	// grow to take everything at the limit itself. The default is 0.9 for search
-	// and 0.85 for indexing; it must be above 0 and at most 1.
+	// Memory is the share of their room that the route's running tasks may fill
+	// before new ones are refused. Their room is what the rest of the process leaves
+	// of the memory limit. The default is 0.9 for search and 0.85 for indexing; it
+	// must be above 0 and at most 1.
 	Memory float64
 
 	// BodyBytes is the largest request body. The default is 10 MiB for search
 	// and 100 MiB for indexing; it must be positive.
 	BodyBytes int64
 
-	// InFlightBytes is the largest sum of the bodies of running requests. The
-	// default is 64 MiB for search and 200 MiB for indexing; it must be positive.
+	// InFlightBytes is the most that running requests may have read of their bodies
+	// in all. The default is 64 MiB for search and 200 MiB for indexing; it must be
+	// positive.
 	InFlightBytes int64
 }
 
@@ -93,8 +99,9 @@ type Duress struct {
 	// and at most 1.
 	CPU float64
 
-	// Memory is the share of the memory limit at which memory is short. The
-	// default is 0.7; it must be above 0 and at most 1.
+	// Memory is the share of their room that tasks may claim with [AddBytes] before
+	// memory is short. Their room is what the rest of the process leaves of the
+	// memory limit. The default is 0.7; it must be above 0 and at most 1.
 	Memory float64
 
 	// Samples is how many samples in a row, 25ms apart, must agree. The default
@@ -113,8 +120,9 @@ type Thresholds struct {
 	// the memory limit.
 	Bytes int64
 
-	// Elapsed is the age at which a task is cancelled when either is short. The
-	// default is 45s for requests and 30s for calls; it must be positive.
+	// Elapsed is the age at which a task is cancelled if it is using a resource
+	// that is short. The default is 45s for requests and 30s for calls; it must be
+	// positive.
 	Elapsed time.Duration
 
 	// Rate is the cancellations allowed per second, and Ratio those allowed per
@@ -137,15 +145,20 @@ func defaultSettings() Settings {
 	}
 }
 
-func (s *Settings) limits(r route) *Limits {
-	if r == indexingRoute {
+func (s *Settings) limits(r task.Route) *Limits {
+	if r == task.Indexing {
 		return &s.Indexing
 	}
 	return &s.Search
 }
 
-func (s *Settings) thresholds(k kind) *Thresholds {
-	if k == callKind {
+func (s *Settings) bodyLimits(r task.Route) admission.BodyLimits {
+	l := s.limits(r)
+	return admission.BodyLimits{Each: l.BodyBytes, InFlight: l.InFlightBytes}
+}
+
+func (s *Settings) thresholds(k task.Kind) *Thresholds {
+	if k == task.Call {
 		return &s.Call
 	}
 	return &s.Request

@@ -3,6 +3,9 @@ package overload
 import (
 	"net/http"
 	"time"
+
+	"github.com/otelsearch/otelsearch/overload/internal/admission"
+	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
 // StatsHandler returns a handler that serves the Guard's state as JSON, in the
@@ -18,7 +21,7 @@ func (g *Guard) StatsHandler() http.Handler {
 		}
 		body.Nodes.Local = g.stats()
 		w.Header().Set("Cache-Control", "no-store")
-		writeJSON(w, http.StatusOK, &body)
+		writeJSON(w, http.StatusOK, encodeJSON(&body))
 	})
 }
 
@@ -84,7 +87,7 @@ func (g *Guard) stats() nodeStats {
 		Duress:    duressStats{st.short.cpu, st.short.memory, st.cpuShare, st.memoryShare, st.wait.Milliseconds()},
 	}
 	node.Backpressure.Mode = g.Settings().Mode
-	for k, out := range [numKinds]*taskStats{&node.Backpressure.Request, &node.Backpressure.Call} {
+	for k, out := range [task.NumKinds]*taskStats{&node.Backpressure.Request, &node.Backpressure.Call} {
 		counts, now, bounds := &g.tally.cancellations[k], running[k], st.bounds[k]
 		times := func(r reason, threshold time.Duration) timeStats {
 			const ms = int64(time.Millisecond)
@@ -100,13 +103,13 @@ func (g *Guard) stats() nodeStats {
 		out.Cancellations.LimitReached = counts.limitReached.Load()
 		out.Cancellations.Lingering = now.lingering
 	}
-	for l, name := range limitNames {
+	for l := range admission.NumLimits {
 		var out limitStats
 		out.Transport.Rejections = make(map[string]int64)
-		for rt, route := range routeNames {
-			out.Transport.Rejections[route] = g.tally.rejections[rt][l].Load()
+		for route := range task.NumRoutes {
+			out.Transport.Rejections[route.String()] = g.tally.rejections[route][l].Load()
 		}
-		node.Admission["global_"+name.key] = out
+		node.Admission["global_"+l.String()] = out
 	}
 	return node
 }
@@ -119,15 +122,15 @@ type census struct {
 
 func (c *census) mean(r reason) int64 { return c.sum[r] / max(c.tasks, 1) }
 
-func (g *Guard) census() (all [numKinds]census) {
-	tasks := g.tasks.snapshot(nil)
-	now := g.now()
+func (g *Guard) census() (all [task.NumKinds]census) {
+	tasks := g.tasks.Snapshot(nil)
+	now := g.tasks.Now()
 	for _, t := range tasks {
-		c := &all[t.kind]
+		c := &all[t.Kind]
 		c.tasks++
-		verdict := t.verdict.Load()
-		c.lingering += oneIf(verdict != nil && verdict.enforced)
-		for r, cost := range [numReasons]int64{cpuReason: t.cpu.Load(), heapReason: t.heldBytes(), elapsedReason: int64(now - t.start)} {
+		cancellation := t.Cancellation()
+		c.lingering += oneIf(cancellation != nil && cancellation.Enforced)
+		for r, cost := range [numReasons]int64{cpuReason: int64(t.CPU()), heapReason: t.Bytes(), elapsedReason: int64(now - t.Start)} {
 			c.sum[r] += cost
 			c.max[r] = max(c.max[r], cost)
 		}

@@ -10,6 +10,8 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
+	"github.com/otelsearch/otelsearch/overload/internal/admission"
+	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
 const scope = "github.com/otelsearch/otelsearch/overload"
@@ -26,8 +28,8 @@ const (
 
 // A tally counts a Guard's decisions, for its stats and as metrics.
 type tally struct {
-	rejections    [numRoutes][numLimits]atomic.Int64
-	cancellations [numKinds]struct {
+	rejections    [task.NumRoutes][admission.NumLimits]atomic.Int64
+	cancellations [task.NumKinds]struct {
 		total, limitReached atomic.Int64
 		byReason            [numReasons]atomic.Int64
 	}
@@ -35,7 +37,7 @@ type tally struct {
 	rejectionCounter, cancellationCounter, limitCounter metric.Int64Counter
 
 	// Made once, since a flood is the worst time to build attribute sets.
-	rejectionAttrs [Disabled][numRoutes][numLimits][]metric.AddOption
+	rejectionAttrs [Disabled][task.NumRoutes][admission.NumLimits][]metric.AddOption
 
 	close func() error
 }
@@ -63,10 +65,10 @@ func (t *tally) init(g *Guard, provider metric.MeterProvider) error {
 	}
 
 	for mode := range Disabled {
-		for rt := range numRoutes {
-			for l := range numLimits {
-				t.rejectionAttrs[mode][rt][l] = []metric.AddOption{metric.WithAttributes(
-					modeKey.String(mode.String()), routeKey.String(routeNames[rt]), limitKey.String(limitNames[l].key))}
+		for route := range task.NumRoutes {
+			for l := range admission.NumLimits {
+				t.rejectionAttrs[mode][route][l] = []metric.AddOption{metric.WithAttributes(
+					modeKey.String(mode.String()), routeKey.String(route.String()), limitKey.String(l.String()))}
 			}
 		}
 	}
@@ -76,7 +78,7 @@ func (t *tally) init(g *Guard, provider metric.MeterProvider) error {
 		o.ObserveInt64(duress, oneIf(short.cpu), metric.WithAttributes(resourceKey.String("cpu")))
 		o.ObserveInt64(duress, oneIf(short.memory), metric.WithAttributes(resourceKey.String("memory")))
 		for k, now := range g.census() {
-			o.ObserveInt64(lingering, now.lingering, metric.WithAttributes(taskKindKey.String(kindNames[k])))
+			o.ObserveInt64(lingering, now.lingering, metric.WithAttributes(taskKindKey.String(task.Kind(k).String())))
 		}
 		return nil
 	}, duress, lingering)
@@ -87,33 +89,33 @@ func (t *tally) init(g *Guard, provider metric.MeterProvider) error {
 	return nil
 }
 
-func (t *tally) refused(mode Mode, rt route, l limit) {
-	t.rejections[rt][l].Add(1)
-	t.rejectionCounter.Add(context.Background(), 1, t.rejectionAttrs[mode][rt][l]...)
+func (t *tally) refused(mode Mode, route task.Route, l admission.Limit) {
+	t.rejections[route][l].Add(1)
+	t.rejectionCounter.Add(context.Background(), 1, t.rejectionAttrs[mode][route][l]...)
 }
 
 // cancelled counts a task under each of its reasons in the stats, as OpenSearch
 // does. The metric has only the weightiest, so that its series add up.
 func (t *tally) cancelled(mode Mode, c *candidate) {
-	counts := &t.cancellations[c.task.kind]
+	counts := &t.cancellations[c.task.Kind]
 	counts.total.Add(1)
 	for r, over := range c.over {
 		counts.byReason[r].Add(oneIf(over > 0))
 	}
 	main := slices.Index(c.over[:], slices.Max(c.over[:]))
 	attrs := []attribute.KeyValue{
-		modeKey.String(mode.String()), taskKindKey.String(kindNames[c.task.kind]), reasonKey.String(reasonNames[main].key),
+		modeKey.String(mode.String()), taskKindKey.String(c.task.Kind.String()), reasonKey.String(reasonNames[main].key),
 	}
-	if c.task.kind == callKind {
-		attrs = append(attrs, attribute.String(schema.EngineKey, c.task.engine))
+	if c.task.Kind == task.Call {
+		attrs = append(attrs, attribute.String(schema.EngineKey, c.task.Engine))
 	}
 	t.cancellationCounter.Add(context.Background(), 1, metric.WithAttributes(attrs...))
 }
 
-func (t *tally) limitReached(mode Mode, k kind) {
+func (t *tally) limitReached(mode Mode, k task.Kind) {
 	t.cancellations[k].limitReached.Add(1)
 	t.limitCounter.Add(context.Background(), 1,
-		metric.WithAttributes(modeKey.String(mode.String()), taskKindKey.String(kindNames[k])))
+		metric.WithAttributes(modeKey.String(mode.String()), taskKindKey.String(k.String())))
 }
 
 func oneIf(condition bool) int64 {

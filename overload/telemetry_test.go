@@ -122,13 +122,18 @@ func TestCallsOfACancelledRequestAreShed(t *testing.T) {
 	})
 }
 
+func overloaded(err error) bool {
+	refused, ok := errors.AsType[*engine.RefusedError](err)
+	return ok && refused.Cause == engine.CauseOverload
+}
+
 func TestRefusedCallIsNoQuery(t *testing.T) {
 	inEitherOrder(t, func(t *testing.T, r *rig, m meters, wrap func(string, searcher) searcher) {
 		reached := 0
 		e := wrap("e", engine.Func(func(context.Context, string) (string, error) { reached++; return "", nil }))
 		_, _ = e.Search(t.Context(), "")
-		r.age = burstDelay
-		if _, err := e.Search(t.Context(), ""); !errors.Is(err, engine.ErrRefused) || reached != 1 {
+		r.flood()
+		if _, err := e.Search(t.Context(), ""); !overloaded(err) || reached != 1 {
 			t.Errorf("got %v, and the engine was reached %d times", err, reached)
 		}
 		m.want(t, calls, map[string]int64{"{engine.name=e,status=ok}": 1})

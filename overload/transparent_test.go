@@ -2,6 +2,7 @@ package overload_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,12 +11,10 @@ import (
 	"net/http/httptest"
 	"net/http/httptrace"
 	"net/textproto"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
 	"time"
-	"weak"
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/overload"
@@ -41,80 +40,6 @@ func eventually(t *testing.T, what string, holds func() bool) {
 			t.Fatal("never happened:", what)
 		}
 	}
-}
-
-func TestResponseIsReadAfterTheCall(t *testing.T) {
-	returned := make(chan struct{})
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.(http.Flusher).Flush()
-		<-returned
-		_, _ = io.WriteString(w, "hits")
-	}))
-	defer server.Close()
-	e := overload.Wrap(newGuard(t, nil), "e", engine.Func(func(ctx context.Context, url string) (*http.Response, error) { //nolint:bodyclose // closed below
-		req, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-		return server.Client().Do(req)
-	}))
-	resp, err := e.Search(t.Context(), server.URL)
-	runtime.GC()
-	close(returned)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer resp.Body.Close()
-	if body, err := io.ReadAll(resp.Body); string(body) != "hits" || err != nil {
-		t.Errorf("read %q, %v", body, err)
-	}
-}
-
-// watcher is an engine whose result is nothing but its context's channel.
-var watcher = engine.Func(func(ctx context.Context, _ int) (<-chan struct{}, error) { return ctx.Done(), nil })
-
-func TestLazyResultEndsWithTheCallersContext(t *testing.T) {
-	g, gaveUp := newGuard(t, nil), errors.New("gave up")
-	ctx, cancel := context.WithCancelCause(t.Context())
-	done, _ := overload.Wrap(g, "e", watcher).Search(ctx, 0)
-	type cursor struct{ ctx context.Context }
-	rows, _ := overload.Wrap(g, "e", engine.Func(func(ctx context.Context, _ int) (*cursor, error) {
-		return &cursor{ctx}, nil
-	})).Search(ctx, 0)
-	for range 3 {
-		runtime.GC()
-	}
-	select {
-	case <-done:
-		t.Error("the channel closed early")
-	case <-rows.ctx.Done():
-		t.Error("the cursor's context ended early")
-	default:
-	}
-	cancel(gaveUp)
-	<-done
-	if <-rows.ctx.Done(); !errors.Is(context.Cause(rows.ctx), gaveUp) {
-		t.Errorf("the cause is %v", context.Cause(rows.ctx))
-	}
-}
-
-func TestLazyResultLastsAsLongAsItsRequest(t *testing.T) {
-	g := newGuard(t, nil)
-	var done <-chan struct{}
-	g.Handler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		done, _ = overload.Wrap(g, "e", watcher).Search(r.Context(), 0)
-		select {
-		case <-done:
-			t.Error("it ended with the call")
-		default:
-		}
-	})).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
-	<-done
-}
-
-func TestDroppedLazyResultLeavesNothingInTheCallersContext(t *testing.T) {
-	type key struct{}
-	value := new([64]byte)
-	ref := weak.Make(value)
-	_, _ = overload.Wrap(newGuard(t, nil), "e", watcher).Search(context.WithValue(t.Context(), key{}, value), 0)
-	eventually(t, "the call's context is collected", func() bool { runtime.GC(); return ref.Value() == nil })
 }
 
 func TestAbsurdByteCountsHideNoHoarder(t *testing.T) {
@@ -192,7 +117,7 @@ func transcript(t *testing.T, h http.Handler, http2 bool) string {
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
 	resp.Header.Del("Date")
-	fmt.Fprintln(&seen, resp.Proto, resp.Status, resp.Header, string(body), err, resp.Trailer)
+	fmt.Fprintln(&seen, resp.Proto, resp.Status, resp.Close, resp.Header, string(body), err, resp.Trailer)
 	return seen.String()
 }
 
@@ -219,8 +144,23 @@ func TestHealthyExchangeIsUnchanged(t *testing.T) {
 		},
 		"a limit of its own": func(w http.ResponseWriter, r *http.Request) {
 			_, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 3))
-			w.Header().Set("Connection", "close") // which net/http adds only through its own writer
 			http.Error(w, fmt.Sprint(err), http.StatusRequestEntityTooLarge)
+		},
+		"a limit that it forgives": func(w http.ResponseWriter, r *http.Request) {
+			r.Body = http.MaxBytesReader(w, r.Body, 3)
+			fmt.Fprint(w, json.NewDecoder(r.Body).Decode(new(string)))
+		},
+		"a limit that is kept": func(w http.ResponseWriter, r *http.Request) {
+			_, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 7))
+			http.Error(w, fmt.Sprint(err), http.StatusBadRequest)
+		},
+		"a limit one byte short": http.MaxBytesHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, err := io.ReadAll(r.Body)
+			http.Error(w, fmt.Sprint(err), http.StatusBadRequest)
+		}), 6).ServeHTTP,
+		"half of the body": func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.ReadFull(r.Body, make([]byte, 3))
+			w.WriteHeader(http.StatusBadRequest)
 		},
 		"CloseNotify": func(w http.ResponseWriter, _ *http.Request) {
 			fmt.Fprint(w, w.(interface{ CloseNotify() <-chan bool }).CloseNotify() != nil)

@@ -6,34 +6,41 @@ import (
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/shed"
+	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
 // Wrap returns an engine whose calls g admits, tracks and may cancel. name
-// identifies the engine in metrics. If g is nil, Wrap returns next.
+// identifies the engine in metrics. If g is nil, Wrap returns next. It panics if
+// next is nil.
 //
-// The error of a refused call wraps [engine.ErrRefused], and that of a cancelled
-// one [engine.ErrShed]. Leave such an engine out to give partial results, or
-// pass its error to [WriteError]. A call that succeeds although it was cancelled
+// The error of a refused call wraps an [*engine.RefusedError], and that of a
+// cancelled one [engine.ErrShed]. Leave such an engine out to give partial results,
+// or pass its error to [WriteError]. A call that succeeds although it was cancelled
 // keeps its answer.
 //
 // A call within another of g's tasks is not admitted again.
 //
-// If R is plain data, the context that next receives ends when it returns. If R
-// holds an interface, a func or a channel, as a response's body or an iterator
-// does, the context lasts as long as the caller's, so the result can still be read.
+// The context that next receives ends when Search returns, unless the result is a
+// stream. Then it lasts as long as the caller's, so that the result can be read. A
+// stream is a channel, a func such as an iterator, an [*http.Response], an
+// [io.Reader], a gRPC stream, a context, or anything with a Close method. R counts
+// as one if it is one, if one of its own fields is, or if it is an interface type.
+// To keep the context for any other result, give it a Close method.
 func Wrap[Q, R any](g *Guard, name string, next engine.Engine[Q, R]) engine.Engine[Q, R] {
+	if next == nil {
+		panic("overload: the engine is nil")
+	}
 	if g == nil {
 		return next
 	}
-	lasting := !isPlain(reflect.TypeFor[R](), make(map[reflect.Type]bool))
-	return &guarded[Q, R]{guard: g, name: name, next: next, lasting: lasting}
+	return &guarded[Q, R]{guard: g, name: name, next: next, streams: streams(reflect.TypeFor[R]())}
 }
 
 type guarded[Q, R any] struct {
 	guard   *Guard
 	name    string
 	next    engine.Engine[Q, R]
-	lasting bool
+	streams bool
 }
 
 func (e *guarded[Q, R]) Search(ctx context.Context, query Q) (result R, err error) {
@@ -42,20 +49,26 @@ func (e *guarded[Q, R]) Search(ctx context.Context, query Q) (result R, err erro
 	if s.Mode == Disabled {
 		return e.next.Search(ctx, query)
 	}
-	parent := g.enclosing(ctx)
+	parent := g.tasks.Enclosing(ctx)
 	if parent == nil {
-		if r := g.admit(s, searchRoute); g.refuses(s, searchRoute, r) {
+		if r := g.admit(s, task.Search); g.refuses(s, task.Search, r) {
 			return result, r
 		}
 	}
-	t := &task{kind: callKind, engine: e.name, parent: parent}
-	t.ctx.lasting = e.lasting
+	t := &task.Task{Kind: task.Call, Engine: e.name, Parent: parent, Streams: e.streams}
 	g.begin(ctx, t)
-	defer g.end(ctx, t)
+	defer g.tasks.End(ctx, t)
 
-	result, err = e.next.Search(&t.ctx, query)
-	if err != nil && shed.Ended(&t.ctx) {
-		err = &shed.CallError{Cause: context.Cause(&t.ctx)}
+	result, err = e.next.Search(t.Context(), query)
+	if err != nil && shed.Ended(t.Context()) {
+		err = &shed.CallError{Cause: context.Cause(t.Context())}
 	}
 	return result, err
 }
+
+// AddBytes reports that the request or engine call that ctx belongs to holds n
+// more bytes, or fewer if n is negative. Go cannot attribute allocations, so
+// this is how a Guard knows whom to cancel when memory is short. What a task
+// still holds is released when it ends, and it cannot release more than it holds.
+// Outside a running task, AddBytes does nothing.
+func AddBytes(ctx context.Context, n int64) { task.AddBytes(ctx, n) }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
 func TestWrapReturnsWhatTheEngineDid(t *testing.T) {
@@ -109,7 +110,7 @@ func TestCallersLabelsAreKept(t *testing.T) {
 	scripted(t, func(t *testing.T, r *rig) {
 		pprof.Do(t.Context(), pprof.Labels("tenant", "a"), func(ctx context.Context) {
 			inTask(ctx, r.Guard, func(context.Context) {
-				if got := ownLabels(); !strings.Contains(got, `"tenant":"a"`) || !strings.Contains(got, taskLabel) {
+				if got := ownLabels(); !strings.Contains(got, `"tenant":"a"`) || !strings.Contains(got, task.Label) {
 					t.Errorf("in the call, the labels are %s", got)
 				}
 			})
@@ -125,7 +126,7 @@ func TestAnotherGuardInBetweenDoesNotAdmitTwice(t *testing.T) {
 		other, _ := newGuard(nil)
 		other.probe = &rig{}
 		inTask(t.Context(), r.Guard, func(ctx context.Context) {
-			r.age = time.Second // from now on everything is refused
+			r.flood()
 			inTask(ctx, other, func(ctx context.Context) {
 				if _, err := Wrap(r.Guard, "quick", quick).Search(ctx, ""); err != nil {
 					t.Error(err)

@@ -76,15 +76,17 @@ func BenchmarkHealthy(b *testing.B) {
 	b.Run("failsafe-go", permit(failsafe))
 	b.Run("go-concurrency-limits", permit(concurrencyLimits))
 	b.Run("go-zero", permit(goZero))
-	// Last, since the benchmarks that follow it run slower.
+	// A stream's context ends with its caller's, so each call has a caller of its own.
 	b.Run("Wrap+Done+Stream", func(b *testing.B) {
 		e := overload.Wrap(guard, "streams", engine.Func(func(ctx context.Context, _ int) (<-chan struct{}, error) {
 			return ctx.Done(), nil
 		}))
-		for ctx := b.Context(); b.Loop(); {
+		for b.Loop() {
+			ctx, cancel := context.WithCancel(context.Background())
 			if _, err := e.Search(ctx, 0); err != nil {
 				b.Fatal(err)
 			}
+			cancel()
 		}
 	})
 }

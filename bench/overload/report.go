@@ -54,7 +54,7 @@ func (r *report) print(guard string) {
 	for i := range r.workload.streams {
 		stream := &r.workload.streams[i]
 		s := r.summarise(func(req *request) bool { return req.stream == stream })
-		fmt.Printf("    %-8s%6d sent,%6d answered,%6d refused,%4d cancelled,%6d failed",
+		fmt.Printf("    %-8s%6d sent,%6d answered,%6d refused,%4d cancelled,%6d unanswered",
 			stream.name, s.sent, s.count[answered], s.count[refused], s.count[cancelled], s.count[failed])
 		if i == 0 {
 			fmt.Printf("; good %.1f%%, %.1f/s; p50 %v, p99 %v", 100*float64(s.good)/float64(s.sent),
@@ -69,6 +69,19 @@ func (r *report) print(guard string) {
 		}
 		fmt.Println()
 	}
+}
+
+// printMedian prints the median over runs of each main figure.
+func printMedian(guard string, runs []*report) {
+	var cpu, peak, share, rate []float64
+	for _, r := range runs {
+		s := r.summarise(func(req *request) bool { return req.stream == &r.workload.streams[0] })
+		cpu, peak = append(cpu, 100*r.cpuShare), append(peak, float64(r.peakMiB))
+		share, rate = append(share, 100*float64(s.good)/float64(max(s.sent, 1))), append(rate, float64(s.good)/r.length.Seconds())
+	}
+	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+	fmt.Printf("  median of %d, %s: good %.1f%%, %.1f/s; CPU %.2f%%, peak %.0f MiB\n",
+		len(runs), guard, median(share), median(rate), median(cpu), median(peak))
 }
 
 func (r *report) printTimeline() {

@@ -61,7 +61,7 @@ func run(w workload, guard string, length time.Duration, seed uint64) (*report, 
 	var wg sync.WaitGroup
 	for _, req := range r.requests {
 		time.Sleep(time.Until(start.Add(req.due)))
-		wg.Go(func() { c.send(req, start.Add(req.due)) })
+		wg.Go(func() { c.send(req, start.Add(req.due), start.Add(length)) })
 	}
 	if len(r.requests) == 0 {
 		time.Sleep(length)
@@ -156,8 +156,11 @@ type conn struct {
 	reader *bufio.Reader
 }
 
-func (c *client) send(req *request, due time.Time) {
+func (c *client) send(req *request, due, end time.Time) {
 	deadline := due.Add(cmp.Or(req.stream.patience, 5*time.Second))
+	if last := end.Add(time.Second); req.stream.leftOpen && last.Before(deadline) {
+		deadline = last
+	}
 	conn, ok := c.take()
 	if !ok {
 		return

@@ -18,14 +18,23 @@ import (
 	"github.com/otelsearch/otelsearch/overload"
 )
 
+// index stands for an in-memory index.
+var index [][]byte
+
 // serve prints its address, and answers searches until its standard input closes.
+// Beside them it runs $BACKGROUND busy goroutines, and holds an index of $INDEX MiB.
 func serve(guard string) error {
 	handler, err := guards[guard](http.HandlerFunc(search))
 	if err != nil {
 		return err
 	}
-	if cpu, err := time.ParseDuration(os.Getenv("BACKGROUND")); err == nil {
-		go burn(context.Background(), cpu)
+	busy, _ := strconv.Atoi(os.Getenv("BACKGROUND"))
+	for range busy {
+		go burn(context.Background(), time.Hour)
+	}
+	mebibytes, _ := strconv.Atoi(os.Getenv("INDEX"))
+	for range mebibytes {
+		index = append(index, mebibyte())
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -40,9 +49,15 @@ func serve(guard string) error {
 }
 
 // search waits for ?wait, takes ?hoard MiB at ?pace, and burns ?burn of CPU
-// on ?split goroutines. It stops when its context ends.
+// on ?split goroutines. It stops when its context ends. With ?timeout it works
+// under a context of its own, whose checks the guard does not see.
 func search(w http.ResponseWriter, r *http.Request) {
 	ctx, query := r.Context(), r.URL.Query()
+	if timeout, err := time.ParseDuration(query.Get("timeout")); err == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
 	if wait, err := time.ParseDuration(query.Get("wait")); err == nil {
 		select {
 		case <-time.After(wait):
@@ -73,12 +88,8 @@ func search(w http.ResponseWriter, r *http.Request) {
 func hoard(ctx context.Context, mebibytes int, pace time.Duration) {
 	var held [][]byte
 	for start := time.Now(); len(held) < mebibytes && ctx.Err() == nil; {
-		block := make([]byte, 1<<20)
-		for i := 0; i < len(block); i += os.Getpagesize() {
-			block[i] = 1
-		}
-		held = append(held, block)
-		overload.AddBytes(ctx, int64(len(block)))
+		held = append(held, mebibyte())
+		overload.AddBytes(ctx, 1<<20)
 		time.Sleep(time.Until(start.Add(time.Duration(len(held)) * pace)))
 		if hoarded.Add(1) > 2048 {
 			os.Exit(3) // where a kernel would have stepped in long ago
@@ -86,6 +97,15 @@ func hoard(ctx context.Context, mebibytes int, pace time.Duration) {
 		defer hoarded.Add(-1)
 	}
 	runtime.KeepAlive(held)
+}
+
+// mebibyte returns memory that is resident.
+func mebibyte() []byte {
+	block := make([]byte, 1<<20)
+	for i := 0; i < len(block); i += os.Getpagesize() {
+		block[i] = 1
+	}
+	return block
 }
 
 // hoarded is the MiB held by all searches.

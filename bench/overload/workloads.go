@@ -2,7 +2,10 @@
 
 package main
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // A workload is a mix of traffic, and the server that it is sent to.
 type workload struct {
@@ -21,6 +24,7 @@ type stream struct {
 	rate        float64       // a second; zero sends just one, at the start
 	share       float64       // of the run, from its start; all of it if zero
 	patience    time.Duration // 5s if zero
+	leftOpen    bool          // the run ends without waiting for its answers
 }
 
 var (
@@ -28,7 +32,7 @@ var (
 	heavy   = stream{name: "heavy", query: "burn=10s", rate: 2}
 	flood   = stream{name: "cheap", query: "burn=2ms", rate: 1500}
 	waiting = stream{name: "waiting", query: "wait=3s", rate: 100}
-	crowd   = stream{name: "waiting", query: "wait=10s", rate: 1000, patience: 15 * time.Second}
+	crowd   = stream{name: "waiting", query: "wait=10s", rate: 1000, patience: 15 * time.Second, leftOpen: true}
 	lone    = stream{name: "heavy", query: "burn=4s", patience: 15 * time.Second}
 )
 
@@ -62,8 +66,18 @@ var workloads = map[string]workload{
 	"flood-split": {about: "1,500 cheap/s, each on four goroutines", streams: []stream{flood.of("burn=2ms&split=4")}},
 	"flood-late":  {about: "1,500 cheap/s, each waiting 10ms before it burns", streams: []stream{flood.of("wait=10ms&burn=2ms")}},
 	"flood-dial":  {about: "1,500 cheap/s, each on a new connection", streams: []stream{flood}, dialEach: true},
-	"background":  {about: "200 cheap/s beside a goroutine that never rests", streams: []stream{cheap}, env: []string{"BACKGROUND=1h"}},
+	"background":  {about: "200 cheap/s beside a goroutine that never rests", streams: []stream{cheap}, env: []string{"BACKGROUND=1"}},
 	"flood-heavy": {about: "1,500 cheap/s, and 2/s that would burn 10s", streams: []stream{flood, heavy}},
+
+	"reindex":      {about: "20/s of 0.2ms beside eight busy goroutines; good within 500ms", streams: []stream{tiny}, env: reindex, good: slowGood},
+	"reindex-busy": {about: "200 cheap/s beside them; good within 1s", streams: []stream{cheap}, env: reindex, good: time.Second},
+	"reindex-late": {about: "20/s that wait 5ms and burn 0.2ms beside them; good within 500ms", streams: []stream{tiny.of("wait=5ms&burn=200us")}, env: reindex, good: slowGood},
+
+	"index-75":    {about: "20/s that hold 3 MiB, beside an index at 75% of GOMEMLIMIT=512MiB", streams: []stream{holding}, env: indexOf(75)},
+	"index-92":    {about: "the same at 92%", streams: []stream{holding}, env: indexOf(92)},
+	"index-101":   {about: "the same at 101%", streams: []stream{holding}, env: indexOf(101)},
+	"index-idle":  {about: "nothing, beside an index at 92%", env: indexOf(92)},
+	"index-hoard": {about: "20/s that hold 3 MiB and 2/s that would hoard 1 GiB, beside an index at 92%", streams: []stream{holding, heavy.of("hoard=1024&pace=10ms")}, env: indexOf(92)},
 
 	"flood-3ms":   {about: "1,000/s of 3ms, three times capacity", streams: []stream{cheap.of("burn=3ms").at(1000)}},
 	"flood-0.2ms": {about: "15,000/s of 0.2ms", streams: []stream{cheap.of("burn=200us").at(15000)}, conns: 6000},
@@ -76,10 +90,22 @@ var workloads = map[string]workload{
 	"flood-2cores": {about: "3,000 cheap/s on two cores, shared with the generator", streams: []stream{cheap.at(3000)}, cpus: "0,1"},
 	"heavy-2cores": {about: "400 cheap/s and 4 heavy/s on two cores, shared with the generator", streams: []stream{cheap.at(400), heavy.at(4)}, cpus: "0,1"},
 
-	"waiting-10k": {about: "200 cheap/s, and 10,000 calls waiting", streams: []stream{cheap, crowd}},
-	"heavy-10k":   {about: "200 cheap/s, 2 heavy/s, and 10,000 calls waiting", streams: []stream{cheap, heavy, crowd}},
+	"waiting-10k":       {about: "200 cheap/s, and 10,000 calls waiting", streams: []stream{cheap, crowd}},
+	"heavy-10k":         {about: "200 cheap/s, 2 heavy/s, and 10,000 calls waiting", streams: []stream{cheap, heavy, crowd}},
+	"heavy-10k-timeout": {about: "the same, with each heavy search under a timeout of its own", streams: []stream{cheap, heavy.of("burn=10s&timeout=1m"), crowd}},
 }
 
-var slow = stream{name: "slow", query: "burn=50ms"}
+var (
+	slow    = stream{name: "slow", query: "burn=50ms"}
+	tiny    = stream{name: "tiny", query: "burn=200us", rate: 20}
+	holding = stream{name: "holding", query: "hoard=3&pace=10ms", rate: 20}
+
+	reindex = []string{"BACKGROUND=8"}
+)
+
+// indexOf returns the environment of a server whose index fills a part of its memory limit.
+func indexOf(percent int) []string {
+	return []string{"GOMEMLIMIT=512MiB", fmt.Sprint("INDEX=", 512*percent/100)}
+}
 
 const slowGood = 500 * time.Millisecond

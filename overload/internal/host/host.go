@@ -24,21 +24,11 @@ type Memory struct {
 	InUse int64 // held by Go and not free for reuse, garbage included
 	Live  int64 // InUse, with the heap as the last collection left it
 
+	Collections int64 // how many have ended
+
 	GoLimit int64 // GOMEMLIMIT
 	Limit   int64 // where the kernel steps in: the cgroup's limit, or what the host can give
 	Others  int64 // how much of Limit is taken outside the Go runtime
-}
-
-// Pressure returns the memory that counts against the nearest limit, and that
-// limit. Tasks say they hold claimed bytes, which may be newer than the last
-// collection.
-func (m Memory) Pressure(claimed int64) (used, limit int64) {
-	used = m.InUse
-	if m.GoLimit > 0 && (m.Limit == 0 || m.GoLimit+m.Others <= m.Limit) {
-		// The collector clears garbage before it can do harm.
-		return min(used, m.Live+claimed), m.GoLimit
-	}
-	return used + m.Others, m.Limit
 }
 
 // limitsAge is how long limits are kept before their files are read again.
@@ -51,6 +41,7 @@ const (
 	free
 	objects
 	live
+	collections
 	goLimit
 	maxProcs
 )
@@ -68,13 +59,14 @@ type Meter struct {
 // NewMeter returns a Meter for this process.
 func NewMeter() *Meter {
 	return &Meter{cgroup: findCgroup(os.DirFS("/")), samples: []metrics.Sample{
-		mapped:   {Name: "/memory/classes/total:bytes"},
-		released: {Name: "/memory/classes/heap/released:bytes"},
-		free:     {Name: "/memory/classes/heap/free:bytes"},
-		objects:  {Name: "/memory/classes/heap/objects:bytes"},
-		live:     {Name: "/gc/heap/live:bytes"},
-		goLimit:  {Name: "/gc/gomemlimit:bytes"},
-		maxProcs: {Name: "/sched/gomaxprocs:threads"},
+		mapped:      {Name: "/memory/classes/total:bytes"},
+		released:    {Name: "/memory/classes/heap/released:bytes"},
+		free:        {Name: "/memory/classes/heap/free:bytes"},
+		objects:     {Name: "/memory/classes/heap/objects:bytes"},
+		live:        {Name: "/gc/heap/live:bytes"},
+		collections: {Name: "/gc/cycles/total:gc-cycles"},
+		goLimit:     {Name: "/gc/gomemlimit:bytes"},
+		maxProcs:    {Name: "/sched/gomaxprocs:threads"},
 	}}
 }
 
@@ -87,7 +79,7 @@ func (m *Meter) Read() Reading {
 	if time.Since(m.limitsRead) >= limitsAge {
 		m.readLimits(own)
 	}
-	memory := Memory{InUse: own - value(free), Limit: m.limit, Others: m.others}
+	memory := Memory{InUse: own - value(free), Collections: value(collections), Limit: m.limit, Others: m.others}
 	memory.Live = memory.InUse - value(objects) + value(live)
 	if limit := value(goLimit); limit != math.MaxInt64 {
 		memory.GoLimit = limit

@@ -37,31 +37,38 @@ func (c cgroup) cores() float64 {
 	return cores
 }
 
-// memoryFiles names a group's limit, its usage, and the prefix of the totals in
-// its memory.stat: for cgroup v2, then for v1.
-var memoryFiles = []struct{ limit, usage, prefix string }{
-	{"memory.max", "memory.current", ""},
-	{"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"},
-}
-
-// memory returns the usage and limit of the group with the least room left, or
-// zeros. The page cache is left out: the kernel drops it before it kills.
+// memory returns the usage and limit of the group with the least room left, or zeros.
 func (c cgroup) memory() (used, limit int64) {
 	for _, dir := range c.memoryDirs {
-		for _, files := range memoryFiles {
-			l := amount(readFile(c.root, dir, files.limit))
-			if l == 0 {
-				continue
-			}
-			stat := readFile(c.root, dir, "memory.stat")
-			cache := field(stat, files.prefix+"active_file") + field(stat, files.prefix+"inactive_file")
-			u := max(amount(readFile(c.root, dir, files.usage))-cache, 0)
-			if limit == 0 || l-u < limit-used {
-				used, limit = u, l
-			}
+		if u, l := c.groupMemory(dir); l > 0 && (limit == 0 || l-u < limit-used) {
+			used, limit = max(u, 0), l
 		}
 	}
 	return used, limit
+}
+
+// groupMemory reads one group. Its usage leaves out the kernel's caches of pages
+// and of file names, which are dropped before anything is slowed or killed.
+func (c cgroup) groupMemory(dir string) (used, limit int64) {
+	read := func(name string) int64 { return amount(readFile(c.root, dir, name)) }
+
+	// From memory.high on, v2 stalls the process to reclaim memory.
+	limit = read("memory.max")
+	if high := read("memory.high"); high > 0 && (limit == 0 || high < limit) {
+		limit = high
+	}
+	if limit > 0 {
+		stat := readFile(c.root, dir, "memory.stat")
+		return read("memory.current") - field(stat, "active_file") - field(stat, "inactive_file") - field(stat, "slab_reclaimable"), limit
+	}
+
+	if limit = read("memory.limit_in_bytes"); limit == 0 {
+		return 0, 0
+	}
+	// v1 gives only the total of kernel memory. When that is large, it is nearly all cache.
+	stat := readFile(c.root, dir, "memory.stat")
+	caches := field(stat, "total_active_file") + field(stat, "total_inactive_file") + read("memory.kmem.usage_in_bytes")
+	return read("memory.usage_in_bytes") - caches, limit
 }
 
 // mountEscapes undoes the kernel's escaping of paths in mountinfo.

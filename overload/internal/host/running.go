@@ -56,7 +56,11 @@ func unstarted(pc uintptr) bool {
 	return f != nil && pc <= f.Entry()+4 // a profile adds one instruction to the address
 }
 
+// waitingIn has the functions in which a goroutine can be off the CPU.
 var waitingIn = []string{
-	"runtime.gopark", "runtime.notetsleepg", "runtime.sigNoteSleep", "syscall.",
+	"runtime.gopark",
+	"runtime.coro", // an iter.Pull coroutine, or its caller, while the other runs
+	// In C or in the kernel, Go cannot tell work from sleep, so neither is held against a task.
+	"runtime.cgocall", "runtime.notetsleepg", "runtime.sigNoteSleep", "runtime.syscall", "syscall.",
 	"runtime.goroutineProfileWithLabels", // the caller of Running
 }

@@ -2,10 +2,12 @@ package host
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"runtime"
 	"runtime/debug"
 	"runtime/pprof"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,24 +17,6 @@ import (
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func TestPressureCountsGarbageOnlyWhereItCanKill(t *testing.T) {
-	for name, tt := range map[string]struct {
-		memory               Memory
-		claimed, used, limit int64
-	}{
-		"a cgroup":                   {Memory{InUse: 80, Live: 30, Limit: 100, Others: 5}, 0, 85, 100},
-		"GOMEMLIMIT":                 {Memory{InUse: 80, Live: 30, GoLimit: 90}, 0, 30, 90},
-		"GOMEMLIMIT within a cgroup": {Memory{InUse: 80, Live: 30, GoLimit: 90, Limit: 100, Others: 5}, 0, 30, 90},
-		"GOMEMLIMIT out of reach":    {Memory{InUse: 60, Live: 30, GoLimit: 90, Limit: 100, Others: 20}, 0, 80, 100},
-		"claims since a collection":  {Memory{InUse: 80, Live: 30, GoLimit: 90}, 40, 70, 90},
-		"claims beyond what is used": {Memory{InUse: 80, Live: 30, GoLimit: 90}, 400, 80, 90},
-	} {
-		if used, limit := tt.memory.Pressure(tt.claimed); used != tt.used || limit != tt.limit {
-			t.Errorf("%s: %d of %d, want %d of %d", name, used, limit, tt.used, tt.limit)
-		}
-	}
-}
 
 func TestMeterReadsThisProcess(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
@@ -80,9 +64,16 @@ func TestRunningCountsBusyGoroutinesByLabel(t *testing.T) {
 	defer close(release)
 	defer stop.Store(true)
 	started.Wait()
+	pprof.Do(t.Context(), pprof.Labels("task", "a suspended coroutine"), func(context.Context) {
+		next, stop := iter.Pull(slices.Values([]int{1, 2}))
+		t.Cleanup(stop)
+		next()
+		_, stop = iter.Pull(slices.Values([]int{1, 2})) // and one that has not begun
+		t.Cleanup(stop)
+	})
 
 	// A waiter may not have parked yet.
-	want, deadline := map[string]int{"one": 1, "three": 3}, time.Now().Add(time.Minute)
+	want, deadline := map[string]int{"one": 1, "three": 3}, time.Now().Add(20*time.Second)
 	for got := Running("task"); !maps.Equal(got, want); got = Running("task") {
 		if time.Now().After(deadline) {
 			t.Fatalf("got %v, want %v", got, want)
