@@ -1,0 +1,115 @@
+package gate
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// drift is how slowly an engine's usual latency follows a rise. A queue builds
+	// up much faster, and so is not taken for the new normal.
+	drift = 10 * time.Second
+
+	// noise is a delay that a busy machine can cause by itself.
+	noise = 50 * time.Millisecond
+
+	// endless stands for the patience of callers who have no deadline.
+	endless = time.Hour
+
+	// leastCancel is the shortest wait that a caller may be thought to have tired
+	// of. Callers cancel sooner for reasons of their own.
+	leastCancel = 900 * time.Millisecond
+)
+
+// timing is how long an engine takes, and how long its callers wait.
+type timing struct {
+	usual        time.Duration // of the quicker answers, which met no queue; zero before the first
+	mean, spread time.Duration // of recent answers, as TCP keeps them
+	overdueShare float64       // of answers, in ordinary times
+	lastAnswer   instant
+
+	allowed time.Duration // the median of what callers' deadlines allow
+	cutoff  time.Duration // when callers without such a deadline give up, as an http.Client's Timeout does
+}
+
+// asked notes how long a caller's deadline allows.
+func (t *timing) asked(allowed time.Duration) {
+	switch allowed = min(max(allowed, time.Millisecond), endless); {
+	case t.allowed == 0:
+		t.allowed = allowed
+	case allowed > t.allowed:
+		t.allowed = min(allowed, t.allowed+t.allowed/8)
+	default:
+		t.allowed = max(allowed, t.allowed-t.allowed/8)
+	}
+}
+
+// answered notes an answer's latency. One that met a known queue is not ordinary.
+func (t *timing) answered(now instant, latency time.Duration, ordinary bool) {
+	latency = max(latency, 1)
+	if t.usual == 0 {
+		t.usual, t.mean, t.spread = latency, latency, latency/4
+	}
+	t.spread += ((latency - t.mean).Abs() - t.spread) / 8
+	t.mean += (latency - t.mean) / 8
+	if latency > t.cutoff {
+		t.cutoff = 0
+	}
+
+	weight := 0.0
+	if ordinary {
+		weight = min(float64(now-t.lastAnswer)*(1/float64(drift)), 1.0/8)
+	}
+	t.lastAnswer = max(t.lastAnswer, now)
+	weight = max(weight, 0)
+	t.overdueShare -= weight * t.overdueShare
+	if latency > t.overdue() {
+		t.overdueShare += weight
+	}
+	if latency < t.usual {
+		t.usual -= (t.usual - latency) / 8
+	} else {
+		t.usual += time.Duration(weight * float64(latency-t.usual))
+	}
+}
+
+// longWait reports whether a wait is far longer than the engine usually takes.
+func (t *timing) longWait(wait time.Duration) bool {
+	return t.usual > 0 && wait > max(4*t.usual, 2*noise)
+}
+
+// patience returns how long callers wait.
+func (t *timing) patience() time.Duration {
+	if t.cutoff > 0 {
+		return min(t.allowed, t.cutoff)
+	}
+	return t.allowed
+}
+
+// slack returns how long a call can spend in the engine's queue and still be in time.
+func (t *timing) slack() time.Duration { return max(t.patience()-t.usual, 4*noise) }
+
+// overdue returns the latency at which a queue begins to matter.
+func (t *timing) overdue() time.Duration {
+	if t.usual == 0 {
+		return t.slack() / 2
+	}
+	return t.usual + t.slack()/4
+}
+
+// tooManyOverdue reports whether so many overdue calls in a row are unlikely to
+// be chance. The bar is low, since a mistake only holds calls for a moment.
+func (t *timing) tooManyOverdue(count int) bool {
+	const least, chance = 3, 1e-4
+	return count >= least && math.Pow(min(t.overdueShare, 0.9), float64(count)) < chance
+}
+
+// canWait returns how much of the time that a call has left it can spend in the
+// gate, and still expect its answer.
+func (t *timing) canWait(left time.Duration) time.Duration {
+	need := t.mean + 4*t.spread + noise/2
+	if t.usual == 0 {
+		need = min(left/4, 250*time.Millisecond)
+	}
+	return max(left-need, left/4, 0)
+}
