@@ -18,6 +18,7 @@ import (
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/schema"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
 type answer struct {
@@ -49,6 +50,12 @@ func provider(b *testing.B, reader sdkmetric.Reader) *sdkmetric.MeterProvider {
 	return p
 }
 
+func wrapIn(p metric.MeterProvider) func(name string) searcher {
+	return func(name string) searcher {
+		return must(otelsearch.Wrap(name, backend, describe, otelsearch.WithMeterProvider(p)))
+	}
+}
+
 // timed is the decorator that the peers need.
 func timed(record func(ctx context.Context, a *answer, seconds float64)) searcher {
 	return engine.Func(func(ctx context.Context, q string) (*answer, error) {
@@ -74,18 +81,19 @@ func newInstruments(p metric.MeterProvider) instruments {
 
 var contenders = []struct {
 	name  string
-	setup func(metric.MeterProvider) func(name string) searcher
+	setup func(*testing.B) func(name string) searcher
 }{
-	{"clock", func(metric.MeterProvider) func(string) searcher {
+	{"clock", func(*testing.B) func(string) searcher {
 		return func(string) searcher { return timed(func(context.Context, *answer, float64) {}) }
 	}},
-	{"otelsearch", func(p metric.MeterProvider) func(string) searcher {
-		return func(name string) searcher {
-			return must(otelsearch.Wrap(name, backend, describe, otelsearch.WithMeterProvider(p)))
-		}
+	{"otelsearch-valkey", func(b *testing.B) func(string) searcher {
+		return wrapIn(provider(b, valkeyReader(valkeytest.Start(b).Addr)))
 	}},
-	{"otel-usual", func(p metric.MeterProvider) func(string) searcher {
-		in := newInstruments(p)
+	{"otelsearch-sdk", func(b *testing.B) func(string) searcher { // as with OTLP or Prometheus
+		return wrapIn(provider(b, sdkmetric.NewManualReader()))
+	}},
+	{"otel-usual", func(b *testing.B) func(string) searcher {
+		in := newInstruments(provider(b, sdkmetric.NewManualReader()))
 		return func(name string) searcher {
 			return timed(func(ctx context.Context, a *answer, seconds float64) {
 				attrs := metric.WithAttributes(attribute.String("engine", name), attribute.String("status", "ok"))
@@ -96,8 +104,8 @@ var contenders = []struct {
 			})
 		}
 	}},
-	{"otel-cached", func(p metric.MeterProvider) func(string) searcher {
-		in := newInstruments(p)
+	{"otel-cached", func(b *testing.B) func(string) searcher {
+		in := newInstruments(provider(b, sdkmetric.NewManualReader()))
 		return func(name string) searcher {
 			attrs := metric.WithAttributeSet(attribute.NewSet(attribute.String("engine", name), attribute.String("status", "ok")))
 			record, add := []metric.RecordOption{attrs}, []metric.AddOption{attrs}
@@ -109,7 +117,7 @@ var contenders = []struct {
 			})
 		}
 	}},
-	{"prometheus", func(metric.MeterProvider) func(string) searcher {
+	{"prometheus", func(*testing.B) func(string) searcher {
 		labels := []string{"engine", "status"}
 		durations := prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: "duration", Buckets: schema.Bounds[:]}, labels)
 		counters := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "total"}, labels)
@@ -129,7 +137,7 @@ var contenders = []struct {
 func BenchmarkCall(b *testing.B) {
 	for _, n := range []int{1, 50, 2500} {
 		for _, c := range contenders {
-			engines, wrap := make([]searcher, n), c.setup(provider(b, sdkmetric.NewManualReader()))
+			engines, wrap := make([]searcher, n), c.setup(b)
 			for i := range engines {
 				engines[i] = wrap(fmt.Sprint("engine", i))
 			}
@@ -174,7 +182,7 @@ func BenchmarkTracedCall(b *testing.B) {
 }
 
 func BenchmarkRecord(b *testing.B) {
-	r := must(otelsearch.NewRecorder("e", otelsearch.WithMeterProvider(provider(b, sdkmetric.NewManualReader()))))
+	r := must(otelsearch.NewRecorder("e", otelsearch.WithMeterProvider(provider(b, valkeyReader(valkeytest.Start(b).Addr)))))
 	b.ReportAllocs()
 	for b.Loop() {
 		r.Record(context.Background(), engine.Outcome{Results: 10, AvgScore: 1.5}, 20*time.Millisecond)

@@ -4,22 +4,32 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
+	"math/rand/v2"
+	"os"
+	"regexp"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/otelsearch/otelsearch"
+	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/exporter"
+	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
+func valkeyReader(url string, opts ...exporter.ReaderOption) sdkmetric.Reader {
+	return exporter.NewReader(must(exporter.New(exporter.WithURL(url), exporter.WithLogger(slog.New(slog.DiscardHandler)))), opts...)
+}
+
 func delivering(b *testing.B, url string, interval time.Duration, n int) (*sdkmetric.MeterProvider, []searcher) {
-	e := must(exporter.New(exporter.WithURL(url), exporter.WithLogger(slog.New(slog.DiscardHandler))))
-	p, engines := provider(b, exporter.NewReader(e, exporter.WithInterval(interval))), make([]searcher, n)
+	p, engines := provider(b, valkeyReader(url, exporter.WithInterval(interval))), make([]searcher, n)
 	for i := range engines {
-		engines[i] = must(otelsearch.Wrap(fmt.Sprint("engine", i), backend, describe, otelsearch.WithMeterProvider(p)))
+		engines[i] = wrapIn(p)(fmt.Sprint("engine", i))
 	}
 	return p, engines
 }
@@ -52,7 +62,7 @@ func BenchmarkCallWhileValkeyIs(b *testing.B) {
 	}
 }
 
-// From the collection to Valkey's last reply.
+// From reading the totals to Valkey's last reply.
 func BenchmarkFlush(b *testing.B) {
 	for _, n := range []int{50, 500, 2500} {
 		for _, busy := range []bool{true, false} {
@@ -76,4 +86,28 @@ func BenchmarkFlush(b *testing.B) {
 			})
 		}
 	}
+}
+
+// The process's peak resident memory while 10,000 engines each see every status
+// and a wide range of latencies between writes. Run it alone, on Linux.
+func BenchmarkPeakMemory(b *testing.B) {
+	p := provider(b, valkeyReader(valkeytest.Start(b).Addr))
+	recorders := make([]*otelsearch.Recorder, schema.MaxEngines)
+	for i := range recorders {
+		recorders[i] = must(otelsearch.NewRecorder(fmt.Sprint("engine", i), otelsearch.WithMeterProvider(p)))
+	}
+	rng := rand.New(rand.NewPCG(1, 1))
+	for b.Loop() {
+		for _, r := range recorders {
+			for i := range 3 * int(schema.NumStatuses) {
+				outcome := engine.Outcome{Status: engine.Status(i % int(schema.NumStatuses)), Results: 10, AvgScore: 1.5}
+				r.Record(b.Context(), outcome, time.Duration(80e6*math.Exp(rng.NormFloat64())))
+			}
+		}
+		if err := p.ForceFlush(b.Context()); err != nil {
+			b.Fatal(err)
+		}
+	}
+	peak := regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(must(os.ReadFile("/proc/self/status")))[1]
+	b.ReportMetric(must(strconv.ParseFloat(string(peak), 64))*1024/1e6, "peak-MB")
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math"
 	"math/rand/v2"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
@@ -165,29 +166,96 @@ func addCalls(row *schema.Row, rng *rand.Rand, n int) {
 	}
 }
 
-// Valkey's time for one write, late in a day that has seen every status.
+// Valkey's time for one write, late in a day that has seen every status. Release
+// 1's script, taken from git, gets the same totals in turn on a server of its own.
 func BenchmarkScript(b *testing.B) {
-	server := valkeytest.Start(b)
-	s := store.Store{Conn: valkeyconn.Borrow(valkeytest.Client(b, server.Addr)), Layout: store.DefaultLayout()}
-	w, rng := store.Write{Stream: store.Stream{Writer: "w", Engine: "e"}, Day: time.Now(), Sure: true}, rand.New(rand.NewPCG(1, 1))
-	var totals schema.Row
-	addCalls(&totals, rng, 100_000)
-	for b.Loop() {
-		addCalls(&totals, rng, 20)
-		w.Steps = []store.Step{{Totals: schema.Pack(totals[:])}}
-		r := s.Write(b.Context(), []store.Write{w})[0]
-		if r.Err != nil {
-			b.Fatal(r.Err)
-		}
-		w.Acked, w.Receipt = w.Steps[0].Totals, r.Receipt
+	for _, calls := range []int{1, 20, 1000} {
+		b.Run(fmt.Sprint("calls=", calls), func(b *testing.B) {
+			server, oldServer := valkeytest.Start(b), valkeytest.Start(b)
+			s, old := storeOn(b, server), release1(b, oldServer)
+			w, rng := store.Write{Stream: store.Stream{Writer: "w", Engine: "e"}, Day: time.Now(), Sure: true}, rand.New(rand.NewPCG(1, 1))
+			var totals schema.Row
+			addCalls(&totals, rng, 100_000)
+			for i := 0; b.Loop(); i++ {
+				addCalls(&totals, rng, calls)
+				w.Steps = []store.Step{{Minute: i / 12 % 1440, Totals: schema.Pack(totals[:])}}
+				r := s.Write(b.Context(), []store.Write{w})[0]
+				if r.Err != nil {
+					b.Fatal(r.Err)
+				}
+				old(w)
+				w.Acked, w.Receipt = w.Steps[0].Totals, r.Receipt
+			}
+			const spent = `cmdstat_evalsha:calls=\d+,usec=`
+			now, before := sum(server, spent), sum(oldServer, spent)
+			b.ReportMetric(now/float64(b.N), "valkey-µs/op")
+			b.ReportMetric(before/float64(b.N), "release1-µs/op")
+			b.ReportMetric(now/before, "ratio")
+		})
 	}
-	b.ReportMetric(sum(server, `cmdstat_evalsha:calls=\d+,usec=`)/float64(b.N), "valkey-µs/op")
+}
+
+func storeOn(b *testing.B, server *valkeytest.Server) store.Store {
+	return store.Store{Conn: valkeyconn.Borrow(valkeytest.Client(b, server.Addr)), Layout: store.DefaultLayout()}
+}
+
+// release1 returns a function that makes a write as release 1 did.
+func release1(b *testing.B, server *valkeytest.Server) func(store.Write) {
+	source, err := exec.Command("git", "show", "f98c154:internal/store/read.lua", "f98c154:internal/store/write.lua").Output()
+	if err != nil {
+		b.Fatal("reading release 1 from git: ", err)
+	}
+	s, script, run := storeOn(b, server), valkeyconn.NewScript(string(source)), ""
+	return func(w store.Write) {
+		keys, step := s.Keys(w.Engine, w.Day), w.Steps[0]
+		reply := s.Run(b.Context(), script, []valkeyconn.Invocation{{
+			Keys: []string{keys.Hash, keys.Detail, keys.Ledger},
+			Args: []string{w.Writer, "7776000", "345600", w.Acked, "0", run, "", "", store.HourField(step.Minute / 60), step.Totals},
+		}})[0]
+		if reply.Err != nil {
+			b.Fatal(reply.Err)
+		}
+		run = reply.Values[2]
+	}
+}
+
+// The minutes of 50 engines that each have every counter in every minute, just
+// before midnight and at their worst, when yesterday's have yet to expire.
+func BenchmarkMinutesMemory(b *testing.B) {
+	server := valkeytest.Start(b)
+	s, rng := storeOn(b, server), rand.New(rand.NewPCG(1, 1))
+	var totals schema.Row
+	steps := make([]store.Step, store.KeptMinutes)
+	for m := range steps {
+		addCalls(&totals, rng, rate*60/engines)
+		for c := schema.ReasonColumn(1); c < schema.ReasonColumn(engine.NumReasons); c++ {
+			totals[c] += 1 + rng.Int64N(99)
+		}
+		for c := schema.RefusalColumn(0); c < schema.RefusalColumn(engine.NumCauses); c++ {
+			totals[c] += 1 + rng.Int64N(99)
+		}
+		for c := schema.Shown; c <= schema.Agreed; c++ {
+			totals[c] += rng.Int64N(1e8)
+		}
+		steps[m] = store.Step{Minute: m, Totals: schema.Pack(totals[:])}
+	}
+	var bytes int64
+	for e := range engines {
+		w := store.Write{Stream: store.Stream{Writer: "w", Engine: name(e)}, Day: time.Now(), Steps: steps, Sure: true}
+		if err := s.Write(b.Context(), []store.Write{w})[0].Err; err != nil {
+			b.Fatal(err)
+		}
+		n, _ := server.Do("MEMORY", "USAGE", s.Keys(w.Engine, w.Day).Minutes, "SAMPLES", "0").AsInt64()
+		bytes += n
+	}
+	b.ReportMetric(float64(bytes)/1e6, "MB")
+	b.ReportMetric(2*float64(bytes)/1e6, "worst-MB")
 }
 
 // Ninety days of the same load from 50 replicas, written by the real script.
 func BenchmarkMemory(b *testing.B) {
 	server := valkeytest.Start(b)
-	s := store.Store{Conn: valkeyconn.Borrow(valkeytest.Client(b, server.Addr)), Layout: store.DefaultLayout()}
+	s := storeOn(b, server)
 	empty, rng := sum(server, `used_memory:`), rand.New(rand.NewPCG(1, 1))
 
 	var hour schema.Row // of one engine on one replica
@@ -205,7 +273,7 @@ func BenchmarkMemory(b *testing.B) {
 			for c := range totals {
 				totals[c] *= int64((h + 1) * 50 / writers)
 			}
-			steps[h] = store.Step{Minute: 60 * h, Totals: schema.Pack(totals[:])}
+			steps[h] = store.Step{Minute: 60 * h, HourOnly: true, Totals: schema.Pack(totals[:])}
 		}
 		for e := range engines {
 			writes := make([]store.Write, writers)
