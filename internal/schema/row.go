@@ -123,20 +123,36 @@ func AppendCell(packed []byte, c Column, v int64) []byte {
 }
 
 // Unpack reads a packed row into columns. It passes over those that do not
-// fit, which a later release may have added.
+// fit, which a later release may have added. It refuses a value above MaxValue,
+// which no writer stores, so that sums of columns cannot overflow.
+//
+// A reader of a large fleet calls it a million times, so it goes byte by byte.
 func Unpack(columns []int64, packed string) error {
-	for cell := range strings.FieldsSeq(packed) {
-		name, value, _ := strings.Cut(cell, ":")
-		c, errColumn := strconv.Atoi(name)
-		v, errValue := strconv.ParseInt(value, 10, 64)
-		if errColumn != nil || errValue != nil || c < 0 || v < 0 {
-			return fmt.Errorf("%.32q is not COLUMN:COUNT", cell)
+	for i := 0; i < len(packed); i++ {
+		if packed[i] == ' ' {
+			continue
 		}
-		if c < len(columns) {
+		c, colon := number(packed, i)
+		v, end := number(packed, colon+1)
+		if colon == i || end == colon+1 || packed[colon] != ':' || end < len(packed) && packed[end] != ' ' || v > MaxValue {
+			cell, _, _ := strings.Cut(packed[i:], " ")
+			return fmt.Errorf("%.32q is not COLUMN:COUNT with a count of at most 2^53", cell)
+		}
+		if c < int64(len(columns)) {
 			columns[c] = v
 		}
+		i = end
 	}
 	return nil
+}
+
+// number reads the digits from s[i], and returns where they end. It stops
+// early once the value is above MaxValue, so that it cannot overflow.
+func number(s string, i int) (v int64, end int) {
+	for ; i < len(s) && s[i]-'0' <= 9 && v <= MaxValue; i++ {
+		v = 10*v + int64(s[i]-'0')
+	}
+	return v, i
 }
 
 // RowOf reads a row that a writer or the write script packed. The script
