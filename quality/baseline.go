@@ -3,110 +3,304 @@ package quality
 import (
 	"math"
 	"slices"
+	"time"
 )
 
-// A sample is one signal's value in one day or hour.
-type sample struct {
-	*period
-	calls, value float64
-	x            float64 // value on the gauge's scale, less shift
-	shift        float64 // for an hour, the effect of its weekday
-}
+const (
+	// The least history that makes a baseline. Six fields need a week, because
+	// they do not show how much of a day's change is chance.
+	leastCalls   = 100
+	leastPeriods = 5
+	leastDays    = 7
 
-// A baseline is what is usual for one signal, on its gauge's scale.
+	// newNormal is how long a change lasts before it is usual: half the history.
+	newNormal = HistoryDays / 2 * day
+
+	// outlier is how many deviations put a period beyond learning from.
+	outlier = 3.5
+
+	// spikeRoom is how many times wider spikes that come every few days can make a
+	// range. More room silences a spiky engine, and hides a fault that keeps coming back.
+	spikeRoom = 2.5
+
+	// A period needs this many calls to show more than the gauge's least noise.
+	callsForNoise = 10
+)
+
+// A baseline is what is usual for one signal of one engine.
 type baseline struct {
-	level  float64
-	effect [maxSlots]float64 // of each weekday, or of each hour of the day
-	spread float64           // the deviation of a sample of the usual size
-	calls  float64           // that size
+	*gauge
+	level   float64
+	weekday [7]float64            // what the level is multiplied by on each weekday
+	hour    [wholeDay + 1]float64 // and in each hour of the day
+
+	days, calls float64               // of the history behind it
+	noise       [numResolutions]noise // zero where too little is known
 }
 
-const maxSlots = 24
-
-// A fitter learns baselines. It holds only scratch space.
-type fitter struct {
-	values []float64
-	slots  [maxSlots][]float64
+// A noise is how far the periods of one resolution stray from usual.
+type noise struct {
+	variance float64 // of a period, times its calls
+	calls    float64 // in a typical period
 }
 
-// fit learns from past samples, in ways that the odd incident among them
-// hardly moves.
-func (f *fitter) fit(past []sample, skewed bool) (b baseline) {
-	b.calls = f.quantile(past, 0.5, func(s *sample) float64 { return s.calls })
-	b.level = f.quantile(past, 0.5, func(s *sample) float64 { return s.x })
-
-	for i := range f.slots {
-		f.slots[i] = f.slots[i][:0]
+// flat returns a baseline that has no rhythm, and only the gauge's least noise.
+func flat(g *gauge, level float64) baseline {
+	b := baseline{gauge: g, level: level, calls: math.Inf(1)}
+	for i := range b.weekday {
+		b.weekday[i] = 1
 	}
-	for _, s := range past {
-		f.slots[s.slot] = append(f.slots[s.slot], s.x-b.level)
-	}
-	for i, slot := range f.slots {
-		b.effect[i] = cautiousMedian(slot)
-	}
-	// A sample of few calls is expected to miss by more.
-	miss := func(s *sample) float64 {
-		return (s.x - b.level - b.effect[s.slot]) * math.Sqrt(min(1, s.calls/b.calls))
-	}
-
-	// Medians are safe but noisy. Means of what lies near them are both safe and precise.
-	near := 2.5 * f.quantile(past, 0.8, func(s *sample) float64 { return math.Abs(miss(s)) })
-	for i, slot := range f.slots {
-		if median := b.effect[i]; len(slot) > 1 {
-			for _, x := range slot {
-				b.effect[i] += clamp(x-median, near) / float64(len(slot))
-			}
-		}
-	}
-	var squares float64
-	for i := range past {
-		m, n := clamp(miss(&past[i]), near), float64(len(f.slots[past[i].slot]))
-		if skewed {
-			m = math.Sqrt2 * max(m, 0)
-		}
-		squares += m * m * n / max(n-1, 1)
-	}
-	b.spread = math.Sqrt(squares / float64(len(past)))
-
-	// Keep only as much of each effect as noise does not explain.
-	for i, e := range b.effect {
-		if e != 0 {
-			b.effect[i] *= max(0, 1-b.spread*b.spread/float64(len(f.slots[i]))/(e*e))
-		}
-	}
-
-	// Spikes that come every few days are usual too, once there is enough
-	// history to see them. Normal noise has its 98th percentile a little nearer.
-	if len(past) >= 150 {
-		b.spread = max(b.spread, f.quantile(past, 0.98, miss)/2.3)
+	for i := range b.hour {
+		b.hour[i] = 1
 	}
 	return b
 }
 
-// cautiousMedian returns the middle value, or of two the one nearer to zero.
-// One value alone is no evidence of a rhythm, and gives zero.
-func cautiousMedian(v []float64) float64 {
-	if len(v) < 2 {
-		return 0
+func (b *baseline) usual(p *period) float64 {
+	usual := b.level * b.weekday[p.weekday] * b.hour[p.hour]
+	if b.scale == shareScale && usual > 1 {
+		return 1
 	}
-	slices.Sort(v)
-	return min(max(0, v[(len(v)-1)/2]), v[len(v)/2])
+	return usual
 }
 
-func clamp(x, limit float64) float64 { return min(max(x, -limit), limit) }
-
-func (f *fitter) quantile(past []sample, q float64, of func(*sample) float64) float64 {
-	f.values = f.values[:0]
-	for i := range past {
-		f.values = append(f.values, of(&past[i]))
+// margin returns how far the mean of so many calls may stray from usual. Each
+// resolution from the minute up to coarsest adds the noise that the finer ones
+// do not explain.
+func (b *baseline) margin(calls float64, coarsest resolution) float64 {
+	// A short stretch has more chances a day to stray, so it must stray further
+	// to be as rare. These are the squares of the deviations that it is allowed.
+	allowed := [numResolutions]float64{
+		byMinute: deviations*deviations + 2*logMinutesPerDay,
+		byHour:   deviations*deviations + 2*logHoursPerDay,
+		byDay:    deviations * deviations * (1 + luck/max(b.days, luck)),
 	}
-	return quantile(f.values, q)
+	unit := b.unit(b.level)
+	explained, finest := square(unit*b.callNoise), true
+	total := allowed[byMinute] * explained * (1/calls + 1/b.calls) // the usual has sampling noise too
+	for r := range coarsest + 1 {
+		n := b.noise[r]
+		if r == byDay {
+			least := square(unit * b.dayNoise)
+			total, explained = total+allowed[r]*least, explained+least*n.calls
+		}
+		if extra := n.variance - explained; extra > 0 {
+			explained = n.variance
+			if finest && calls < n.calls {
+				// This may be the calls' own noise, which is greater for fewer of them.
+				total += min(allowed[r]+2*math.Log(n.calls/calls), allowed[byMinute]) * extra / calls
+			} else {
+				total += allowed[r] * extra / max(calls, n.calls)
+			}
+		}
+		finest = finest && n.calls == 0
+	}
+	return math.Sqrt(total)
 }
 
-// quantile reorders v, and selects in linear time: sorting would take most of
-// a check's time.
-func quantile(v []float64, q float64) float64 {
-	k := min(int(q*float64(len(v))), len(v)-1)
+const (
+	logMinutesPerDay = 7.27
+	logHoursPerDay   = 3.18
+
+	// luck is the days of history at which the error in what they teach is as
+	// great as the noise of a day.
+	luck = 2
+)
+
+// A learner learns baselines. It holds only scratch space.
+type learner struct {
+	blocks    []sample
+	values    []float64
+	residuals []float64
+}
+
+// learn returns what is usual for x, or false if its history is too short. The
+// latest period is still under way, and is left out. So is a lasting fault.
+func (l *learner) learn(g *gauge, x *series, now time.Time) (b baseline, ok bool) {
+	past, daily := x.by[byDay], true
+	if len(past) <= leastDays {
+		past, daily = x.timeline, false
+		if len(past) <= leastPeriods || len(x.by[byHour])+len(x.by[byMinute]) == 0 {
+			return b, false
+		}
+	}
+	least := leastPeriods
+	if daily && len(x.by[byHour]) == 0 {
+		least = leastDays
+	}
+	n := beforeFault(g, past[:len(past)-1], least, now)
+	end, past := past[n].start, past[:n]
+	if total(past).n < leastCalls {
+		return b, false
+	}
+
+	b = flat(g, 0)
+	b.days, b.calls = float64(end.Sub(past[0].start))/float64(day), total(past).n
+	if !daily {
+		past = l.inBlocks(past)
+	}
+	l.learnLevel(&b, past)
+	if daily {
+		l.learnWeekdays(&b, past)
+	}
+	hours := before(x.by[byHour], end)
+	learnHours(&b, hours)
+
+	b.noise[byDay] = l.spread(&b, past)
+	b.noise[byHour] = l.jumps(&b, hours)
+	b.noise[byMinute] = l.jumps(&b, x.by[byMinute])
+	if hourly := b.noise[byHour]; hourly.calls > 0 { // a fault that comes and goes must not hide itself
+		b.noise[byMinute].variance = min(b.noise[byMinute].variance, hourly.variance)
+	}
+	return b, true
+}
+
+// beforeFault returns how many of the samples came before any lasting change for
+// the worse. It splits them where the means of the two parts differ most surely,
+// for as long as the later part is beyond the limit. The earlier part keeps a
+// quarter of the calls, so that a lucky start is not the standard for ever.
+func beforeFault(g *gauge, samples []sample, least int, now time.Time) int {
+	enough := max(total(samples).n/4, leastCalls)
+	for {
+		whole := total(samples)
+		var early, bestEarly ratio
+		best, bestScore := 0, 0.0
+		for i := 1; i < len(samples); i++ {
+			early.add(samples[i-1].ratio)
+			if i < least || early.n < enough {
+				continue
+			}
+			if lack := g.worse * (whole.sum*early.n - early.sum*whole.n); lack > 0 {
+				if score := lack * lack / (early.n * (whole.n - early.n)); score > bestScore {
+					best, bestScore, bestEarly = i, score, early
+				}
+			}
+		}
+		if best == 0 || now.Sub(samples[best].start) > newNormal ||
+			g.worse*(total(samples[best:]).value()-g.limit(bestEarly.value())) <= 0 {
+			return len(samples)
+		}
+		samples = samples[:best]
+	}
+}
+
+// inBlocks joins a young engine's hours and minutes into some twenty samples of
+// like size, which stand in for the days that it does not have yet.
+func (l *learner) inBlocks(samples []sample) []sample {
+	size := max(total(samples).n/20, callsForNoise)
+	l.blocks = l.blocks[:0]
+	for _, s := range samples {
+		if n := len(l.blocks); n > 0 && l.blocks[n-1].n < size {
+			l.blocks[n-1].add(s.ratio)
+		} else {
+			l.blocks = append(l.blocks, sample{&anyDay, s.ratio})
+		}
+	}
+	return l.blocks
+}
+
+var anyDay = period{resolution: byDay, hour: wholeDay}
+
+// learnLevel takes the mean of the samples that are not far from their median.
+func (l *learner) learnLevel(b *baseline, samples []sample) {
+	l.values = l.values[:0]
+	for _, s := range samples {
+		l.values = append(l.values, s.value())
+	}
+	b.level = median(l.values)
+	near := l.measure(b, samples)
+	var kept ratio
+	for i, s := range samples {
+		if math.Abs(l.residuals[i]) <= near {
+			kept.add(s.ratio)
+		}
+	}
+	if kept.n > 0 {
+		b.level = kept.value()
+	}
+}
+
+// measure sets l.residuals to the samples' residuals, scaled to one call, and
+// returns the size beyond which one is an outlier.
+func (l *learner) measure(b *baseline, samples []sample) (near float64) {
+	l.values, l.residuals = l.values[:0], l.residuals[:0]
+	for _, s := range samples {
+		r := b.residual(s.ratio, b.usual(s.period)) * math.Sqrt(s.n)
+		l.values, l.residuals = append(l.values, math.Abs(r)), append(l.residuals, r)
+	}
+	const medianOfNormal = 0.674
+	return outlier * max(median(l.values)/medianOfNormal, b.unit(b.level)*b.callNoise)
+}
+
+// spread returns the noise of the samples that are not outliers.
+func (l *learner) spread(b *baseline, samples []sample) noise {
+	near := l.measure(b, samples)
+	var squares, kept float64
+	for _, r := range l.residuals {
+		if math.Abs(r) <= near {
+			squares, kept = squares+r*r, kept+1
+		}
+	}
+	for _, factor := range b.weekday {
+		if factor != 1 { // it was fitted to these very samples
+			kept--
+		}
+	}
+	return noise{squares / max(kept-1, 1), total(samples).n / float64(len(samples))}
+}
+
+// jumps returns the noise of hours or minutes, from the differences between
+// those of one day that lie two apart. An incident makes a jump only at its start
+// and its end, however long it is, so a high percentile still leaves it out.
+func (l *learner) jumps(b *baseline, samples []sample) noise {
+	const lag, leastJumps = 2, 10
+	calls := total(samples).n / float64(len(samples))
+	if !(calls >= callsForNoise) {
+		return noise{}
+	}
+	l.values, l.residuals = l.values[:0], l.residuals[:0]
+	for i, s := range samples {
+		r := b.residual(s.ratio, b.usual(s.period))
+		if l.residuals = append(l.residuals, r); i >= lag && samples[i-lag].date == s.date {
+			earlier := samples[i-lag].n
+			l.values = append(l.values, square(r-l.residuals[i-lag])*s.n*earlier/(s.n+earlier))
+		}
+	}
+	if len(l.values) < leastJumps {
+		return noise{}
+	}
+	// varianceBy returns the variance of normal noise whose jumps exceed so many
+	// deviations once in so many, as these do.
+	varianceBy := func(oneIn int, deviations float64) float64 {
+		return largest(l.values, max(len(l.values)/oneIn, 2*lag)) / square(deviations)
+	}
+	variance := varianceBy(10, 1.645)
+	if b.spiky {
+		variance = clamp(varianceBy(60, 2.39), variance, variance*square(spikeRoom))
+	}
+	return noise{variance, calls}
+}
+
+func total(samples []sample) (sum ratio) {
+	for _, s := range samples {
+		sum.add(s.ratio)
+	}
+	return sum
+}
+
+// before returns the samples that start before t.
+func before(samples []sample, t time.Time) []sample {
+	n, _ := slices.BinarySearchFunc(samples, t, func(s sample, t time.Time) int { return s.start.Compare(t) })
+	return samples[:n]
+}
+
+// median reorders v.
+func median(v []float64) float64 { return largest(v, len(v)/2) }
+
+// largest returns the greatest value of v but for so many. It reorders v, and
+// selects in linear time: sorting would take most of a check's time.
+func largest(v []float64, butFor int) float64 {
+	k := len(v) - 1 - butFor
 	for lo, hi := 0, len(v)-1; lo < hi; {
 		pivot, i, j := v[k], lo, hi
 		for i <= j {

@@ -3,16 +3,17 @@ package quality
 import (
 	"math"
 	"slices"
+	"time"
 )
 
 // A Calibration says how to treat one engine's results when merging them with
-// others'. It comes from the engine's health, not from relevance judgments.
+// others'. It comes from the engine's health and from what users chose.
 type Calibration struct {
 	Engine string `json:"engine"`
 	State  State  `json:"state"`
 
-	// Weight is the trust in the engine, from 0.01 to 1. Multiply its
-	// votes by it. Neutral is 1: give that to an engine that has no stats.
+	// Weight is from 0.01 to 1. Multiply the engine's votes by it.
+	// Neutral is 1: give that to an engine that has no stats.
 	Weight float64 `json:"weight"`
 
 	// ScoreScale multiplies the engine's scores so that its usual mean score
@@ -34,48 +35,62 @@ const (
 	priorCalls = 50
 )
 
+// weigh completes c from the engine's report and the fleet's learned trust.
+func (c *Calibration) weigh(r *Report, trust map[string]float64) {
+	c.State, c.Health, c.Trust = r.State, health(r), 1
+	if learned, ok := trust[c.Engine]; ok {
+		c.Trust = learned
+	}
+	c.Weight = max(c.Reliability*c.Health*c.Trust, minWeight)
+}
+
 // reliability falls below 1 only when more than one recent call in twenty
 // fails, or most results are off topic. Fusion's ranks lie under 2% apart, so
 // smaller differences between healthy engines would reorder results for nothing.
-func (j *judge) reliability() float64 {
-	failed := j.recentShare(Errors) + j.recentShare(Blocked) + j.recentShare(RateLimited)
-	offTopic := min(1, j.recentShare(OffTopic)/max(1-j.recentShare(Empty), 0.01))
-	return min(1, max(0, 1-failed)/0.95) * square(min(1, 2*(1-offTopic)))
+func (j *judge) reliability(changed *[numSignals]time.Time) float64 {
+	var failuresChanged time.Time
+	for s, t := range changed {
+		if Signal(s).countsFailures() && t.After(failuresChanged) {
+			failuresChanged = t
+		}
+	}
+	failed, offTopic := j.recentShare(Unanswered, failuresChanged), j.recentShare(OffTopic, changed[OffTopic])
+	return min(1, (1-failed)/0.95) * square(min(1, 2*(1-offTopic)))
 }
 
-// recentShare returns a share over the last 1,000 calls or so, within a week,
-// shrunk toward zero when there are few.
-func (j *judge) recentShare(s Signal) float64 {
-	periods := j.days
-	if j.latest != nil && hoursCover(j.latest) {
-		periods = j.hours
-	}
-	var sum, calls float64
-	for _, p := range slices.Backward(periods) {
-		if calls >= 1000 || j.now.Sub(p.start) > 7*day {
+// recentShare returns a share over the last 1,000 calls or so, within a week and
+// since a fault began or ended. It is shrunk toward zero when there are few.
+func (j *judge) recentShare(s Signal, since time.Time) float64 {
+	var recent ratio
+	for _, e := range slices.Backward(j.timeline) {
+		if recent.n >= 1000 || e.start.Before(since) || j.now.Sub(e.start) > 7*day {
 			break
 		}
-		periodSum, periodCalls := s.of(&p)
-		sum, calls = sum+periodSum, calls+periodCalls
+		recent.add(e.tally[s])
 	}
-	return min(max(sum/(calls+priorCalls), 0), 1)
+	return clamp(recent.sum/(max(recent.n, 0)+priorCalls), 0, 1)
 }
 
 // health is 1 without findings, and otherwise follows the worst of them. Wrong
 // results push right ones down, so they cost far more than missing ones.
-func health(findings []Finding) float64 {
+func health(r *Report) float64 {
+	if r.Down {
+		return 0
+	}
 	worst := 1.0
-	for _, f := range findings {
+	for _, f := range r.Findings {
 		kept := 1.0
 		switch f.Signal {
 		case OffTopic:
-			kept = math.Pow((1-f.Value)/(1-f.Usual), 4)
+			kept = math.Pow(part(1-f.Value, 1-f.Usual), 4)
 		case Score:
-			kept = math.Pow(max(0, 1-(f.Usual-f.Value)/math.Abs(f.Usual)), 4)
+			kept = math.Pow(1-part(f.Usual-f.Value, math.Abs(f.Usual)), 4)
+		case Agreement:
+			kept = square(part(f.Value, f.Usual))
 		case Results:
-			kept = f.Value / f.Usual
+			kept = part(f.Value, f.Usual)
 		case Empty:
-			kept = (1 - f.Value) / (1 - f.Usual)
+			kept = part(1-f.Value, 1-f.Usual)
 		default: // what does arrive is as good as ever
 		}
 		worst = min(worst, 0.8*kept)
@@ -83,19 +98,25 @@ func health(findings []Finding) float64 {
 	return worst
 }
 
-// scoreScale uses the days outside any lasting fault, so that it does not
-// scale a collapsed score back up.
-func (j *judge) scoreScale() float64 {
-	j.walkDays(Score, nil)
-	var sum, answers float64
-	for _, s := range j.byDay.past {
-		sum, answers = sum+s.value*s.calls, answers+s.calls
-		if empty, known := Empty.ofDay(s.day); known > 0 {
-			answers -= s.calls * empty / known
-		}
+// part returns a as a part of b, from 0 to 1.
+func part(a, b float64) float64 {
+	if a <= 0 {
+		return 0
 	}
-	if answers < minCalls || sum == 0 {
+	return a / max(a, b)
+}
+
+// scoreScale uses the baseline if there is one, so that it does not scale a
+// collapsed score back up.
+func scoreScale(b *baseline, scores []sample) float64 {
+	var usual float64
+	if b != nil {
+		usual = b.level
+	} else if all := total(scores); all.n >= minCalls {
+		usual = all.value()
+	}
+	if usual == 0 {
 		return 1
 	}
-	return answers / math.Abs(sum)
+	return 1 / math.Abs(usual)
 }

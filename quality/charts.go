@@ -1,86 +1,146 @@
 package quality
 
 import (
+	"math"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/otelsearch/otelsearch/stats"
 )
 
-// A Point is a signal's value in one day or hour, beside what was usual then.
+// A Point is a signal's value in one minute, hour or day, beside what is usual for it.
 type Point struct {
 	Start time.Time
-	Calls int64 // the calls behind Value
-	Value float64
+	Calls int64   // the calls behind Value
+	Value float64 // as [Signal.Of] gives it
 
-	// Judged is false while there is too little history. The fields below it
-	// are then zero.
+	// Judged is false while there is too little history, and for traffic by the
+	// minute. The three fields below it are then zero.
 	Judged    bool
 	Usual     float64
 	Low, High float64 // the usual range, which is wider for fewer calls
-	Degraded  bool    // the point is part of a fault
+
+	// Degraded says that a fault covers some of the point's time. One that a
+	// [Report] has as a finding covers every point from its Since on.
+	Degraded bool
 }
 
 // Charts gives the series behind [Check], for drawing. It is safe for
 // concurrent use, and keeps the days it was made from, which must not change.
-type Charts struct{ fleet *fleet }
+type Charts struct {
+	fleet   *fleet
+	reports func() []Report
+}
 
 // NewCharts prepares series from all of days up to now. Each series is worked
 // out when it is asked for.
 func NewCharts(days []stats.Day, now time.Time) *Charts {
-	const all = 100 * 365
-	return &Charts{newFleet(days, now, all, all)}
+	f := newFleet(days, now)
+	return &Charts{f, sync.OnceValue(func() []Report { return f.assess().Reports })}
 }
 
 // Daily returns one engine's signal by day, earliest first. Days on which the
 // signal is unknown are left out.
-func (c *Charts) Daily(engine string, s Signal) []Point { return c.series(engine, s, false) }
-
-// Hourly is Daily by hour. It is empty for an engine that has no detail.
-func (c *Charts) Hourly(engine string, s Signal) []Point { return c.series(engine, s, true) }
-
-// Minutely is Daily by minute, for the last three hours.
-func (c *Charts) Minutely(string, Signal) []Point { return nil }
-
-func (c *Charts) series(engine string, s Signal, byHour bool) []Point {
-	i, ok := slices.BinarySearchFunc(c.fleet.engines, engine, func(h *history, name string) int {
-		return strings.Compare(h.engine, name)
-	})
-	if !ok {
-		return nil
-	}
-	j := newJudge(c.fleet)
-	j.load(c.fleet.engines[i])
-
+func (c *Charts) Daily(engine string, s Signal) []Point {
+	// Days too old for a verdict now are judged as they stood when they were the latest.
 	var points []Point
-	collect := func(d *detector, x sample) { points = append(points, d.point(s, x)) }
-	if byHour {
-		j.walkDays(s, nil)
-		j.walkHours(s, collect)
-	} else {
-		j.walkDays(s, collect)
+	days := c.fleet.engines[engine]
+	for f := c.fleet; len(days) > 0 && days[0].Start.Before(f.now); f = f.at(f.now.Add(-HistoryDays * day)) {
+		points = append(c.points(f, engine, s, byDay), points...)
 	}
 	return points
 }
 
-// point describes x, the sample that d saw last.
-func (d *detector) point(s Signal, x sample) Point {
-	unit := 1.0
-	p := Point{Start: x.start, Calls: int64(x.calls), Value: x.value}
-	if s == Traffic {
-		unit, p.Calls, p.Value = x.calls, x.made, float64(x.made)
+// Hourly is Daily by hour, for the last [HourDays]. It is empty for an engine that has no detail.
+func (c *Charts) Hourly(engine string, s Signal) []Point { return c.points(c.fleet, engine, s, byHour) }
+
+// Minutely is Hourly by minute, for the last three hours.
+func (c *Charts) Minutely(engine string, s Signal) []Point {
+	return c.points(c.fleet, engine, s, byMinute)
+}
+
+func (c *Charts) points(f *fleet, engine string, s Signal, r resolution) []Point {
+	if s >= numSignals {
+		return nil
 	}
-	if !d.ready() {
-		return p
+	j := f.judge()
+	defer j.release()
+	j.load(within(f.engines[engine], f.now), f.now)
+	v := j.verdict(s)
+	if s == Agreement && len(v.episodes) > 0 && !c.blamed(engine) {
+		v.episodes = slices.DeleteFunc(v.episodes, func(e episode) bool { return e.lasts(f.now) })
 	}
-	usual := d.to(d.mean(x))
-	margin := d.margin(usual, x.calls, x.passed)
-	a, b := unit*d.from(usual-margin), unit*d.from(usual+margin)
-	p.Judged, p.Degraded = true, d.faulty
-	p.Usual, p.Low, p.High = unit*d.mean(x), min(a, b), max(a, b)
-	if s != Score || p.Usual > 0 {
+
+	// The entries have the values that people see, and the samples those that were
+	// judged. Only traffic has samples without entries: the periods of silence.
+	var points []Point
+	entries, samples := j.by[r], j.series.by[r]
+	for len(entries)+len(samples) > 0 {
+		var p Point
+		var at *period
+		known := true
+		if len(entries) > 0 && (len(samples) == 0 || !samples[0].start.Before(entries[0].start)) {
+			at = &entries[0].period
+			p.Value, known = entries[0].figure(s)
+			p.Calls, entries = int64(entries[0].behind(s)), entries[1:]
+		} else {
+			at = samples[0].period
+		}
+		judged := sample{at, ratio{n: float64(p.Calls)}}
+		if len(samples) > 0 && samples[0].start.Equal(at.start) {
+			judged, samples = samples[0], samples[1:]
+		} else if s == Traffic {
+			judged.n = 0
+		}
+		if v.baseline != nil && judged.n > 0 {
+			p.setRange(s, &detector{baseline: *v.baseline, now: f.now}, judged)
+		}
+		if p.Start, p.Degraded = at.start, v.covers(at, f.now); known {
+			points = append(points, p)
+		}
+	}
+	return points
+}
+
+// blamed reports whether a fall in agreement is the engine's own, which takes the whole fleet to tell.
+func (c *Charts) blamed(engine string) bool {
+	i, found := slices.BinarySearch(c.fleet.names, engine)
+	return found && slices.ContainsFunc(c.reports()[i].Findings, func(f Finding) bool { return f.Signal == Agreement })
+}
+
+func (v *verdict) covers(p *period, now time.Time) bool {
+	return slices.ContainsFunc(v.episodes, func(e episode) bool {
+		return p.end().After(e.Since) && (e.lasts(now) || p.start.Before(e.last.end()))
+	})
+}
+
+// setRange sets the values that x could have without being a fault by itself,
+// and those as far on the good side.
+func (p *Point) setRange(s Signal, d *detector, x sample) {
+	usual, margin := d.usual(x.period), d.margin(x.n, byDay)
+	least := math.Abs(d.limitFrom(x.period, usual) - usual)
+	// edge finds by bisection where the distance from usual reaches the margin.
+	edge := func(side float64) float64 {
+		near, far := least, 1000*(math.Abs(usual)+latencyJitter)
+		for range 40 {
+			middle := (near + far) / 2
+			if side*d.worse*d.distance(ratio{(usual + side*middle) * x.n, x.n}, usual) > margin {
+				far = middle
+			} else {
+				near = middle
+			}
+		}
+		return usual + side*near
+	}
+	p.Judged, p.Usual, p.Low, p.High = true, usual, edge(-1), edge(1)
+	if s != Score || usual > 0 {
 		p.Low = max(p.Low, 0)
 	}
-	return p
+	if d.scale == shareScale {
+		p.High = min(p.High, 1)
+	}
+	if s == Traffic {
+		p.Usual, p.Low, p.High = p.Usual*x.n, p.Low*x.n, p.High*x.n
+	}
 }

@@ -30,6 +30,6 @@ func Example() {
 		fmt.Printf("%s: weight %.2f, score scale %.2f\n", c.Engine, c.Weight, c.ScoreScale)
 	}
 	// Output:
-	// wiki: Results per answer has been 2.38 since Mon 15 Jun; the usual is 9.5.
+	// wiki: Results per answer is 2.38, and has been worse than the usual 9.5 since Mon 15 Jun.
 	// wiki: weight 0.20, score scale 0.25
 }

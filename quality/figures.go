@@ -1,6 +1,8 @@
 package quality
 
 import (
+	"math"
+
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/stats"
 )
@@ -70,17 +72,27 @@ func (r *ratio) add(other ratio) { r.sum, r.n = r.sum+other.sum, r.n+other.n }
 
 // A tally holds every signal's ratio over one set of calls. This is the one
 // place that defines them.
-type tally [numSignals + 1]ratio
+type tally [numSignals + 2]ratio
 
-// missed is the tally's last ratio. It is Unanswered with the canceled calls and
-// the rejected queries counted in. Those are the caller's doing while the engine
-// answers other calls, and the engine's when it answers none.
-const missed Signal = numSignals
+// A tally's last ratios are not signals.
+const (
+	// missed is Unanswered with the canceled calls and the rejected queries counted
+	// in. Those are the caller's doing while the engine answers other calls, and
+	// the engine's when it answers none.
+	missed Signal = numSignals + iota
+
+	asked // Traffic with the refused calls counted in
+)
+
+func (t *tally) calls() float64 { return t[asked].sum }
+
+func (t *tally) answers() float64 { return t[Unanswered].n - t[Unanswered].sum }
 
 func (t *tally) set(c *stats.Counts) {
 	status := &c.ByStatus
 	var (
 		answers     = float64(status[engine.StatusOK])
+		nonEmpty    = answers - float64(c.Empty)
 		blocked     = float64(status[engine.StatusBlocked])
 		rateLimited = float64(status[engine.StatusRateLimited])
 		canceled    = float64(status[engine.StatusCanceled])
@@ -93,7 +105,12 @@ func (t *tally) set(c *stats.Counts) {
 		// other refusals come from our own limits.
 		spared = float64(c.Refused[engine.CauseSuspended]) + float64(c.Refused[engine.CauseOther])
 	)
+	var refused float64
+	for _, n := range &c.Refused {
+		refused += float64(n)
+	}
 	t[Traffic] = ratio{dispatched, 1}
+	t[asked] = ratio{dispatched + refused, 1}
 	t[Unanswered] = ratio{failed + spared, answers + failed + spared}
 	t[missed] = ratio{failed + spared + rejected + canceled, answers + failed + spared + rejected + canceled}
 	t[Errors] = ratio{errors, answers + failed}
@@ -101,10 +118,10 @@ func (t *tally) set(c *stats.Counts) {
 	t[RateLimited] = ratio{rateLimited, answers + failed}
 	t[Empty] = ratio{float64(c.Empty), answers}
 	t[Partial] = ratio{float64(c.Partial), answers}
-	t[OffTopic] = ratio{float64(c.OffTopic), answers}
+	t[OffTopic] = ratio{float64(c.OffTopic), nonEmpty}
 	t[Agreement] = ratio{float64(c.Agreed), float64(c.Compared)}
-	t[Results] = ratio{float64(c.Results), answers}
-	t[Score] = ratio{float64(c.Score) / 1000, answers}
+	t[Results] = ratio{float64(c.Results), nonEmpty}
+	t[Score] = ratio{float64(c.Score) / 1000, nonEmpty}
 	t[Latency] = ratio{float64(c.LatencyMicros) / 1000, dispatched}
 }
 
@@ -113,18 +130,16 @@ func (t *tally) set(c *stats.Counts) {
 func (t *tally) setDay(totals *stats.Totals, detail *stats.Detail) {
 	c := dayCounts(totals, detail)
 	t.set(&c)
-	for s := range Signal(numSignals) {
-		if signals[s].needsDetail && (detail == nil || c.ByStatus != detail.ByStatus) {
-			t[s] = ratio{}
-		}
+	if detail != nil && c.ByStatus == detail.ByStatus {
+		return
 	}
-	if detail != nil && c.ByStatus != detail.ByStatus {
-		var ours tally
+	var ours tally
+	if detail != nil {
 		ours.set(&detail.Counts)
-		for s := range Signal(numSignals) {
-			if signals[s].needsDetail {
-				t[s] = ours[s]
-			}
+	}
+	for s := range Signal(numSignals) {
+		if signals[s].needsDetail {
+			t[s] = ours[s]
 		}
 	}
 }
@@ -136,7 +151,8 @@ func dayCounts(totals *stats.Totals, detail *stats.Detail) (c stats.Counts) {
 			return c
 		}
 	}
-	c.Results, c.Score, c.LatencyMicros = totals.ResultsReturned, totals.TotalScore, 1000*totals.TotalLatencyMS
+	c.Results, c.Score = totals.ResultsReturned, totals.TotalScore
+	c.LatencyMicros = max(c.LatencyMicros, 1000*min(totals.TotalLatencyMS, math.MaxInt64/1000))
 	c.ByStatus[engine.StatusError] = max(0, totals.Errors-c.ByStatus[engine.StatusTimeout])
 	c.ByStatus[engine.StatusRateLimited] = totals.RateLimited
 	c.ByStatus[engine.StatusOK] = 0
@@ -155,12 +171,28 @@ func (t *tally) figure(s Signal) (value float64, known bool) {
 	if t[s].n <= 0 {
 		return 0, false
 	}
+	if s == missed || signals[s].gauge.scale == shareScale {
+		// The Collector can put a call and its flags into different minutes.
+		return clamp(t[s].value(), 0, 1), true
+	}
 	return t[s].value(), true
+}
+
+// behind returns the number of calls behind a figure.
+func (t *tally) behind(s Signal) float64 {
+	switch s {
+	case Traffic:
+		return t[s].sum
+	case Unanswered:
+		return t[t.unanswered()].n
+	default:
+		return t[s].n
+	}
 }
 
 // unanswered returns the ratio that counts the calls without an answer.
 func (t *tally) unanswered() Signal {
-	if t[Results].n > 0 {
+	if t.answers() > 0 {
 		return Unanswered
 	}
 	return missed

@@ -2,69 +2,121 @@ package quality
 
 import "math"
 
-// A gauge says how to compare the values of one kind of signal.
+// A gauge says how to compare the values of one kind of signal. Distances and
+// deviations are on a scale on which noise is about the same at any value.
 type gauge struct {
-	// to maps a value to a scale on which noise is about even and more is
-	// worse; from maps it back.
-	to, from func(float64) float64
+	scale scale
+	worse float64 // 1 if more is worse, and -1 if less is
 
-	// noise is the least deviation of one call, on that scale.
-	noise func(usual float64) float64
+	// limit returns the mildest value that is worth a finding, however certain.
+	limit func(usual float64) float64
 
-	// material is the mildest value that is worth a finding, however certain.
-	material func(usual float64) float64
+	// The least deviation that is assumed of one call, and from one day to the
+	// next. They keep a short or lucky history from looking steadier than any
+	// engine is. On the root scale they are for a usual value of 1.
+	callNoise, dayNoise float64
 
-	// skewed says that only bad misses tell the spread. Rare events miss far
-	// on the good side whenever there happen to be none.
-	skewed bool
-
-	// grain, times the variance, is about one call's worth of change for the
-	// worse. Without that leeway a few calls that all miss would look certain.
-	grain float64
-
-	// swing is how far the time of day may move the signal, in material changes.
-	swing float64
+	spiky bool // the signal has no bound, and the odd large value is usual
 }
 
-var shareGauge = gauge{
-	to: func(v float64) float64 { return math.Asin(math.Sqrt(min(max(v, 0), 1))) },
-	from: func(x float64) float64 {
-		sin := math.Sin(min(max(x, 0), math.Pi/2))
-		return sin * sin
-	},
-	noise:    func(float64) float64 { return 0.55 },
-	material: func(usual float64) float64 { return usual + 0.05 },
-	skewed:   true,
-	grain:    1.5,
+type scale uint8
+
+const (
+	shareScale scale = iota // the angle whose sine is the share's root
+	rootScale               // the square root, with the value's sign
+	logScale                // the logarithm
+)
+
+var (
+	shareGauge = gauge{
+		scale: shareScale, worse: 1, callNoise: 0.5,
+		limit: func(usual float64) float64 { return min(usual+0.05, (1+usual)/2) },
+	}
+
+	// The ten results of one query agree or disagree together, so each tells less than a call would.
+	agreementGauge = gauge{
+		scale: shareScale, worse: -1, callNoise: 1,
+		limit: func(usual float64) float64 { return usual / 2 },
+	}
+
+	// yieldGauge is for results and scores, which can be negative. A root moves
+	// half as far as its value, so the noises are 34% and 6%.
+	yieldGauge = gauge{
+		scale: rootScale, worse: -1, callNoise: 0.17, dayNoise: 0.03,
+		limit: func(usual float64) float64 { return usual - max(0.18*math.Abs(usual), 0.001) },
+	}
+
+	latencyGauge = gauge{
+		scale: logScale, worse: 1, callNoise: 0.8, dayNoise: 0.1, spiky: true,
+		limit: func(usual float64) float64 { return 1.5*usual + latencyJitter/2 },
+	}
+
+	// trafficGauge is for calls made per call expected.
+	trafficGauge = gauge{
+		scale: rootScale, worse: -1, callNoise: 0.6,
+		limit: func(usual float64) float64 { return min(usual/10, usual-0.1) },
+	}
+)
+
+const (
+	// latencyJitter is added to milliseconds before they are compared, so that a
+	// fast engine's jitter and the six fields' truncation do not count.
+	latencyJitter = 2
+
+	// rarestShare is the least that a usual share, or the rest of it, is taken
+	// for. Otherwise two failures of a flawless engine would be proof.
+	rarestShare = 0.01
+)
+
+// residual returns how much worse r is than usual. It is for learning the
+// noise, and is quick; [gauge.distance] is for verdicts.
+func (g *gauge) residual(r ratio, usual float64) float64 {
+	switch g.scale {
+	case shareScale:
+		// Anscombe's 3/8 evens out the noise of small counts.
+		weight := 1 / (r.n + 0.75)
+		v, u := clamp((r.sum+0.375)*weight, 0, 1), clamp((usual*r.n+0.375)*weight, 0, 1)
+		return g.worse * (math.Sqrt(v*(1-u)) - math.Sqrt(u*(1-v)))
+	case rootScale:
+		return g.worse * (signedRoot(r.value()) - signedRoot(usual))
+	default:
+		return math.Log((max(r.value(), 0) + latencyJitter) / (max(usual, 0) + latencyJitter))
+	}
 }
 
-// yieldGauge is for results and scores. Scores can be negative.
-var yieldGauge = gauge{
-	to:       negRoot,
-	from:     negSquare,
-	noise:    func(usual float64) float64 { return 0.2 * math.Sqrt(math.Abs(usual)) },
-	material: func(usual float64) float64 { return usual - max(0.21*math.Abs(usual), 0.001) },
-	grain:    -3,
-	swing:    1,
+// distance returns how much worse r is than usual. For a share it comes from
+// the binomial likelihood ratio, which holds for a handful of calls too.
+func (g *gauge) distance(r ratio, usual float64) float64 {
+	if g.scale != shareScale {
+		return g.residual(r, usual)
+	}
+	u := clamp(usual, rarestShare, 1-rarestShare)
+	excess := r.sum - u*r.n
+	// Counts are whole numbers, so half a call is given the benefit of the doubt.
+	v := clamp(u+math.Copysign(max(math.Abs(excess)-0.5, 0), excess)/r.n, 1e-12, 1-1e-12)
+	divergence := v*math.Log(v/u) + (1-v)*math.Log((1-v)/(1-u))
+	return g.worse * math.Copysign(math.Sqrt(max(divergence, 0)/2), excess)
 }
 
-// latencyGauge adds 2 ms, so that a fast engine's jitter and the six fields'
-// truncation to whole milliseconds do not count.
-var latencyGauge = gauge{
-	to:       func(v float64) float64 { return math.Log(max(v, 0) + 2) },
-	from:     func(x float64) float64 { return max(math.Exp(x)-2, 0) },
-	noise:    func(float64) float64 { return 0.6 },
-	material: func(usual float64) float64 { return 1.5*usual + 1 },
-	swing:    0.5,
+// unit returns what the gauge's noises are multiplied by at a usual value.
+func (g *gauge) unit(usual float64) float64 {
+	if g.scale == rootScale {
+		return math.Sqrt(math.Abs(usual))
+	}
+	return 1
 }
 
-// trafficGauge is for calls made per call expected.
-var trafficGauge = gauge{
-	to:       negRoot,
-	from:     negSquare,
-	noise:    func(float64) float64 { return 0.6 },
-	material: func(usual float64) float64 { return min(usual/10, usual-0.1) },
-}
+func signedRoot(v float64) float64 { return math.Copysign(math.Sqrt(math.Abs(v)), v) }
 
-func negRoot(v float64) float64   { return -math.Copysign(math.Sqrt(math.Abs(v)), v) }
-func negSquare(x float64) float64 { return -x * math.Abs(x) }
+func square(v float64) float64 { return v * v }
+
+func clamp(v, low, high float64) float64 {
+	switch {
+	case v < low:
+		return low
+	case v > high:
+		return high
+	default:
+		return v
+	}
+}

@@ -1,159 +1,278 @@
 package quality
 
 import (
-	"fmt"
-	"math"
+	"cmp"
 	"slices"
 	"time"
-
-	"github.com/otelsearch/otelsearch/stats"
 )
 
-// A judge runs a daily and an hourly detector over one engine at a time.
+const (
+	// A signal is judged if it has minCalls in the periods that began within
+	// lately: today and yesterday, with slack for days of 23 hours.
+	minCalls = 20
+	lately   = 2*day - 2*time.Hour
+
+	// worstUsual is the greatest unanswered share that can be usual. Its limit is one half.
+	worstUsual = 0.45
+
+	recentSpan    = 5 * time.Minute // of a Report's Recent
+	recoveredSpan = day             // of its Recovered
+)
+
+// A judge judges one engine at a time, and reuses its memory for the next.
 type judge struct {
-	*fleet
-	engine        string
-	latest        *stats.Day // nil if the engine has no day within the history
-	days, hours   []period
-	byDay, byHour *detector
+	history
+	pace *pace
+	now  time.Time
+
+	learner
+	series   series
+	detector detector
+	faults   []fault
+	streaks  []streak
 }
 
-func newJudge(f *fleet) *judge {
-	return &judge{fleet: f, byDay: &detector{cadence: &daily}, byHour: &detector{cadence: &hourly}}
+// A verdict is what the stats show of one signal.
+type verdict struct {
+	baseline *baseline // nil with too little history; valid until the next verdict
+	episodes []episode // earliest first
+	unjudged string    // why the signal cannot be judged now, or ""
 }
 
-func (j *judge) load(h *history) {
-	j.engine, j.latest = h.engine, nil
-	if len(h.days) > 0 {
-		j.latest = h.days[len(h.days)-1]
+// An episode is a fault, whether or not it lasts. Its Text is written only if it is reported.
+type episode struct {
+	Finding
+	first, last *period // the bad ones
+	kind        episodeKind
+	calls       float64 // in a streak
+	entries     []*entry
+}
+
+type episodeKind uint8
+
+const (
+	worseThanUsual episodeKind = iota
+	mostlyUnanswered
+	unbroken // a streak
+)
+
+// lasts reports whether the latest calls show the fault, and are recent enough to tell.
+func (e *episode) lasts(now time.Time) bool {
+	return e.Until.IsZero() && now.Sub(e.last.start) <= lately
+}
+
+// verdict judges one signal of the engine that j has loaded.
+func (j *judge) verdict(s Signal) (v verdict) {
+	if s == Traffic {
+		j.extractTraffic(j.pace, &j.series)
+	} else {
+		j.extract(s, &j.series)
 	}
-	j.days, j.hours = j.periods(h, j.days[:0], j.hours[:0])
-}
+	timeline := j.series.timeline
 
-// walkDays runs the daily detector over a signal, and returns the number of
-// recent calls behind it.
-func (j *judge) walkDays(s Signal, visit visitor) (recent float64) {
-	return j.byDay.walk(s, j.days, nil, j.now, visit)
-}
-
-// walkHours is walkDays by hour. It must follow walkDays, since the hours take
-// their weekly rhythm from the days.
-func (j *judge) walkHours(s Signal, visit visitor) (recent float64) {
-	hours := j.hours
-	if s == Traffic && !j.byDay.ready() {
-		hours = nil // the engine may rest at weekends
+	// An engine may rest at weekends, so its silence is judged only after a week.
+	if s != Traffic || len(j.series.by[byDay]) > leastDays {
+		if b, ok := j.learn(signals[s].gauge, &j.series, j.now); ok {
+			v.baseline, v.episodes = &b, j.detect(s, b, worseThanUsual, nil)
+		}
 	}
-	return j.byHour.walk(s, hours, j.byDay.base.effect[:], j.now, visit)
+	switch {
+	case s == Unanswered:
+		v.episodes = j.detect(s, flat(&shareGauge, worstUsual), mostlyUnanswered, v.episodes)
+		v.episodes = j.findStreaks(s, &unanswered, v.episodes)
+	case s == Partial:
+		v.episodes = j.findStreaks(s, &partial, v.episodes)
+	case s == Empty && !j.sixFields, s == Results && j.sixFields:
+		v.episodes = j.findStreaks(s, &empty, v.episodes)
+	}
+
+	recent := total(timeline[len(before(timeline, j.now.Add(-lately))):]).n
+	switch {
+	case recent == 0 && signals[s].needsDetail && j.sixFields:
+		v.unjudged = noDetail
+	case recent < minCalls:
+		v.unjudged = fewCalls
+	case v.baseline == nil:
+		v.unjudged = shortHistory
+	}
+	return v
 }
 
-func (j *judge) report() Report {
-	r := Report{Engine: j.engine, State: InsufficientData, Findings: []Finding{}, Unjudged: []Unjudged{}, Recovered: []Finding{}}
-	for _, s := range Signals() {
-		if s > Latency {
+// detect appends the faults that j's series has against a baseline.
+func (j *judge) detect(s Signal, b baseline, kind episodeKind, episodes []episode) []episode {
+	j.detector.baseline, j.detector.now = b, j.now
+	j.faults = j.detector.faults(j.series.timeline, j.faults[:0])
+	for _, f := range j.faults {
+		e := episode{kind: kind, first: f.samples[0].period, last: f.samples[len(f.samples)-1].period}
+		e.Signal, e.Since = s, e.first.start
+		shown := f.samples
+		if f.over != nil {
+			e.Until = f.over.start
+		} else if s != Traffic {
+			shown = b.latest(shown)
+		}
+		all := b.stretch(shown...)
+		switch {
+		case s == Traffic:
+			e.Value, e.Usual = all.sum, all.usual
+		case kind == mostlyUnanswered:
+			e.Value = all.value()
+		default:
+			e.Value, e.Usual = all.value(), all.usualValue()
+		}
+		if b.scale == shareScale {
+			e.Value = clamp(e.Value, 0, 1)
+		}
+		if s.countsFailures() {
+			e.entries = j.between(shown[0].start, e.last.end())
+		}
+		episodes = append(episodes, e)
+	}
+	return episodes
+}
+
+func (j *judge) findStreaks(s Signal, f *failure, episodes []episode) []episode {
+	j.streaks = f.streaks(j.timeline, j.streaks[:0])
+	for _, run := range j.streaks {
+		e := episode{kind: unbroken, first: run.since, last: &run.entries[len(run.entries)-1].period, calls: run.calls, entries: run.entries}
+		e.Signal, e.Since, e.Until = s, run.since.start, run.until
+		if s != Results {
+			e.Value, e.Usual = 1, run.usual
+		}
+		episodes = append(episodes, e)
+	}
+	return episodes
+}
+
+// current returns the episode that describes the signal now, or nil. An engine
+// that fails outright is called that, and otherwise it is compared with itself.
+func (v *verdict) current(now time.Time) (current *episode) {
+	for i := range v.episodes {
+		if e := &v.episodes[i]; e.lasts(now) && (current == nil || e.kind == unbroken) {
+			current = e
+		}
+	}
+	return current
+}
+
+// recovered returns the episode that ended last, if that was lately, or nil. Of
+// those that overlap it, a streak says most.
+func (v *verdict) recovered(now time.Time) (last *episode) {
+	for i := range v.episodes {
+		e := &v.episodes[i]
+		if e.Until.IsZero() || now.Sub(e.Until) > recoveredSpan {
 			continue
 		}
-		finding, reason := j.verdict(s)
-		switch {
-		case finding != nil:
-			r.Findings = append(r.Findings, *finding)
-		case reason != "":
-			r.Unjudged = append(r.Unjudged, Unjudged{s, reason})
-		case s != Traffic: // that an engine is called says nothing of its answers
-			r.State = Healthy
+		if last == nil || !e.Since.Before(last.Until) || e.kind == unbroken && e.Until.After(last.Since) {
+			last = e
 		}
 	}
-	if len(r.Findings) > 0 {
-		r.State = Degraded
+	return last
+}
+
+// assess returns the report on the engine that j has loaded, and the parts of
+// its calibration that depend on no other engine. Neither has a state yet.
+func (j *judge) assess(name string) (r Report, c Calibration, judged bool) {
+	r = Report{Engine: name, Findings: []Finding{}, Unjudged: []Unjudged{}, Recovered: []Finding{}}
+	c = Calibration{Engine: name, ScoreScale: 1}
+	var outage *episode
+	var changed [numSignals]time.Time // when each signal's latest fault began or ended
+	for _, s := range Signals() {
+		v := j.verdict(s)
+		if e := v.recovered(j.now); e != nil {
+			r.Recovered = append(r.Recovered, e.finding())
+		}
+		e := v.current(j.now)
+		switch {
+		case e != nil && (s != Latency || outage == nil): // an outage leaves no latency to judge
+			r.Findings = append(r.Findings, e.finding())
+			if s == Unanswered && e.kind == unbroken {
+				outage = e
+			}
+		case v.unjudged == "":
+			judged = judged || s != Traffic // that an engine is called says nothing of its answers
+		case s != Agreement || len(j.series.timeline) > 0:
+			r.Unjudged = append(r.Unjudged, Unjudged{s, v.unjudged})
+		}
+		changed[s] = v.changed(e)
+		if s == Score {
+			c.ScoreScale = scoreScale(v.baseline, j.series.timeline)
+		}
+	}
+
+	if r.Down = outage != nil; r.Down {
+		r.Recent = recent(outage.entries)
+		slices.SortStableFunc(r.Findings, func(a, b Finding) int { return cmp.Compare(rank(a), rank(b)) })
+	} else {
+		r.Recent = recent(j.latestEntries())
+		r.Findings = withoutRepeat(r.Findings)
+	}
+	c.Reliability = j.reliability(&changed)
+	return r, c, judged
+}
+
+// rank puts an outage before the findings that follow from it.
+func rank(f Finding) int {
+	if f.Signal == Unanswered {
+		return 0
+	}
+	return 1
+}
+
+// changed returns the time from which the calls are like those of now: the start
+// of the current fault, or a period after the end of the last one. It is zero
+// if there has been none.
+func (v *verdict) changed(current *episode) (t time.Time) {
+	if current != nil {
+		return current.Since
+	}
+	for i := range v.episodes {
+		// The period in which a fault ends may still hold some of it.
+		if e := &v.episodes[i]; !e.Until.IsZero() && !e.Until.Before(t) {
+			t = e.Until.Add(1)
+		}
+	}
+	return t
+}
+
+// withoutRepeat drops a finding on Unanswered if narrower ones say the same.
+func withoutRepeat(findings []Finding) []Finding {
+	var explained float64
+	for _, f := range findings {
+		if f.Signal != Unanswered && f.Signal.countsFailures() {
+			explained += f.Value
+		}
+	}
+	return slices.DeleteFunc(findings, func(f Finding) bool { return f.Signal == Unanswered && explained >= f.Value/2 })
+}
+
+// latestEntries returns those of the last few minutes, or else the last that has calls.
+func (j *judge) latestEntries() []*entry {
+	for _, e := range slices.Backward(j.timeline) {
+		if e.tally[missed].n > 0 {
+			from := j.now.Add(-recentSpan)
+			if e.start.Before(from) {
+				from = e.start
+			}
+			return j.between(from, time.Time{})
+		}
+	}
+	return nil
+}
+
+func recent(entries []*entry) Recent {
+	if len(entries) == 0 {
+		return Recent{}
+	}
+	var all tally
+	for _, e := range entries {
+		all[Unanswered].add(e.tally[Unanswered])
+		all[missed].add(e.tally[missed])
+	}
+	calls := all[all.unanswered()]
+	r := Recent{Since: entries[0].start, Calls: int64(calls.n), Unanswered: int64(calls.sum)}
+	if r.Unanswered > 0 {
+		r.Reason = MainReason(sum(entries))
 	}
 	return r
-}
-
-// verdict returns a finding, or why the signal cannot be judged, or neither.
-func (j *judge) verdict(s Signal) (_ *Finding, unjudged string) {
-	dayCalls, hourCalls := j.walkDays(s, nil), j.walkHours(s, nil)
-	dayFault, hourFault := j.byDay.faulty && dayCalls > 0, j.byHour.faulty && hourCalls > 0
-	switch {
-	case hourFault && dayFault && j.byDay.run[0].start.Before(j.byHour.run[0].start.Add(-day)):
-		return j.byDay.finding(s), "" // it remembers further back
-	case hourFault:
-		return j.byHour.finding(s), ""
-	case dayFault && !j.overruled(s):
-		return j.byDay.finding(s), ""
-	case dayCalls == 0 && signals[s].needsDetail && j.latest != nil && j.latest.Detail == nil:
-		return nil, noDetail
-	case dayCalls < minCalls:
-		return nil, fewCalls
-	case !j.byDay.ready() && !j.byHour.ready():
-		return nil, shortHistory
-	default:
-		return nil, ""
-	}
-}
-
-// overruled reports whether the hours contradict a fault in the days' totals:
-// it is over, or it rests on so little of today that the hours know better. A
-// day that has ended is judged as a whole, but for a spike of latency.
-func (j *judge) overruled(s Signal) bool {
-	d := j.byDay
-	today := d.run[len(d.run)-1]
-	ended := today.start.AddDate(0, 0, 1).Sub(j.now).Abs() <= time.Millisecond
-	if ended && (s != Latency || !j.spiked(today)) {
-		return false
-	}
-	lately, known := today, false
-	if lately.x, known = j.lately(s); !known {
-		return false
-	}
-	_, _, calls := d.pool(d.run)
-	over := d.lean(lately) <= suspicion || d.excess(lately) < d.excess(today)/2
-	return over || j.byHour.ready() && calls < d.base.calls/2
-}
-
-// lately returns the signal in the latest hours that have enough calls, on its
-// gauge's scale and less the daily rhythm.
-func (j *judge) lately(s Signal) (x float64, known bool) {
-	var sum, calls, rhythm float64
-	for i, p := range slices.Backward(j.hours) {
-		if j.now.Sub(p.start) > day/2 {
-			break
-		}
-		hourSum, hourCalls := s.of(&p)
-		sum, calls, rhythm = sum+hourSum, calls+hourCalls, rhythm+hourCalls*j.byHour.base.effect[p.slot]
-		if calls >= enoughCalls && len(j.hours)-i >= hourly.confirm {
-			return j.byHour.to(sum/calls) - rhythm/calls, true
-		}
-	}
-	return 0, false
-}
-
-// spiked reports whether fewer than four hours made a day slow. Latency, unlike
-// the other signals, has no bound, so one hour can carry a whole day's mean.
-func (j *judge) spiked(today sample) bool {
-	var slow int
-	for i := range j.hours {
-		p := &j.hours[i]
-		if sum, calls := Latency.of(p); !p.start.Before(today.start) && sum > calls*today.value {
-			slow++
-		}
-	}
-	return slow < 4
-}
-
-// finding describes d's fault by its latest samples, or a silence by all of them.
-func (d *detector) finding(s Signal) *Finding {
-	bad := d.run[:len(d.run)-d.calm]
-	f := &Finding{Signal: s, Since: bad[0].start}
-	usually := "the usual"
-	if s == Traffic {
-		usually = "the usual over that time"
-		made, usual, expected := d.pool(bad)
-		f.Value, f.Usual = math.Round(made*expected), math.Round(usual*expected)
-	} else {
-		for n, calls := 1, 0.0; n <= len(bad) && calls < enoughCalls; n++ {
-			f.Value, f.Usual, calls = d.pool(bad[len(bad)-n:])
-		}
-	}
-	since := f.Since.Format(d.layout)
-	f.Text = fmt.Sprintf("%s has been %s since %s; %s is %s.", s.Label(), s.Format(f.Value), since, usually, s.Format(f.Usual))
-	return f
 }

@@ -1,10 +1,10 @@
-// Package quality notices when a search engine silently gets worse, and turns
-// engines' health into weights for ranking.
+// Package quality tells when a search engine is down or has silently got worse,
+// and turns engines' health into weights for ranking.
 //
-// Each engine is compared with its own history, by day and, where the detail
-// has them, by hour. Everything here is a pure function of [stats.Day] values,
-// in any order, and an explicit now. Pass every engine's days together: that
-// is how one silent engine is told from a gap in the stats.
+// Each engine is compared with its own history, by the minute, the hour and the
+// day. Everything here is a pure function of [stats.Day] values, in any order,
+// and an explicit now. Pass every engine's days together: that is how one silent
+// engine is told from a gap in the stats. docs/quality.md explains the method.
 package quality
 
 import (
@@ -14,8 +14,7 @@ import (
 )
 
 // How much history [Check] and [Calibrate] use, in days up to and including
-// the day of now. They ignore anything older, and work with less. To give the
-// first point of a chart its usual range, read as much again before it.
+// the day of now. They ignore anything older, and work with less.
 const (
 	HistoryDays = 42 // days of totals and detail
 	HourDays    = 15 // days of hours
@@ -28,26 +27,14 @@ type Assessment struct {
 	Calibrations []Calibration
 
 	// Stopped is nil while stats arrive, and while the fleet is merely quiet.
-	// Otherwise nothing is known about now: every engine has InsufficientData,
-	// and keeps the weight that it had when the stats stopped.
+	// Otherwise nothing is known about now. No engine is Healthy, and each keeps
+	// the findings and the weight that it had when the stats stopped.
 	Stopped *Stop
 }
 
 // Assess judges every engine in days as it stood at now. To judge a past day,
 // pass that day's end as now.
-func Assess(days []stats.Day, now time.Time) Assessment {
-	f := newFleet(days, now, HistoryDays, HourDays)
-	j := newJudge(f)
-	a := Assessment{Reports: make([]Report, len(f.engines)), Calibrations: make([]Calibration, len(f.engines))}
-	for i, h := range f.engines {
-		j.load(h)
-		r := j.report()
-		c := Calibration{Engine: h.engine, State: r.State, Reliability: j.reliability(), Health: health(r.Findings), Trust: 1, ScoreScale: j.scoreScale()}
-		c.Weight = max(c.Reliability*c.Health*c.Trust, minWeight)
-		a.Reports[i], a.Calibrations[i] = r, c
-	}
-	return a
-}
+func Assess(days []stats.Day, now time.Time) Assessment { return newFleet(days, now).assess() }
 
 // Check returns the reports of [Assess].
 func Check(days []stats.Day, now time.Time) []Report { return Assess(days, now).Reports }

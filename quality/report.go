@@ -1,6 +1,9 @@
 package quality
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A State is the verdict on one engine.
 type State string
@@ -26,8 +29,8 @@ type Report struct {
 
 	Recent Recent `json:"recent,omitzero"`
 
-	// Recovered are the faults that ended in the last three hours, the latest of
-	// each signal. Only an engine that has minutes has any.
+	// Recovered are the faults that ended in the last 24 hours, the latest of
+	// each signal.
 	Recovered []Finding `json:"recovered"`
 }
 
@@ -72,7 +75,7 @@ func (u Unjudged) Needs() string {
 	case noDetail:
 		return "calls recorded by otelsearch's exporter or Collector"
 	case shortHistory:
-		return "15 minutes of steady calls, or a week of six-field hashes"
+		return "100 calls over five minutes or more; a week, for traffic and for six-field hashes"
 	case fewCalls:
 		return "20 calls in a day"
 	case statsStopped:
@@ -87,4 +90,14 @@ func (u Unjudged) Needs() string {
 type Stop struct {
 	Since time.Time `json:"since"` // the end of the last minute, hour or day that has stats
 	Text  string    `json:"text"`  // such as "No stats since 16:37 UTC on Sat 2 Jan."
+}
+
+// stopped marks every signal that has no finding as unknown.
+func (r *Report) stopped() {
+	r.Unjudged = r.Unjudged[:0]
+	for _, s := range Signals() {
+		if !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Signal == s }) {
+			r.Unjudged = append(r.Unjudged, Unjudged{s, statsStopped})
+		}
+	}
 }

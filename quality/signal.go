@@ -4,14 +4,17 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-
-	"github.com/otelsearch/otelsearch/stats"
+	"strings"
 )
 
 // A Signal is one figure on which an engine is compared with its own history.
 //
-// An answer is a call that succeeded. Taking results and scores per answer,
-// not per query, keeps one fault from showing as three.
+// An answer is a call that succeeded. Results, scores and the off-topic share
+// are taken over the answers that are not empty, which keeps one fault from
+// showing as three. Six fields cannot tell those apart, and count every answer.
+//
+// The shares of calls leave out those that say nothing of the engine: calls that
+// were canceled, shed, rejected as bad queries, or refused by our own limits.
 type Signal uint8
 
 // The signals.
@@ -23,9 +26,9 @@ const (
 	Empty                     // empty answers, as a share of answers; needs the detail
 	OffTopic                  // off-topic answers, as a share of answers; needs the detail
 	Results                   // results per answer
-	Score                     // mean score per answer, an empty one counting as zero
+	Score                     // mean score per answer
 	Latency                   // mean milliseconds per call
-	Unanswered                // calls without an answer, for any reason that is the engine's, as a share of calls
+	Unanswered                // failures of any kind, and calls refused for them, as a share of calls
 	Partial                   // partial answers, as a share of answers; needs the detail
 	Agreement                 // top results that a peer returned too, as a share of those compared; needs package fanout
 
@@ -53,7 +56,7 @@ var signals = [...]struct {
 	Latency:     {"avg_latency_ms", "Average latency", &latencyGauge, false},
 	Unanswered:  {"unanswered_share", "Unanswered share", &shareGauge, false},
 	Partial:     {"partial_share", "Partial share", &shareGauge, true},
-	Agreement:   {"agreement", "Agreement", &shareGauge, true},
+	Agreement:   {"agreement", "Agreement", &agreementGauge, true},
 }
 
 // String returns the signal's name in JSON and metrics, such as "error_rate".
@@ -81,50 +84,36 @@ func (s *Signal) UnmarshalText(text []byte) error {
 // Label returns a heading for the signal, such as "Error rate".
 func (s Signal) Label() string { return signals[s].label }
 
-// Format writes a value of the signal with its unit, such as "2.5%" or "340 ms".
+// Format writes a value of the signal with its unit, such as "2.5%" or "1,340 ms".
 func (s Signal) Format(value float64) string {
 	switch {
 	case s == Traffic && math.Round(value) == 1:
 		return "1 call"
 	case s == Traffic:
-		return strconv.FormatFloat(value, 'f', 0, 64) + " calls"
+		return round(math.Round(value), 0) + " calls"
 	case s == Latency:
 		return round(value, 2) + " ms"
-	case signals[s].gauge == &shareGauge:
+	case signals[s].gauge.scale == shareScale:
 		return round(100*value, 2) + "%"
 	default:
 		return round(value, 3)
 	}
 }
 
-// round writes v in full, less the decimals past its first few digits.
+// round writes v in full, with its thousands grouped, less the decimals past its first few digits.
 func round(v float64, digits int) string {
 	if v != 0 {
 		unit := math.Pow10(max(0, digits-1-int(math.Floor(math.Log10(math.Abs(v))))))
 		v = math.Round(v*unit) / unit
 	}
-	return strconv.FormatFloat(v, 'f', -1, 64)
-}
-
-// of returns the signal's value in p as a sum over a number of calls, which is
-// zero when the value is unknown.
-func (s Signal) of(p *period) (sum, calls float64) {
-	switch {
-	case s == Traffic:
-		return float64(p.made), p.expected
-	case p.day != nil:
-		return s.ofDay(p.day)
-	case p.hour == nil, s == Latency && p.hour.LatencyMicros == 0: // nothing was timed
-		return 0, 0
-	default:
-		var t tally
-		t.set(p.hour)
-		return t[s].sum, t[s].n
+	whole, decimals, _ := strings.Cut(strconv.FormatFloat(v, 'f', -1, 64), ".")
+	for i := len(whole) - 3; i > 0 && whole[i-1] != '-'; i -= 3 {
+		whole = whole[:i] + "," + whole[i:]
 	}
+	return strings.TrimSuffix(whole+"."+decimals, ".")
 }
 
-func (s Signal) ofDay(d *stats.Day) (sum, calls float64) {
-	var t tally
-	t.setDay(&d.Totals, d.Detail)
-	return t[s].sum, t[s].n
+// countsFailures reports whether s is a share of calls that got no answer.
+func (s Signal) countsFailures() bool {
+	return s == Unanswered || s == Errors || s == Blocked || s == RateLimited
 }

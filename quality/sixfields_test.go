@@ -113,7 +113,7 @@ func TestOddEnginesFromSixFields(t *testing.T) {
 		signals       []quality.Signal
 	}{
 		"mostly empty":       {always: func(r *rates) { r.results, r.score = 0.05, 0.02 }, state: quality.Healthy},
-		"always empty":       {always: func(r *rates) { r.results, r.score = 0, 0 }, state: quality.Healthy},
+		"always empty":       {always: func(r *rates) { r.results, r.score = 0, 0 }, state: quality.Degraded, signals: []quality.Signal{quality.Results}},
 		"never asked":        {always: func(r *rates) { r.calls = 0 }, state: quality.InsufficientData},
 		"brand new":          {always: func(r *rates) { r.calls = 0 }, today: func(r *rates) { r.calls = 2000 }, state: quality.InsufficientData},
 		"negative score":     {always: func(r *rates) { r.score = -5 }, state: quality.Healthy},

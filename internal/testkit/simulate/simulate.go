@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/stats"
 )
 
@@ -18,8 +20,18 @@ type Profile struct {
 	Score        float64       // of an answer that is not empty
 	Latency      time.Duration // of a call that does not time out
 
-	Errors, Timeouts, RateLimited, Blocked float64 // shares of calls
-	Empty, OffTopic                        float64 // shares of answers
+	// Shares of all calls, which are drawn first and do not vary from day to day.
+	Refused, Canceled, Shed, BadRequests float64
+
+	Errors, Timeouts, RateLimited, Blocked float64 // shares of the other calls
+	Empty, OffTopic, Partial               float64 // shares of answers
+
+	// Agreement is the share of an answer's top ten that peers return too. At
+	// zero nothing is compared.
+	Agreement float64
+
+	Cause  engine.Cause  // of the refusals
+	Reason engine.Reason // of the errors
 }
 
 // An Engine is a Profile with a name and, perhaps, faults.
@@ -30,7 +42,7 @@ type Engine struct {
 	SixFields bool // leave out the detail, as the Python tracker does
 }
 
-// A Fault changes an engine's profile in the hours that start in [From, Until).
+// A Fault changes an engine's profile in the minutes that start in [From, Until).
 // A zero Until means that it lasts.
 type Fault struct {
 	From, Until time.Time
@@ -43,6 +55,7 @@ type Fleet struct {
 	Seed    uint64
 	Engines []Engine
 	Noise   float64         // each figure's deviation from day to day
+	Hourly  float64         // and from hour to hour
 	Weekly  float64         // how far each figure moves at weekends; traffic falls three times as far
 	Daily   float64         // how far each figure swings over a day; traffic swings three times as far
 	Buckets []time.Duration // latency buckets' upper bounds, ascending; none gives no buckets
@@ -54,14 +67,14 @@ func NewFleet(seed uint64, engines ...Engine) Fleet {
 }
 
 // Days returns each engine's stats for the n days that end with now's, in
-// now's time zone. The last day and hour are partial. An engine's stats for a
-// whole hour depend only on the seed, its name, its profile and that hour.
+// now's time zone. An engine's calls depend only on the seed, its name, its
+// profile and their time, so a later now adds calls and changes none.
 func (f Fleet) Days(now time.Time, n int) []stats.Day {
 	days := make([]stats.Day, 0, n*len(f.Engines))
 	y, m, d := now.Add(-1).Date()
 	for _, e := range f.Engines {
 		for back := n - 1; back >= 0; back-- {
-			if day := f.day(e, time.Date(y, m, d-back, 0, 0, 0, 0, now.Location()), now); day.Queries > 0 {
+			if day := f.day(e, time.Date(y, m, d-back, 0, 0, 0, 0, now.Location()), now); day.Queries > 0 || day.Detail != nil && len(day.Detail.Hours) > 0 {
 				days = append(days, day)
 			}
 		}
@@ -85,14 +98,14 @@ func (f Fleet) day(e Engine, start, now time.Time) stats.Day {
 		}
 	}
 
-	t := newTally(f.Buckets)
+	t := newTally(f.Buckets, now.Add(-store.KeptMinutes*time.Minute))
 	for hour, end := start, start.AddDate(0, 0, 1); hour.Before(end) && hour.Before(now); hour = hour.Add(time.Hour) {
-		by := ofDay
+		by, rng := ofDay, f.rand(e.Name, hour.Unix()+1)
 		for i := range by {
 			by[i] *= 1 + swing[i]*math.Cos(2*math.Pi*float64(hour.Hour()-14)/24)
+			by[i] *= math.Exp(f.Hourly * rng.NormFloat64())
 		}
-		by[traffic] *= min(1, now.Sub(hour).Hours())
-		t.addHour(hour, e.at(hour).times(by), f.rand(e.Name, hour.Unix()+1))
+		e.addHour(t, hour, now, by, rng)
 	}
 	day := t.day(e.Name, start)
 	if e.SixFields {
@@ -109,11 +122,31 @@ func (f Fleet) rand(engine string, stream int64) *rand.Rand {
 	return rand.New(rand.NewPCG(mix.Uint64(), mix.Uint64()))
 }
 
-// at returns the profile with the faults of that hour.
-func (e Engine) at(hour time.Time) Profile {
+// addHour draws an hour's calls up to now. They arrive as a Poisson process.
+func (e *Engine) addHour(t *tally, hour, now time.Time, by factors, rng *rand.Rand) {
+	p, next, left := e.times(by), rng.ExpFloat64(), now.Sub(hour).Minutes()
+	for i := range time.Duration(60) {
+		minute := hour.Add(i * time.Minute)
+		if len(e.Faults) > 0 {
+			p = e.at(minute).times(by)
+		}
+		due := p.CallsPerHour / 60 * min(max(left-float64(i), 0), 1)
+		if next < due {
+			var counts stats.Counts
+			for ; next < due; next += rng.ExpFloat64() {
+				t.addCall(&counts, &p, rng)
+			}
+			t.addMinute(hour, minute, &counts)
+		}
+		next -= due
+	}
+}
+
+// at returns the profile with the faults of that minute.
+func (e *Engine) at(minute time.Time) Profile {
 	p := e.Profile
 	for _, f := range e.Faults {
-		if !hour.Before(f.From) && (f.Until.IsZero() || hour.Before(f.Until)) {
+		if !minute.Before(f.From) && (f.Until.IsZero() || minute.Before(f.Until)) {
 			f.Change(&p)
 		}
 	}

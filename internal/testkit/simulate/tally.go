@@ -21,66 +21,101 @@ type tally struct {
 	latencyMS int64
 	bounds    []time.Duration
 	buckets   []int64
+	expired   time.Time // minutes before it are not kept
 }
 
-func newTally(bounds []time.Duration) *tally {
-	return &tally{bounds: bounds, buckets: make([]int64, len(bounds)+1)}
+func newTally(bounds []time.Duration, expired time.Time) *tally {
+	return &tally{bounds: bounds, buckets: make([]int64, len(bounds)+1), expired: expired}
 }
 
-func (t *tally) addHour(start time.Time, p Profile, rng *rand.Rand) {
-	hour := stats.Hour{Start: start}
-	// Calls arrive as a Poisson process.
-	for at := rng.ExpFloat64(); at < p.CallsPerHour; at += rng.ExpFloat64() {
-		out, took := p.call(rng)
-		add(&hour.Counts, out, took)
-		add(&t.detail.Counts, out, took)
-		t.latencyMS += took.Milliseconds()
-		bucket, _ := slices.BinarySearch(t.bounds, took)
-		t.buckets[bucket]++
+func (t *tally) addMinute(hour, minute time.Time, c *stats.Counts) {
+	d := &t.detail
+	if n := len(d.Hours); n == 0 || !d.Hours[n-1].Start.Equal(hour) {
+		d.Hours = append(d.Hours, stats.Hour{Start: hour})
 	}
-	if hour.Calls() > 0 {
-		t.detail.Hours = append(t.detail.Hours, hour)
+	d.Hours[len(d.Hours)-1].Add(c)
+	if !minute.Before(t.expired) {
+		d.Minutes = append(d.Minutes, stats.Minute{Start: minute, Counts: *c})
 	}
 }
 
-func (p *Profile) call(rng *rand.Rand) (engine.Outcome, time.Duration) {
+// addCall draws a call, and adds it to c and to the day's latencies.
+func (t *tally) addCall(c *stats.Counts, p *Profile, rng *rand.Rand) {
+	u := rng.Float64()
+	if u < p.Refused {
+		c.Refused[p.Cause]++
+		return
+	}
 	took := time.Duration(float64(p.Latency) * math.Exp(latencySigma*rng.NormFloat64()-latencySigma*latencySigma/2))
-	switch u := rng.Float64(); {
-	case u < p.Errors:
-		return engine.Outcome{Status: engine.StatusError}, took
-	case u < p.Errors+p.Timeouts:
-		return engine.Outcome{Status: engine.StatusTimeout}, timeoutAfter * p.Latency
-	case u < p.Errors+p.Timeouts+p.RateLimited:
-		return engine.Outcome{Status: engine.StatusRateLimited}, took
-	case u < p.Errors+p.Timeouts+p.RateLimited+p.Blocked:
-		return engine.Outcome{Status: engine.StatusBlocked}, took
+	status, reason := p.status(u-p.Refused, rng)
+	switch status {
+	case engine.StatusOK:
+		p.answer(c, rng)
+	case engine.StatusTimeout:
+		took = timeoutAfter * p.Latency
+	case engine.StatusShed:
+		took = 0
+	default:
+	}
+	c.ByStatus[status]++
+	if reason != engine.ReasonNone {
+		c.ByReason[reason]++
+	}
+	c.LatencyMicros += took.Microseconds()
+	t.latencyMS += took.Milliseconds()
+	bucket, _ := slices.BinarySearch(t.bounds, took)
+	t.buckets[bucket]++
+}
+
+// status draws how a dispatched call ends. What the caller does to it is decided by u.
+func (p *Profile) status(u float64, rng *rand.Rand) (engine.Status, engine.Reason) {
+	switch v := rng.Float64(); {
+	case u < p.Canceled:
+		return engine.StatusCanceled, engine.ReasonNone
+	case u < p.Canceled+p.Shed:
+		return engine.StatusShed, engine.ReasonNone
+	case u < p.Canceled+p.Shed+p.BadRequests:
+		return engine.StatusError, engine.ReasonBadRequest
+	case v < p.Errors:
+		return engine.StatusError, p.Reason
+	case v < p.Errors+p.Timeouts:
+		return engine.StatusTimeout, engine.ReasonNone
+	case v < p.Errors+p.Timeouts+p.RateLimited:
+		return engine.StatusRateLimited, engine.ReasonNone
+	case v < p.Errors+p.Timeouts+p.RateLimited+p.Blocked:
+		return engine.StatusBlocked, engine.ReasonNone
+	default:
+		return engine.StatusOK, engine.ReasonNone
+	}
+}
+
+// answer draws what an answer holds, and adds it to c.
+func (p *Profile) answer(c *stats.Counts, rng *rand.Rand) {
+	if p.Partial > 0 && rng.Float64() < p.Partial {
+		c.Partial++
 	}
 	u := rng.Float64()
 	if u < p.Empty {
-		return engine.Outcome{}, took
-	}
-	return engine.Outcome{
-		Results:  max(1, int(p.Results*(0.5+rng.Float64())+rng.Float64())),
-		AvgScore: p.Score * (0.5 + rng.Float64()),
-		OffTopic: u < p.Empty+p.OffTopic,
-	}, took
-}
-
-func add(c *stats.Counts, out engine.Outcome, took time.Duration) {
-	c.ByStatus[out.Status]++
-	c.Results += int64(out.Results)
-	c.Score += int64(out.AvgScore * 1000)
-	c.LatencyMicros += took.Microseconds()
-	if out.Status == engine.StatusOK && out.Results == 0 {
 		c.Empty++
+		return
 	}
-	if out.OffTopic {
+	if u < p.Empty+p.OffTopic {
 		c.OffTopic++
+	}
+	c.Results += max(1, int64(p.Results*(0.5+rng.Float64())+rng.Float64()))
+	c.Score += int64(1000 * p.Score * (0.5 + rng.Float64()))
+	if p.Agreement > 0 {
+		// Engines agree far more on some queries than on others.
+		c.Compared += 10
+		c.Agreed += min(10, int64(10*p.Agreement*2*rng.Float64()+rng.Float64()))
 	}
 }
 
 func (t *tally) day(name string, start time.Time) stats.Day {
 	d := t.detail
+	for i := range d.Hours {
+		d.Add(&d.Hours[i].Counts)
+	}
 	edges := slices.Concat([]time.Duration{0}, t.bounds, []time.Duration{0})
 	for i, calls := range t.buckets {
 		if calls > 0 && len(t.bounds) > 0 {
