@@ -18,6 +18,8 @@ type experiment struct {
 	days   map[string][]stats.Day
 	detail bool
 	rng    *rand.Rand
+
+	scratch []stats.Day
 }
 
 func newExperiment(s shape, seed uint64, engines int, detail bool) *experiment {
@@ -56,16 +58,17 @@ func newExperiment(s shape, seed uint64, engines int, detail bool) *experiment {
 // check returns the reports at now on fleet, which is all or part of e's. Its
 // faults must start on the day of now.
 func (e *experiment) check(fleet simulate.Fleet, now time.Time) []quality.Report {
-	today := now.Add(-1).Truncate(24 * time.Hour)
-	days := fleet.Days(now, 1)
+	// The days that have minutes are drawn again, up to now.
+	fresh := now.Add(-3 * time.Hour).Truncate(24 * time.Hour)
+	e.scratch = append(e.scratch[:0], fleet.Days(now, 1+int(now.Add(-1).Sub(fresh).Hours()/24))...)
 	for _, engine := range fleet.Engines {
 		for _, d := range e.days[engine.Name] {
-			if d.Start.Before(today) {
-				days = append(days, d)
+			if d.Start.Before(fresh) {
+				e.scratch = append(e.scratch, d)
 			}
 		}
 	}
-	return quality.Check(days, now)
+	return quality.Check(e.scratch, now)
 }
 
 // caught breaks every engine once on each day of the trial, and returns the
@@ -90,16 +93,18 @@ func (e *experiment) caught(f fault) float64 {
 	return float64(found) / float64(trialDays*len(e.fleet.Engines))
 }
 
-// falseAlarms checks the healthy fleet at a random moment of every hour and at
-// each day's end. It returns the share of engine-days with any finding.
-func (e *experiment) falseAlarms() float64 {
+// falseAlarms checks the healthy fleet at a random moment of every interval, and
+// at each day's end. It returns the share of engine-days with any finding. One
+// that came and went between two checks counts too.
+func (e *experiment) falseAlarms(interval time.Duration) float64 {
 	var alarms int
 	for day := range trialDays {
-		degraded := map[string]bool{}
-		for hour := range 25 {
-			after := time.Duration(hour)*time.Hour + 1 + time.Duration(e.rng.Int64N(int64(time.Hour)))
-			for _, r := range e.check(e.fleet, trial.AddDate(0, 0, day).Add(min(after, 24*time.Hour))) {
-				if r.State == quality.Degraded {
+		start, degraded := trial.AddDate(0, 0, day), map[string]bool{}
+		for after := time.Duration(0); after <= 24*time.Hour; after += interval {
+			now := start.Add(min(after+1+time.Duration(e.rng.Int64N(int64(interval))), 24*time.Hour))
+			justEnded := func(f quality.Finding) bool { return f.Until.After(start) && now.Sub(f.Until) < 2*interval }
+			for _, r := range e.check(e.fleet, now) {
+				if r.State == quality.Degraded || slices.ContainsFunc(r.Recovered, justEnded) {
 					degraded[r.Engine] = true
 				}
 			}

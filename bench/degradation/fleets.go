@@ -31,6 +31,9 @@ var shapes = []shape{
 	{name: "Strong rhythms", history: 41, fleet: func(f *simulate.Fleet) { f.Weekly, f.Daily = 0.25, 0.2 }},
 	{name: "Two weeks old", history: 14},
 	{name: "Slow timeouts", history: 41, profile: func(p *simulate.Profile) { p.Errors, p.Timeouts = 0.01, 0.01 }},
+	{name: "10% hourly noise", history: 41, fleet: func(f *simulate.Fleet) { f.Hourly = 0.1 }},
+	{name: "A tenth of the calls", history: 41, profile: func(p *simulate.Profile) { p.CallsPerHour /= 10 }},
+	{name: "First week", history: 0},
 	{name: "5 × the calls", history: 41, profile: func(p *simulate.Profile) { p.CallsPerHour *= 5 }},
 }
 
@@ -51,7 +54,7 @@ var faults = []fault{
 	{"Off topic +25", quality.OffTopic, func(p *simulate.Profile) { p.OffTopic += 0.25 }, true},
 }
 
-func evaluateFleets(w io.Writer, seed uint64, engines int, only string) {
+func evaluateFleets(w io.Writer, seed uint64, engines int, only string, interval time.Duration) {
 	for _, detail := range []bool{false, true} {
 		header, rule := "| Six fields, first day |", "|---|"
 		if detail {
@@ -71,7 +74,7 @@ func evaluateFleets(w io.Writer, seed uint64, engines int, only string) {
 			for _, f := range faults {
 				fmt.Fprintf(w, " %.1f%% |", 100*e.caught(f))
 			}
-			fmt.Fprintf(w, " %.2f |\n", 100*e.falseAlarms())
+			fmt.Fprintf(w, " %.2f |\n", 100*e.falseAlarms(interval))
 		}
 		fmt.Fprintln(w)
 	}

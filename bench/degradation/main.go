@@ -8,6 +8,7 @@ import (
 	"flag"
 	"log"
 	"os"
+	"time"
 )
 
 func main() {
@@ -16,14 +17,21 @@ func main() {
 	engines := flag.Int("engines", 50, "engines in each simulated fleet; 0 skips the simulation")
 	seed := flag.Uint64("seed", 2027, "seed of the simulation")
 	only := flag.String("fleet", "", "simulate only the fleets whose name contains this `text`")
+	interval := flag.Duration("every", time.Hour, "how often a healthy fleet is checked for false alarms")
+	spiky := flag.Int("spiky", 0, "simulated latency series to score like those of -series")
 	flag.Parse()
 
 	if *series != "" {
-		if err := evaluateSeries(os.Stdout, *series); err != nil {
+		all, err := readAllSeries(*series)
+		if err != nil {
 			log.Fatal(err)
 		}
+		evaluateSeries(os.Stdout, all)
+	}
+	if *spiky > 0 {
+		evaluateSeries(os.Stdout, spikySeries(*seed, *spiky))
 	}
 	if *engines > 0 {
-		evaluateFleets(os.Stdout, *seed, *engines, *only)
+		evaluateFleets(os.Stdout, *seed, *engines, *only, *interval)
 	}
 }

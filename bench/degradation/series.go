@@ -19,6 +19,7 @@ import (
 const (
 	warmUp       = 168 // hours that are not scored
 	slack        = 1   // hours by which an alarm may miss a label
+	longHours    = 6
 	callsPerHour = 100 // the series do not say
 )
 
@@ -32,37 +33,39 @@ type reading struct {
 // A rule says whether the last of the readings so far calls for an alarm.
 type rule func(sofar []reading) bool
 
-func evaluateSeries(w io.Writer, dir string) error {
+func readAllSeries(dir string) ([][]reading, error) {
 	paths, _ := filepath.Glob(filepath.Join(dir, "*.csv"))
 	if len(paths) == 0 {
-		return fmt.Errorf("no CSV files in %s", dir)
+		return nil, fmt.Errorf("no CSV files in %s", dir)
 	}
 	var all [][]reading
 	for _, path := range paths {
 		readings, err := readSeries(path)
 		if err != nil {
-			return fmt.Errorf("%s: %w", path, err)
+			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 		all = append(all, readings)
 	}
+	return all, nil
+}
 
-	fmt.Fprintln(w, "| Rule | Incidents found | False alarms | Hours in alarm outside incidents |\n|---|--:|--:|--:|")
+func evaluateSeries(w io.Writer, all [][]reading) {
+	fmt.Fprintln(w, "| Rule | Incidents found | Of six hours or more | False alarms | Hours in alarm outside incidents |\n|---|--:|--:|--:|--:|")
 	for _, r := range []struct {
 		name string
 		rule rule
 	}{
 		{"Mean plus three deviations", threeDeviations},
 		{"`quality.Check`", check},
-		{"Its hourly detector alone", hourlyAlone},
 	} {
 		var s score
 		for _, readings := range all {
 			s.add(readings, r.rule)
 		}
-		fmt.Fprintf(w, "| %s | %d of %d | %d | %d of %d |\n", r.name, s.found, s.incidents, s.falseAlarms, s.falseHours, s.quietHours)
+		fmt.Fprintf(w, "| %s | %d of %d | %d of %d | %d | %d of %d |\n",
+			r.name, s.found, s.incidents, s.foundLong, s.long, s.falseAlarms, s.falseHours, s.quietHours)
 	}
 	fmt.Fprintln(w)
-	return nil
 }
 
 func readSeries(path string) ([]reading, error) {
@@ -108,11 +111,6 @@ func check(sofar []reading) bool {
 	return quality.Check(asStats(sofar))[0].State == quality.Degraded
 }
 
-func hourlyAlone(sofar []reading) bool {
-	points := quality.NewCharts(asStats(sofar)).Hourly("", quality.Latency)
-	return len(points) > 0 && points[len(points)-1].Degraded
-}
-
 // asStats returns what Valkey would hold at the end of the last reading.
 func asStats(readings []reading) (days []stats.Day, now time.Time) {
 	for _, r := range readings {
@@ -137,6 +135,7 @@ func asStats(readings []reading) (days []stats.Day, now time.Time) {
 // overlaps or touches it, and an alarm is false if it meets no incident.
 type score struct {
 	incidents, found, falseAlarms int
+	long, foundLong               int // incidents of longHours or more
 	quietHours, falseHours        int // long alarms flatter a count of runs; these show them
 }
 
@@ -152,21 +151,25 @@ func (s *score) add(readings []reading, alarm rule) {
 			}
 		}
 	}
-	met, unmet := runs(incidents, alarms)
+	met, unmet := runs(incidents, alarms, 1)
 	s.found += met
 	s.incidents += met + unmet
-	_, unmet = runs(alarms, incidents)
+	met, unmet = runs(incidents, alarms, longHours)
+	s.foundLong += met
+	s.long += met + unmet
+	_, unmet = runs(alarms, incidents, 1)
 	s.falseAlarms += unmet
 }
 
-// runs counts the runs of true in a that do and do not overlap one in b.
-func runs(a, b []bool) (met, unmet int) {
+// runs counts the runs of true in a, of the least length or more, that do and do
+// not overlap one in b.
+func runs(a, b []bool, least int) (met, unmet int) {
 	for i := 0; i < len(a); i++ {
 		start := i
 		for i < len(a) && a[i] {
 			i++
 		}
-		if i == start {
+		if i-start < least {
 			continue
 		}
 		if slices.Contains(b[max(start-slack, 0):min(i+slack, len(b))], true) {

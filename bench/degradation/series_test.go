@@ -12,6 +12,7 @@ func TestRunsMeetWithinAnHour(t *testing.T) {
 	met, unmet := runs(
 		hours("##...#....###...#"),
 		hours(".#....#.#........"),
+		1,
 	)
 	if met != 2 || unmet != 2 {
 		t.Errorf("got %d met and %d unmet, want 2 and 2", met, unmet)
