@@ -19,11 +19,14 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric/pmetricotlp"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/schema"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
 const (
@@ -43,7 +46,7 @@ var yesterday = time.Now().Add(-24 * time.Hour)
 func BenchmarkFleet(b *testing.B) {
 	for _, transport := range []struct {
 		name    string
-		connect func(*testing.B, *process) sender
+		connect func(testing.TB, *process) sender
 	}{{"grpc", grpcSender}, {"http", httpSender(false)}, {"http+gzip", httpSender(true)}} {
 		b.Run(transport.name, func(b *testing.B) {
 			d := startDB(b)
@@ -98,7 +101,7 @@ type instance struct {
 	exported chan []byte
 }
 
-func newInstance(b *testing.B) instance {
+func newInstance(b testing.TB) instance {
 	exported := make(chan []byte, 1)
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -164,18 +167,21 @@ func exportAll(b *testing.B, send sender, request pmetricotlp.ExportRequest) {
 
 type sender func(pmetricotlp.ExportRequest) error
 
-func grpcSender(b *testing.B, c *process) sender {
+func grpcSender(b testing.TB, c *process) sender {
 	conn, err := grpc.NewClient(c.grpc, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	must(b, err)
 	b.Cleanup(func() { conn.Close() })
-	return func(request pmetricotlp.ExportRequest) error {
-		_, err := pmetricotlp.NewGRPCClient(conn).Export(b.Context(), request)
+	return func(request pmetricotlp.ExportRequest) (err error) {
+		valkeytest.Eventually(b, "the Collector is available", func() bool {
+			_, err = pmetricotlp.NewGRPCClient(conn).Export(b.Context(), request)
+			return status.Code(err) != codes.Unavailable
+		})
 		return err
 	}
 }
 
-func httpSender(compress bool) func(*testing.B, *process) sender {
-	return func(_ *testing.B, c *process) sender {
+func httpSender(compress bool) func(testing.TB, *process) sender {
+	return func(_ testing.TB, c *process) sender {
 		return func(request pmetricotlp.ExportRequest) error {
 			body, err := request.MarshalProto()
 			if err != nil {

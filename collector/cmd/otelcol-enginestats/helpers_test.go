@@ -251,9 +251,11 @@ func startDB(t testing.TB) db {
 	return db{server, t, valkeytest.Client(t, server.Addr)}
 }
 
-func today(name string) string {
-	return "engine_stats:" + name + ":" + time.Now().In(noon).Format(time.DateOnly)
+func keyOn(day time.Time, name string) string {
+	return "engine_stats:" + name + ":" + day.In(noon).Format(time.DateOnly)
 }
+
+func today(name string) string { return keyOn(time.Now(), name) }
 
 func (d db) hash(key string) map[string]int64 {
 	d.t.Helper()
