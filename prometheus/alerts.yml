@@ -1,20 +1,36 @@
-# Alerts on otelsearch's metrics, as the OpenTelemetry Prometheus exporter names
-# them. docs/prometheus.md explains each one; alerts_test.yml tests them.
+# Alerts on otelsearch's metrics, as OpenTelemetry's Prometheus exporter and
+# Prometheus's OTLP receiver name them.
+# docs/prometheus.md explains each one; alerts_test.yml tests them.
 #
 # Shares leave out calls that were cancelled or shed, which say nothing about an
-# engine, and wait for 20 calls, so that one failure at night wakes nobody.
+# engine that still answers, and wait for 20 calls, so that one failure at night
+# wakes nobody.
 groups:
   - name: otelsearch-engines
+    interval: 30s # Prometheus's default would add up to a minute to SearchEngineDown
     rules:
+      # A hung engine's calls are all cancelled, and a suspended one's refused, so
+      # those count here. Two minutes is the shortest window that holds two samples
+      # of a sender that pushes every minute. The second part is for quiet engines.
       - alert: SearchEngineDown
         expr: |
-          sum by (job, search_engine_name) (increase(search_engine_calls_total{search_status!~"ok|canceled|shed"}[5m])) >= 5
-          unless sum by (job, search_engine_name) (increase(search_engine_calls_total{search_status="ok"}[5m])) > 0
-        for: 2m
+          (
+            sum by (job, search_engine_name) (
+              increase(search_engine_calls_total{search_status!~"ok|shed"}[2m])
+              or increase(search_engine_refusals_total{search_refusal_cause=~"suspended|saturated|other"}[2m])
+            ) >= 10
+            unless sum by (job, search_engine_name) (increase(search_engine_calls_total{search_status="ok"}[2m])) > 0
+          ) or (
+            sum by (job, search_engine_name) (
+              increase(search_engine_calls_total{search_status!~"ok|shed"}[6m])
+              or increase(search_engine_refusals_total{search_refusal_cause=~"suspended|saturated|other"}[6m])
+            ) >= 5
+            unless sum by (job, search_engine_name) (increase(search_engine_calls_total{search_status="ok"}[6m])) > 0
+          )
         labels:
           severity: critical
         annotations:
-          summary: "Every call to {{ $labels.search_engine_name }} has failed for 5 minutes."
+          summary: "{{ $labels.search_engine_name }} answers no call: all fail, or are cancelled or refused."
 
       - alert: SearchEngineErrors
         expr: |
@@ -40,6 +56,55 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.search_engine_name }} are rate limited or blocked."
+
+      # A refusal for overload says nothing of the engine; SearchRequestsRefused has those.
+      - alert: SearchEngineRefused
+        expr: |
+          sum by (job, search_engine_name) (rate(search_engine_refusals_total{search_refusal_cause!~"overload|quota"}[10m]))
+            / sum by (job, search_engine_name) (rate(search_engine_calls_total[10m]) or rate(search_engine_refusals_total[10m])) > 0.1
+          and sum by (job, search_engine_name) (increase(search_engine_calls_total[10m]) or increase(search_engine_refusals_total[10m])) >= 20
+          and sum by (job, search_engine_name) (increase(search_engine_calls_total{search_status="ok"}[5m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.search_engine_name }} are refused, to spare it or to keep to its rate."
+
+      - alert: SearchEngineQuotaSpent
+        expr: sum by (job, search_engine_name) (increase(search_engine_refusals_total{search_refusal_cause="quota"}[10m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "The quota of {{ $labels.search_engine_name }} is spent, and its calls are refused."
+
+      # Every replica reports the quota of the whole fleet, hence min and not sum.
+      - alert: SearchEngineQuotaLow
+        expr: min by (job, search_engine_name, search_quota_period) (search_gate_quota_remaining / search_gate_quota_limit) < 0.1 > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.search_engine_name }} has {{ $value | humanizePercentage }} of this {{ $labels.search_quota_period }}'s quota left."
+
+      # A suspension ends by itself once the engine answers, so a long one needs a person.
+      - alert: SearchEngineSuspended
+        expr: max by (job, search_engine_name, search_reason) (search_gate_suspended) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.search_engine_name }} has been suspended for 15 minutes: {{ $labels.search_reason }}."
+
+      - alert: SearchEnginePartial
+        expr: |
+          sum by (job, search_engine_name) (rate(search_engine_flagged_total{search_flag="partial"}[5m]))
+            / sum by (job, search_engine_name) (rate(search_engine_calls_total{search_status="ok"}[5m])) > 0.25
+          and sum by (job, search_engine_name) (increase(search_engine_calls_total{search_status="ok"}[10m])) >= 20
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of answers from {{ $labels.search_engine_name }} lack some shards or sources."
 
       # Some engines are rightly empty most of the time, so each is compared with its own past.
       - alert: SearchEngineEmpty
@@ -89,6 +154,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write {{ $value | humanize }} calls to Valkey, and would lose them if it stopped now."
 
+      - alert: SearchGateDisconnected
+        expr: min by (job, instance) (search_gate_connected) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The gate of {{ $labels.instance }} cannot reach Valkey, so it shares no limits or suspensions with its peers."
+
       - alert: SearchLoadShed
         expr: sum by (job, instance) (rate(search_overload_cancellations_total{search_overload_mode="enforced"}[5m])) > 0.05
         for: 10m
@@ -104,3 +177,22 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.instance }} is over a limit, and refuses {{ $value | printf \"%.2f\" }} requests a second."
+
+  # These need a scrape of `enginestats serve`, or of the dashboard's MetricsHandler.
+  - name: otelsearch-verdicts
+    rules:
+      - alert: SearchEngineDegraded
+        expr: max by (job, engine) (otelsearch_engine_state{state="degraded"}) == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.engine }} is degraded; enginestats check says why."
+
+      - alert: SearchStatsStopped
+        expr: max by (job) (otelsearch_stats_stopped) == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "No engine stats reach Valkey, so no engine can be judged."

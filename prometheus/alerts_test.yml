@@ -1,18 +1,64 @@
 # promtool test rules prometheus/alerts_test.yml
 #
-# Samples are a minute apart. Each case has series that must fire, beside series
-# that look alike and must not.
+# Each case has series that must fire, beside series that look alike and must not.
 rule_files: [alerts.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: an engine is down when every instance fails, and not when idle or cancelled
+  - name: an engine is down two minutes after its last answer, whether its calls fail, hang or are refused
+    interval: 15s
+    input_series:
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="failing", search_status="ok"}'
+        values: 0+15x40 600x39 615+15x40
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="failing", search_status="timeout"}'
+        values: 0x40 15+15x39 600x40
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="hung", search_status="ok"}'
+        values: 0+15x40 600x39 615+15x40
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="hung", search_status="canceled"}'
+        values: 0x40 15+15x39 600x40
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="suspended", search_status="ok"}'
+        values: 0+15x40 600x39 615+15x40
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="suspended", search_status="error"}'
+        values: 0x40 3x80
+      - series: 'search_engine_refusals_total{job="app", instance="a", search_engine_name="suspended", search_refusal_cause="suspended"}'
+        values: _x41 12+15x39 597x40
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="blip", search_status="ok"}'
+        values: 0+15x40 600x3 615+15x76
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="blip", search_status="error"}'
+        values: 0x40 15+15x3 60x76
+    alert_rule_test:
+      - { eval_time: 11m, alertname: SearchEngineDown, exp_alerts: [] }
+      - eval_time: 12m
+        alertname: SearchEngineDown
+        exp_alerts:
+          - exp_labels: { job: app, search_engine_name: failing, severity: critical }
+            exp_annotations: { summary: "failing answers no call: all fail, or are cancelled or refused." }
+          - exp_labels: { job: app, search_engine_name: hung, severity: critical }
+            exp_annotations: { summary: "hung answers no call: all fail, or are cancelled or refused." }
+          - exp_labels: { job: app, search_engine_name: suspended, severity: critical }
+            exp_annotations: { summary: "suspended answers no call: all fail, or are cancelled or refused." }
+      - eval_time: 19m
+        alertname: SearchEngineDown
+        exp_alerts:
+          - exp_labels: { job: app, search_engine_name: failing, severity: critical }
+            exp_annotations: { summary: "failing answers no call: all fail, or are cancelled or refused." }
+          - exp_labels: { job: app, search_engine_name: hung, severity: critical }
+            exp_annotations: { summary: "hung answers no call: all fail, or are cancelled or refused." }
+          - exp_labels: { job: app, search_engine_name: suspended, severity: critical }
+            exp_annotations: { summary: "suspended answers no call: all fail, or are cancelled or refused." }
+      - { eval_time: 21m, alertname: SearchEngineDown, exp_alerts: [] }
+
+  - name: an engine is not down when it is idle, fails on one instance, or is spared for the server's or its quota's sake
     interval: 1m
     input_series:
-      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="down", search_status="ok"}'
-        values: 0+60x10 600x20 660+60x10
-      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="down", search_status="timeout"}'
-        values: 0x10 60+60x20 1260x10
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="pushed", search_status="ok"}'
+        values: 0+60x10 600x30
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="pushed", search_status="error"}'
+        values: 0x10 60+60x30
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="quiet", search_status="ok"}'
+        values: 0+1x10 10x30
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="quiet", search_status="error"}'
+        values: 0x10 1+1x30
       - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="one-instance", search_status="ok"}'
         values: 0x40
       - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="one-instance", search_status="error"}'
@@ -23,21 +69,75 @@ tests:
         values: 7x40
       - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="idle", search_status="error"}'
         values: 3x40
-      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="cancelled", search_status="ok"}'
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="overloaded", search_status="ok"}'
         values: 0x40
-      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="cancelled", search_status="canceled"}'
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="overloaded", search_status="shed"}'
         values: 0+60x40
-      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="cancelled", search_status="shed"}'
+      - series: 'search_engine_refusals_total{job="app", instance="a", search_engine_name="overloaded", search_refusal_cause="overload"}'
         values: 0+60x40
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="metered", search_status="ok"}'
+        values: 0+60x10 600x30
+      - series: 'search_engine_refusals_total{job="app", instance="a", search_engine_name="metered", search_refusal_cause="quota"}'
+        values: _x11 60+60x29
     alert_rule_test:
-      - { eval_time: 13m, alertname: SearchEngineDown, exp_alerts: [] }
-      - eval_time: 18m
+      - eval_time: 12m
         alertname: SearchEngineDown
         exp_alerts:
-          - exp_labels: { job: app, search_engine_name: down, severity: critical }
-            exp_annotations: { summary: "Every call to down has failed for 5 minutes." }
+          - exp_labels: { job: app, search_engine_name: pushed, severity: critical }
+            exp_annotations: { summary: "pushed answers no call: all fail, or are cancelled or refused." }
+      - eval_time: 16m
+        alertname: SearchEngineDown
+        exp_alerts:
+          - exp_labels: { job: app, search_engine_name: pushed, severity: critical }
+            exp_annotations: { summary: "pushed answers no call: all fail, or are cancelled or refused." }
+          - exp_labels: { job: app, search_engine_name: quiet, severity: critical }
+            exp_annotations: { summary: "quiet answers no call: all fail, or are cancelled or refused." }
       - { eval_time: 30m, alertname: SearchEngineErrors, exp_alerts: [] }
-      - { eval_time: 35m, alertname: SearchEngineDown, exp_alerts: [] }
+      - { eval_time: 10m, alertname: SearchEngineQuotaSpent, exp_alerts: [] }
+      - eval_time: 12m
+        alertname: SearchEngineQuotaSpent
+        exp_alerts:
+          - exp_labels: { job: app, search_engine_name: metered, severity: warning }
+            exp_annotations: { summary: "The quota of metered is spent, and its calls are refused." }
+
+  - name: refusals and partial answers count once they are a lasting share
+    interval: 1m
+    input_series:
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="strained", search_status="ok"}'
+        values: 0+70x40
+      - series: 'search_engine_refusals_total{job="app", instance="a", search_engine_name="strained", search_refusal_cause="saturated"}'
+        values: 0+20x40
+      - series: 'search_engine_refusals_total{job="app", instance="a", search_engine_name="strained", search_refusal_cause="rate"}'
+        values: 0+10x40
+      - series: 'search_engine_flagged_total{job="app", instance="a", search_engine_name="strained", search_flag="partial"}'
+        values: 0x10 70+70x29
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="fine", search_status="ok"}'
+        values: 0+70x40
+      - series: 'search_engine_refusals_total{job="app", instance="a", search_engine_name="fine", search_refusal_cause="rate"}'
+        values: 0+5x40
+      - series: 'search_engine_refusals_total{job="app", instance="a", search_engine_name="fine", search_refusal_cause="overload"}'
+        values: 0+50x40
+      - series: 'search_engine_flagged_total{job="app", instance="a", search_engine_name="fine", search_flag="partial"}'
+        values: 0+7x40
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="quiet", search_status="ok"}'
+        values: 0+0.5x40
+      - series: 'search_engine_refusals_total{job="app", instance="a", search_engine_name="quiet", search_refusal_cause="rate"}'
+        values: 0+0.5x40
+      - series: 'search_engine_flagged_total{job="app", instance="a", search_engine_name="quiet", search_flag="partial"}'
+        values: 0+0.5x40
+    alert_rule_test:
+      - { eval_time: 8m, alertname: SearchEngineRefused, exp_alerts: [] }
+      - eval_time: 20m
+        alertname: SearchEngineRefused
+        exp_alerts:
+          - exp_labels: { job: app, search_engine_name: strained, severity: warning }
+            exp_annotations: { summary: "30% of calls to strained are refused, to spare it or to keep to its rate." }
+      - { eval_time: 14m, alertname: SearchEnginePartial, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: SearchEnginePartial
+        exp_alerts:
+          - exp_labels: { job: app, search_engine_name: strained, severity: warning }
+            exp_annotations: { summary: "100% of answers from strained lack some shards or sources." }
 
   - name: errors and throttling are told apart, survive a restart, and need enough calls
     interval: 1m
@@ -218,3 +318,74 @@ tests:
         exp_alerts:
           - exp_labels: { job: app, instance: overloaded, severity: warning }
             exp_annotations: { summary: "overloaded is over a limit, and refuses 10.00 requests a second." }
+
+  - name: verdicts that last are passed on, once for all replicas
+    interval: 1m
+    input_series:
+      - series: 'otelsearch_engine_state{job="stats", instance="a", engine="brave", state="degraded"}'
+        values: 0x4 1x10
+      - series: 'otelsearch_engine_state{job="stats", instance="b", engine="brave", state="degraded"}'
+        values: 0x4 1x10
+      - series: 'otelsearch_engine_state{job="stats", instance="a", engine="wiki", state="healthy"}'
+        values: 1x15
+      - series: 'otelsearch_stats_stopped{job="stats", instance="a"}'
+        values: 0x9 1x5
+    alert_rule_test:
+      - { eval_time: 6m, alertname: SearchEngineDegraded, exp_alerts: [] }
+      - eval_time: 8m
+        alertname: SearchEngineDegraded
+        exp_alerts:
+          - exp_labels: { job: stats, engine: brave, severity: warning }
+            exp_annotations: { summary: "brave is degraded; enginestats check says why." }
+      - { eval_time: 8m, alertname: SearchStatsStopped, exp_alerts: [] }
+      - eval_time: 13m
+        alertname: SearchStatsStopped
+        exp_alerts:
+          - exp_labels: { job: stats, severity: warning }
+            exp_annotations: { summary: "No engine stats reach Valkey, so no engine can be judged." }
+
+  - name: the gate's lasting states fire, and its passing ones do not
+    interval: 1m
+    input_series:
+      - series: 'search_gate_quota_limit{job="app", instance="a", search_engine_name="low", search_quota_period="month"}'
+        values: 1000x30
+      - series: 'search_gate_quota_remaining{job="app", instance="a", search_engine_name="low", search_quota_period="month"}'
+        values: 50x30
+      - series: 'search_gate_quota_limit{job="app", instance="b", search_engine_name="low", search_quota_period="month"}'
+        values: 1000x30
+      - series: 'search_gate_quota_remaining{job="app", instance="b", search_engine_name="low", search_quota_period="month"}'
+        values: 60x30
+      - series: 'search_gate_quota_limit{job="app", instance="a", search_engine_name="ample", search_quota_period="month"}'
+        values: 1000x30
+      - series: 'search_gate_quota_remaining{job="app", instance="a", search_engine_name="ample", search_quota_period="month"}'
+        values: 500x30
+      - series: 'search_gate_quota_limit{job="app", instance="a", search_engine_name="used-up", search_quota_period="month"}'
+        values: 1000x30
+      - series: 'search_gate_quota_remaining{job="app", instance="a", search_engine_name="used-up", search_quota_period="month"}'
+        values: 0x30
+      - series: 'search_gate_suspended{job="app", instance="a", search_engine_name="locked-out", search_reason="auth"}'
+        values: 1x30
+      - series: 'search_gate_suspended{job="app", instance="a", search_engine_name="paused", search_reason="rate_limited"}'
+        values: 1x3 stale
+      - series: 'search_gate_suspended{job="app", instance="a", search_engine_name="fine"}'
+        values: 0x30
+      - series: 'search_gate_connected{job="app", instance="cut-off"}'
+        values: 0x30
+      - series: 'search_gate_connected{job="app", instance="failed-over"}'
+        values: 1x17 0x2 1x9
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: SearchEngineQuotaLow
+        exp_alerts:
+          - exp_labels: { job: app, search_engine_name: low, search_quota_period: month, severity: warning }
+            exp_annotations: { summary: "low has 5% of this month's quota left." }
+      - eval_time: 20m
+        alertname: SearchEngineSuspended
+        exp_alerts:
+          - exp_labels: { job: app, search_engine_name: locked-out, search_reason: auth, severity: warning }
+            exp_annotations: { summary: "locked-out has been suspended for 15 minutes: auth." }
+      - eval_time: 20m
+        alertname: SearchGateDisconnected
+        exp_alerts:
+          - exp_labels: { job: app, instance: cut-off, severity: warning }
+            exp_annotations: { summary: "The gate of cut-off cannot reach Valkey, so it shares no limits or suspensions with its peers." }
