@@ -277,6 +277,19 @@ func TestRequestThatOutlastsItsWaitIsRefusedButStillWritten(t *testing.T) {
 	wantQueries(t, server, today("first"), 5)
 }
 
+func TestShutdownGivesUpOnAHungValkey(t *testing.T) {
+	t.Parallel()
+	proxy := valkeytest.StartProxy(t, valkeytest.Start(t).Addr)
+	proxy.Set(valkeytest.Hang)
+	r := startExporter(t, settings{"url": proxy.Addr, "timeout": "1h", "sending_queue": settings{"num_consumers": 1}})
+	for range 3 {
+		if r.ConsumeMetrics(t.Context(), collection("brave", now, 5).Metrics) == nil {
+			t.Error("a request succeeded without Valkey")
+		}
+	}
+	// The test's cleanup shuts the exporter down, and must not take three hours.
+}
+
 func TestLossesAndUncertainCountsAreLoggedAndCounted(t *testing.T) {
 	server := valkeytest.Start(t)
 	layout := store.DefaultLayout()

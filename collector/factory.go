@@ -59,5 +59,5 @@ func createMetrics(ctx context.Context, set exporter.Settings, cfg component.Con
 	if err != nil {
 		return nil, err
 	}
-	return boundedWait{queued, &e.overdue}, nil
+	return newBoundedWait(queued, &e.overdue), nil
 }

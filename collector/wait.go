@@ -20,6 +20,10 @@ const (
 	outageWait = 50 * time.Millisecond
 )
 
+// shutdownWait is how long the queue may take to drain. Against a Valkey that
+// hangs, each request in it would otherwise take its whole timeout.
+const shutdownWait = 5 * time.Second
+
 var errQueued = errors.New("engine stats are queued, since Valkey has not taken them yet; sending them again is safe")
 
 // A boundedWait keeps an outage of Valkey from holding up the rest of the
@@ -28,6 +32,14 @@ var errQueued = errors.New("engine stats are queued, since Valkey has not taken 
 type boundedWait struct {
 	exporter.Metrics
 	overdue *atomic.Bool // a request has taken too long, and no write has succeeded since
+
+	queueCtx context.Context // ends when the queued requests are given up
+	giveUp   context.CancelFunc
+}
+
+func newBoundedWait(queue exporter.Metrics, overdue *atomic.Bool) boundedWait {
+	ctx, giveUp := context.WithCancel(context.Background())
+	return boundedWait{queue, overdue, ctx, giveUp}
 }
 
 func (b boundedWait) ConsumeMetrics(ctx context.Context, md pmetric.Metrics) error {
@@ -35,7 +47,12 @@ func (b boundedWait) ConsumeMetrics(ctx context.Context, md pmetric.Metrics) err
 		return nil
 	}
 	done := make(chan error, 1)
-	go func() { done <- b.Metrics.ConsumeMetrics(context.WithoutCancel(ctx), md) }()
+	go func() {
+		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		defer cancel()
+		defer context.AfterFunc(b.queueCtx, cancel)()
+		done <- b.Metrics.ConsumeMetrics(ctx, md)
+	}()
 
 	wait := usualWait
 	if b.overdue.Load() {
@@ -48,6 +65,12 @@ func (b boundedWait) ConsumeMetrics(ctx context.Context, md pmetric.Metrics) err
 		b.overdue.Store(true)
 		return errQueued
 	}
+}
+
+func (b boundedWait) Shutdown(ctx context.Context) error {
+	defer b.giveUp()
+	defer time.AfterFunc(shutdownWait, b.giveUp).Stop()
+	return b.Metrics.Shutdown(ctx)
 }
 
 func hasOurScope(md pmetric.Metrics) bool {

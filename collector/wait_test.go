@@ -29,7 +29,7 @@ func TestRequestsInARowWaitASecondInAll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		queue := stuckQueue{release: make(chan struct{})}
 		defer close(queue.release)
-		b, md := boundedWait{queue, new(atomic.Bool)}, pmetric.NewMetrics()
+		b, md := newBoundedWait(queue, new(atomic.Bool)), pmetric.NewMetrics()
 		md.ResourceMetrics().AppendEmpty().ScopeMetrics().AppendEmpty().Scope().SetName(schema.Scope)
 
 		start := time.Now()
