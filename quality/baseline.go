@@ -34,8 +34,11 @@ type baseline struct {
 	weekday [7]float64            // what the level is multiplied by on each weekday
 	hour    [wholeDay + 1]float64 // and in each hour of the day
 
-	days, calls float64               // of the history behind it
-	noise       [numResolutions]noise // zero where too little is known
+	days, calls float64 // of the history behind it
+
+	// noise returns each resolution's, which is zero where too little is known. Most
+	// signals never come near a fault, so it is learned only when asked for.
+	noise func() *noises
 }
 
 // A noise is how far the periods of one resolution stray from usual.
@@ -44,9 +47,14 @@ type noise struct {
 	calls    float64 // in a typical period
 }
 
+type noises [numResolutions]noise
+
+// noNoise leaves only the least noise, which is the gauge's.
+var noNoise noises
+
 // flat returns a baseline that has no rhythm, and only the gauge's least noise.
 func flat(g *gauge, level float64) baseline {
-	b := baseline{gauge: g, level: level, calls: math.Inf(1)}
+	b := baseline{gauge: g, level: level, calls: math.Inf(1), noise: func() *noises { return &noNoise }}
 	for i := range b.weekday {
 		b.weekday[i] = 1
 	}
@@ -64,10 +72,15 @@ func (b *baseline) usual(p *period) float64 {
 	return usual
 }
 
+// beyond reports whether a distance is more than noise explains.
+func (b *baseline) beyond(distance, calls float64, coarsest resolution) bool {
+	return distance > b.margin(&noNoise, calls, coarsest) && distance > b.margin(b.noise(), calls, coarsest)
+}
+
 // margin returns how far the mean of so many calls may stray from usual. Each
 // resolution from the minute up to coarsest adds the noise that the finer ones
 // do not explain.
-func (b *baseline) margin(calls float64, coarsest resolution) float64 {
+func (b *baseline) margin(noises *noises, calls float64, coarsest resolution) float64 {
 	// A short stretch has more chances a day to stray, so it must stray further
 	// to be as rare. These are the squares of the deviations that it is allowed.
 	allowed := [numResolutions]float64{
@@ -79,7 +92,7 @@ func (b *baseline) margin(calls float64, coarsest resolution) float64 {
 	explained, finest := square(unit*b.callNoise), true
 	total := allowed[byMinute] * explained * (1/calls + 1/b.calls) // the usual has sampling noise too
 	for r := range coarsest + 1 {
-		n := b.noise[r]
+		n := noises[r]
 		if r == byDay {
 			least := square(unit * b.dayNoise)
 			total, explained = total+allowed[r]*least, explained+least*n.calls
@@ -109,50 +122,58 @@ const (
 
 // A learner learns baselines. It holds only scratch space.
 type learner struct {
+	baseline  baseline
+	alike     []sample
 	blocks    []sample
 	values    []float64
 	residuals []float64
 }
 
-// learn returns what is usual for x, or false if its history is too short. The
+// learn returns what is usual for x, or nil if its history is too short. The
 // latest period is still under way, and is left out. So is a lasting fault.
-func (l *learner) learn(g *gauge, x *series, now time.Time) (b baseline, ok bool) {
-	past, daily := x.by[byDay], true
-	if len(past) <= leastDays {
-		past, daily = x.timeline, false
-		if len(past) <= leastPeriods || len(x.by[byHour])+len(x.by[byMinute]) == 0 {
-			return b, false
-		}
-	}
-	least := leastPeriods
-	if daily && len(x.by[byHour]) == 0 {
+// The baseline is valid until l or x is used again.
+func (l *learner) learn(g *gauge, x *series, now time.Time) *baseline {
+	past, least, daily := x.days, leastPeriods, len(x.days) > leastDays
+	switch {
+	case !slices.ContainsFunc(x.timeline, func(s sample) bool { return s.resolution != byDay }):
 		least = leastDays
+	case !daily:
+		past = x.timeline
+	}
+	if len(past) <= least {
+		return nil
 	}
 	n := beforeFault(g, past[:len(past)-1], least, now)
 	end, past := past[n].start, past[:n]
-	if total(past).n < leastCalls {
-		return b, false
+	calls := total(past).n
+	if calls < leastCalls {
+		return nil
 	}
 
-	b = flat(g, 0)
-	b.days, b.calls = float64(end.Sub(past[0].start))/float64(day), total(past).n
+	b := &l.baseline
+	*b = flat(g, 0)
+	b.days, b.calls = float64(end.Sub(past[0].start))/float64(day), calls
 	if !daily {
 		past = l.inBlocks(past)
 	}
-	l.learnLevel(&b, past)
+	l.learnLevel(b, past)
 	if daily {
-		l.learnWeekdays(&b, past)
+		l.learnWeekdays(b, past)
 	}
-	hours := before(x.by[byHour], end)
-	learnHours(&b, hours)
+	learned := x.timeline[:len(x.timeline)-len(from(x.timeline, end))]
+	learnHours(b, learned)
 
-	b.noise[byDay] = l.spread(&b, past)
-	b.noise[byHour] = l.jumps(&b, hours)
-	b.noise[byMinute] = l.jumps(&b, x.by[byMinute])
-	if hourly := b.noise[byHour]; hourly.calls > 0 { // a fault that comes and goes must not hide itself
-		b.noise[byMinute].variance = min(b.noise[byMinute].variance, hourly.variance)
+	var known *noises
+	b.noise = func() *noises {
+		if known == nil {
+			known = &noises{byDay: l.spread(b, past), byHour: l.jumps(b, learned, byHour), byMinute: l.jumps(b, x.timeline, byMinute)}
+			if hourly := known[byHour]; hourly.calls > 0 { // a fault that comes and goes must not hide itself
+				known[byMinute].variance = min(known[byMinute].variance, hourly.variance)
+			}
+		}
+		return known
 	}
-	return b, true
+	return b
 }
 
 // beforeFault returns how many of the samples came before any lasting change for
@@ -252,18 +273,20 @@ func (l *learner) spread(b *baseline, samples []sample) noise {
 // jumps returns the noise of hours or minutes, from the differences between
 // those of one day that lie two apart. An incident makes a jump only at its start
 // and its end, however long it is, so a high percentile still leaves it out.
-func (l *learner) jumps(b *baseline, samples []sample) noise {
+func (l *learner) jumps(b *baseline, timeline []sample, r resolution) noise {
 	const lag, leastJumps = 2, 10
+	l.alike = slices.DeleteFunc(append(l.alike[:0], timeline...), func(s sample) bool { return s.resolution != r })
+	samples := l.alike
 	calls := total(samples).n / float64(len(samples))
 	if !(calls >= callsForNoise) {
 		return noise{}
 	}
 	l.values, l.residuals = l.values[:0], l.residuals[:0]
 	for i, s := range samples {
-		r := b.residual(s.ratio, b.usual(s.period))
-		if l.residuals = append(l.residuals, r); i >= lag && samples[i-lag].date == s.date {
+		residual := b.residual(s.ratio, b.usual(s.period))
+		if l.residuals = append(l.residuals, residual); i >= lag && samples[i-lag].date == s.date {
 			earlier := samples[i-lag].n
-			l.values = append(l.values, square(r-l.residuals[i-lag])*s.n*earlier/(s.n+earlier))
+			l.values = append(l.values, square(residual-l.residuals[i-lag])*s.n*earlier/(s.n+earlier))
 		}
 	}
 	if len(l.values) < leastJumps {
@@ -281,17 +304,18 @@ func (l *learner) jumps(b *baseline, samples []sample) noise {
 	return noise{variance, calls}
 }
 
-func total(samples []sample) (sum ratio) {
-	for _, s := range samples {
-		sum.add(s.ratio)
+func total(samples []sample) ratio {
+	var sum, n float64
+	for i := range samples {
+		sum, n = sum+samples[i].sum, n+samples[i].n
 	}
-	return sum
+	return ratio{sum, n}
 }
 
-// before returns the samples that start before t.
-func before(samples []sample, t time.Time) []sample {
+// from returns the samples that start at t or later.
+func from(samples []sample, t time.Time) []sample {
 	n, _ := slices.BinarySearchFunc(samples, t, func(s sample, t time.Time) int { return s.start.Compare(t) })
-	return samples[:n]
+	return samples[n:]
 }
 
 // median reorders v.

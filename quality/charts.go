@@ -72,32 +72,40 @@ func (c *Charts) points(f *fleet, engine string, s Signal, r resolution) []Point
 		v.episodes = slices.DeleteFunc(v.episodes, func(e episode) bool { return e.lasts(f.now) })
 	}
 
-	// The entries have the values that people see, and the samples those that were
-	// judged. Only traffic has samples without entries: the periods of silence.
 	var points []Point
-	entries, samples := j.by[r], j.series.by[r]
-	for len(entries)+len(samples) > 0 {
-		var p Point
-		var at *period
-		known := true
-		if len(entries) > 0 && (len(samples) == 0 || !samples[0].start.Before(entries[0].start)) {
-			at = &entries[0].period
-			p.Value, known = entries[0].figure(s)
-			p.Calls, entries = int64(entries[0].behind(s)), entries[1:]
-		} else {
-			at = samples[0].period
-		}
-		judged := sample{at, ratio{n: float64(p.Calls)}}
-		if len(samples) > 0 && samples[0].start.Equal(at.start) {
-			judged, samples = samples[0], samples[1:]
-		} else if s == Traffic {
-			judged.n = 0
-		}
-		if v.baseline != nil && judged.n > 0 {
-			p.setRange(s, &detector{baseline: *v.baseline, now: f.now}, judged)
-		}
-		if p.Start, p.Degraded = at.start, v.covers(at, f.now); known {
+	for _, e := range j.by[r] {
+		if value, known := e.figure(s); known {
+			p := Point{Start: e.start, Calls: int64(e.behind(s)), Value: value, Degraded: v.covers(&e.period, f.now)}
+			if v.baseline != nil && s != Traffic {
+				p.setRange(v.baseline, s, sample{&e.period, ratio{n: e.behind(s)}}, f.now)
+			}
 			points = append(points, p)
+		}
+	}
+	if s == Traffic {
+		points = j.judgeTraffic(points, &v, r)
+	}
+	return points
+}
+
+// judgeTraffic sets the points' ranges from the calls that were expected, and
+// adds a point for each period of silence.
+func (j *judge) judgeTraffic(points []Point, v *verdict, r resolution) []Point {
+	samples := j.series.timeline
+	if r == byDay {
+		samples = j.series.days
+	}
+	for _, x := range samples {
+		if x.resolution != r {
+			continue
+		}
+		i, found := slices.BinarySearchFunc(points, x.start, func(p Point, t time.Time) int { return p.Start.Compare(t) })
+		if !found {
+			points = slices.Insert(points, i, Point{Start: x.start, Degraded: v.covers(x.period, j.now)})
+		}
+		if p := &points[i]; v.baseline != nil {
+			p.setRange(v.baseline, Traffic, x, j.now)
+			p.Usual, p.Low, p.High = p.Usual*x.n, p.Low*x.n, p.High*x.n
 		}
 	}
 	return points
@@ -117,15 +125,15 @@ func (v *verdict) covers(p *period, now time.Time) bool {
 
 // setRange sets the values that x could have without being a fault by itself,
 // and those as far on the good side.
-func (p *Point) setRange(s Signal, d *detector, x sample) {
-	usual, margin := d.usual(x.period), d.margin(x.n, byDay)
-	least := math.Abs(d.limitFrom(x.period, usual) - usual)
+func (p *Point) setRange(b *baseline, s Signal, x sample, now time.Time) {
+	usual, margin := b.usual(x.period), b.margin(b.noise(), x.n, byDay)
+	least := math.Abs(b.limitFrom(x.period, usual, now) - usual)
 	// edge finds by bisection where the distance from usual reaches the margin.
 	edge := func(side float64) float64 {
 		near, far := least, 1000*(math.Abs(usual)+latencyJitter)
-		for range 40 {
+		for range 30 {
 			middle := (near + far) / 2
-			if side*d.worse*d.distance(ratio{(usual + side*middle) * x.n, x.n}, usual) > margin {
+			if side*b.worse*b.distance(ratio{(usual + side*middle) * x.n, x.n}, usual) > margin {
 				far = middle
 			} else {
 				near = middle
@@ -137,10 +145,7 @@ func (p *Point) setRange(s Signal, d *detector, x sample) {
 	if s != Score || usual > 0 {
 		p.Low = max(p.Low, 0)
 	}
-	if d.scale == shareScale {
+	if b.scale == shareScale {
 		p.High = min(p.High, 1)
-	}
-	if s == Traffic {
-		p.Usual, p.Low, p.High = p.Usual*x.n, p.Low*x.n, p.High*x.n
 	}
 }

@@ -43,7 +43,7 @@ func (b *baseline) stretch(samples ...sample) (s stretch) {
 // by what each period is beyond the limit, shrinks by what it is within it, and
 // starts afresh at zero. So it counts calls, whatever the length of a period.
 type detector struct {
-	baseline
+	*baseline
 	now    time.Time
 	totals []stretch // of the samples since the sum left zero: none, the first, the first two...
 }
@@ -84,8 +84,8 @@ func (d *detector) findStart(timeline []sample) (first, alarm int, found bool) {
 
 		// Doubling the length keeps a long run cheap, and misses little.
 		for length := 1; step > 0 && length < 2*n; length *= 2 {
-			from := max(n-length, 0)
-			if d.outOfRange(all.minus(d.totals[from]), timeline[first+from].period) {
+			skipped := max(n-length, 0)
+			if d.outOfRange(all.minus(d.totals[skipped]), timeline[first+skipped].period) {
 				return first + d.likeliestStart(), i, true
 			}
 		}
@@ -95,19 +95,19 @@ func (d *detector) findStart(timeline []sample) (first, alarm int, found bool) {
 
 // outOfRange reports whether the stretch from a period on is both beyond the
 // limit and further from usual than noise explains.
-func (d *detector) outOfRange(s stretch, from *period) bool {
+func (d *detector) outOfRange(s stretch, first *period) bool {
 	usual := s.usualValue()
-	return d.worse*(s.value()-d.limitFrom(from, usual)) > 0 && d.distance(s.ratio, usual) > d.margin(s.n, byDay)
+	return d.worse*(s.value()-d.limitFrom(first, usual, d.now)) > 0 && d.beyond(d.distance(s.ratio, usual), s.n, byDay)
 }
 
 // limitFrom returns the limit for a stretch that begins with a period. Part of a
 // day is no fair sample of it, since nights differ, so it has a wider limit.
-func (d *detector) limitFrom(p *period, usual float64) float64 {
-	limit := d.limit(usual)
-	if p.resolution != byDay || d.gauge == &trafficGauge { // traffic is measured against the same part of others' day
+func (g *gauge) limitFrom(p *period, usual float64, now time.Time) float64 {
+	limit := g.limit(usual)
+	if p.resolution != byDay || g == &trafficGauge { // traffic is measured against the same part of others' day
 		return limit
 	}
-	return usual + (limit-usual)/math.Sqrt(min(float64(d.now.Sub(p.start))/float64(day), 1))
+	return usual + (limit-usual)/math.Sqrt(min(float64(now.Sub(p.start))/float64(day), 1))
 }
 
 // likeliestStart returns how many of the samples in d.totals came before the change.
@@ -141,7 +141,7 @@ func (d *detector) findEnd(timeline []sample, known int) (bad, seen int, ended b
 			continue
 		}
 		unchanged := during.value() + after.usualValue() - during.usualValue()
-		if -d.distance(after.ratio, unchanged) > d.margin(after.n, byHour) && !d.tooEarly(timeline[bad].period) {
+		if d.beyond(-d.distance(after.ratio, unchanged), after.n, byHour) && !d.tooEarly(timeline[bad].period) {
 			return bad, i + 1, true
 		}
 	}

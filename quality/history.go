@@ -51,9 +51,9 @@ func (r resolution) length() time.Duration { return [...]time.Duration{time.Minu
 type period struct {
 	start      time.Time
 	resolution resolution
-	weekday    time.Weekday
-	hour       int // of the clock; wholeDay for a day
-	date       int // tells the periods of one day from those of another
+	weekday    uint8
+	hour       uint8 // of the clock; wholeDay for a day
+	date       int32 // tells the periods of one day from those of another
 }
 
 const wholeDay = 24
@@ -106,12 +106,12 @@ func (h *history) load(days []*stats.Day, now time.Time) {
 	}
 	h.entries = slices.Grow(h.entries[:0], room)
 	for date, d := range days {
-		h.addDay(d, date, now)
+		h.addDay(d, int32(date), now)
 	}
 }
 
-func (h *history) addDay(d *stats.Day, date int, now time.Time) {
-	whole := h.add(period{start: d.Start, resolution: byDay, weekday: d.Start.Weekday(), hour: wholeDay, date: date})
+func (h *history) addDay(d *stats.Day, date int32, now time.Time) {
+	whole := h.add(period{start: d.Start, resolution: byDay, weekday: uint8(d.Start.Weekday()), hour: wholeDay, date: date})
 	whole.day, whole.counts = d, nil
 	whole.setDay(&d.Totals, d.Detail)
 	if d.Detail == nil || now.Sub(d.Start) > HourDays*day {
@@ -122,7 +122,7 @@ func (h *history) addDay(d *stats.Day, date int, now time.Time) {
 	hours, minutes := len(h.by[byHour]), len(h.by[byMinute])
 	clockHour := clock(d.Start)
 	addPart := func(r resolution, start time.Time, counts *stats.Counts) {
-		e := h.add(period{start: start, resolution: r, weekday: whole.weekday, hour: clockHour(start), date: date})
+		e := h.add(period{start: start, resolution: r, weekday: whole.weekday, hour: uint8(clockHour(start)), date: date})
 		e.day, e.counts = nil, counts
 		e.set(counts)
 	}
@@ -245,17 +245,14 @@ type sample struct {
 }
 
 // A series is one signal of a history, without the periods in which it is unknown.
-type series struct {
-	by       [numResolutions][]sample
-	timeline []sample
-}
+type series struct{ days, timeline []sample }
 
 // extract fills x with one of the history's signals.
 func (h *history) extract(s Signal, x *series) {
-	for r := range h.by {
-		x.by[r] = h.samples(s, h.by[r], x.by[r][:0])
+	x.days, x.timeline = h.samples(s, h.by[byDay], x.days[:0]), x.timeline[:0]
+	if len(x.days) > 0 || s != Agreement { // which most engines never have
+		x.timeline = h.samples(s, h.timeline, x.timeline)
 	}
-	x.timeline = h.samples(s, h.timeline, x.timeline[:0])
 }
 
 func (h *history) samples(s Signal, entries []*entry, samples []sample) []sample {

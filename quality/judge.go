@@ -12,12 +12,12 @@ const (
 	minCalls = 20
 	lately   = 2*day - 2*time.Hour
 
-	// worstUsual is the greatest unanswered share that can be usual. Its limit is one half.
-	worstUsual = 0.45
-
 	recentSpan    = 5 * time.Minute // of a Report's Recent
 	recoveredSpan = day             // of its Recovered
 )
+
+// worstUsual is the greatest unanswered share that can be usual. Its limit is one half.
+var worstUsual = flat(&shareGauge, 0.45)
 
 // A judge judges one engine at a time, and reuses its memory for the next.
 type judge struct {
@@ -25,7 +25,7 @@ type judge struct {
 	pace *pace
 	now  time.Time
 
-	learner
+	learner  learner
 	series   series
 	detector detector
 	faults   []fault
@@ -68,17 +68,17 @@ func (j *judge) verdict(s Signal) (v verdict) {
 	} else {
 		j.extract(s, &j.series)
 	}
-	timeline := j.series.timeline
 
 	// An engine may rest at weekends, so its silence is judged only after a week.
-	if s != Traffic || len(j.series.by[byDay]) > leastDays {
-		if b, ok := j.learn(signals[s].gauge, &j.series, j.now); ok {
-			v.baseline, v.episodes = &b, j.detect(s, b, worseThanUsual, nil)
-		}
+	if s != Traffic || len(j.series.days) > leastDays {
+		v.baseline = j.learner.learn(signals[s].gauge, &j.series, j.now)
+	}
+	if v.baseline != nil {
+		v.episodes = j.detect(s, v.baseline, worseThanUsual, nil)
 	}
 	switch {
 	case s == Unanswered:
-		v.episodes = j.detect(s, flat(&shareGauge, worstUsual), mostlyUnanswered, v.episodes)
+		v.episodes = j.detect(s, &worstUsual, mostlyUnanswered, v.episodes)
 		v.episodes = j.findStreaks(s, &unanswered, v.episodes)
 	case s == Partial:
 		v.episodes = j.findStreaks(s, &partial, v.episodes)
@@ -86,7 +86,7 @@ func (j *judge) verdict(s Signal) (v verdict) {
 		v.episodes = j.findStreaks(s, &empty, v.episodes)
 	}
 
-	recent := total(timeline[len(before(timeline, j.now.Add(-lately))):]).n
+	recent := total(from(j.series.timeline, j.now.Add(-lately))).n
 	switch {
 	case recent == 0 && signals[s].needsDetail && j.sixFields:
 		v.unjudged = noDetail
@@ -99,7 +99,7 @@ func (j *judge) verdict(s Signal) (v verdict) {
 }
 
 // detect appends the faults that j's series has against a baseline.
-func (j *judge) detect(s Signal, b baseline, kind episodeKind, episodes []episode) []episode {
+func (j *judge) detect(s Signal, b *baseline, kind episodeKind, episodes []episode) []episode {
 	j.detector.baseline, j.detector.now = b, j.now
 	j.faults = j.detector.faults(j.series.timeline, j.faults[:0])
 	for _, f := range j.faults {
@@ -250,11 +250,11 @@ func withoutRepeat(findings []Finding) []Finding {
 func (j *judge) latestEntries() []*entry {
 	for _, e := range slices.Backward(j.timeline) {
 		if e.tally[missed].n > 0 {
-			from := j.now.Add(-recentSpan)
-			if e.start.Before(from) {
-				from = e.start
+			start := j.now.Add(-recentSpan)
+			if e.start.Before(start) {
+				start = e.start
 			}
-			return j.between(from, time.Time{})
+			return j.between(start, time.Time{})
 		}
 	}
 	return nil

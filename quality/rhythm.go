@@ -1,7 +1,5 @@
 package quality
 
-import "math"
-
 // learnWeekdays sets the factor of each weekday that has been seen twice.
 func (l *learner) learnWeekdays(b *baseline, days []sample) {
 	if b.level == 0 {
@@ -35,20 +33,25 @@ func (l *learner) learnWeekdays(b *baseline, days []sample) {
 
 // learnHours sets the factor of each hour of the day that has been seen twice,
 // by comparing hours with the other hours of their day.
-func learnHours(b *baseline, hours []sample) {
+func learnHours(b *baseline, timeline []sample) {
+	if b.level == 0 {
+		return
+	}
 	var slots [wholeDay]slot
-	for len(hours) > 0 {
+	for len(timeline) > 0 {
 		n := 1
-		for n < len(hours) && hours[n].date == hours[0].date {
+		for n < len(timeline) && timeline[n].date == timeline[0].date {
 			n++
 		}
-		if ofDay := total(hours[:n]); ofDay.sum != 0 {
+		if ofDay := total(timeline[:n]); ofDay.sum != 0 {
 			scale := ofDay.n / ofDay.sum
-			for _, h := range hours[:n] {
-				slots[h.hour].add(h.value()*scale, h.n)
+			for _, h := range timeline[:n] {
+				if h.resolution == byHour {
+					slots[h.hour].add(h.value()*scale, h.n)
+				}
 			}
 		}
-		hours = hours[n:]
+		timeline = timeline[n:]
 	}
 	for i := range slots {
 		factor, variance := slots[i].middle()
@@ -99,5 +102,5 @@ func (s *slot) middle() (mean, variance float64) {
 	weight := s.weight - lo.weight - hi.weight
 	mean = (s.sum - lo.weight*lo.factor - hi.weight*hi.factor) / weight
 	squares := (s.squares - lo.weight*square(lo.factor) - hi.weight*square(hi.factor)) / weight
-	return mean, math.Max(squares-mean*mean, 0)
+	return mean, max(squares-mean*mean, 0)
 }

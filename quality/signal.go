@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"strings"
+
+	"github.com/otelsearch/otelsearch/internal/printable"
 )
 
 // A Signal is one figure on which an engine is compared with its own history.
@@ -106,11 +107,10 @@ func round(v float64, digits int) string {
 		unit := math.Pow10(max(0, digits-1-int(math.Floor(math.Log10(math.Abs(v))))))
 		v = math.Round(v*unit) / unit
 	}
-	whole, decimals, _ := strings.Cut(strconv.FormatFloat(v, 'f', -1, 64), ".")
-	for i := len(whole) - 3; i > 0 && whole[i-1] != '-'; i -= 3 {
-		whole = whole[:i] + "," + whole[i:]
+	if v >= 1000 && v < math.MaxInt64 {
+		return printable.Count(int64(v))
 	}
-	return strings.TrimSuffix(whole+"."+decimals, ".")
+	return strconv.FormatFloat(v, 'f', -1, 64)
 }
 
 // countsFailures reports whether s is a share of calls that got no answer.

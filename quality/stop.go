@@ -52,8 +52,8 @@ func (h *history) callsMissed(end, now time.Time) float64 {
 	for _, cycle := range [...]int{7, 1} {
 		least := -1.0
 		for back := cycle; back <= 2*cycle; back += cycle {
-			if from := end.AddDate(0, 0, -back); !from.Before(first) {
-				if calls := h.callsWithin(from, from.Add(min(silence, time.Duration(cycle)*day))); least < 0 || calls < least {
+			if start := end.AddDate(0, 0, -back); !start.Before(first) {
+				if calls := h.callsWithin(start, start.Add(min(silence, time.Duration(cycle)*day))); least < 0 || calls < least {
 					least = calls
 				}
 			}
@@ -74,10 +74,10 @@ func (h *history) callsMissed(end, now time.Time) float64 {
 
 // callsWithin returns the calls that surely fell between two times. Of a period
 // that reaches beyond them it counts only as much as an even flow would give.
-func (h *history) callsWithin(from, to time.Time) (calls float64) {
-	for _, e := range h.between(from, to) {
+func (h *history) callsWithin(start, to time.Time) (calls float64) {
+	for _, e := range h.between(start, to) {
 		end := e.end()
-		outside := max(from.Sub(e.start), 0) + max(end.Sub(to), 0)
+		outside := max(start.Sub(e.start), 0) + max(end.Sub(to), 0)
 		inside := 1 - float64(outside)/float64(end.Sub(e.start))
 		switch {
 		case outside == 0:

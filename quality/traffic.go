@@ -64,7 +64,7 @@ func newPace(engines map[string][]*stats.Day, names []string, now time.Time) *pa
 	for r := byHour; r <= byDay; r++ {
 		for _, key := range slices.Sorted(maps.Keys(seen[r])) {
 			at := seen[r][key]
-			at.date = at.start.YearDay() // the same for every engine
+			at.date = int32(at.start.YearDay()) // the same for every engine
 			passed := float64(min(now.Sub(at.start), r.length())) / float64(day)
 			share := min(largest(at.shares, (len(at.shares)-1)/2), 2*passed)
 			p[r] = append(p[r], sample{&at.period, ratio{n: share}})
@@ -91,37 +91,31 @@ func (h *history) typicalDay() float64 {
 // refused call counts as made. Minutes are left out, since a sender may put
 // two minutes' calls into one.
 func (h *history) extractTraffic(p *pace, x *series) {
-	x.timeline = x.timeline[:0]
+	x.days, x.timeline = x.days[:0], x.timeline[:0]
 	typical := h.typicalDay()
-	for r := range x.by {
-		x.by[r] = x.by[r][:0]
-		own := h.by[r]
-		if len(own) == 0 || typical == 0 {
-			continue
-		}
-		for _, s := range p[r][len(before(p[r], own[0].start)):] {
-			s.n *= typical
-			for ; len(own) > 0 && !own[0].start.After(s.start); own = own[1:] {
-				s.sum = 0
-				if own[0].start.Equal(s.start) {
-					s.sum = own[0].calls()
-				}
+	if typical == 0 {
+		return
+	}
+	days, hours, hourPaces := h.by[byDay], h.by[byHour], p[byHour]
+	// traffic moves along the engine's own entries, to the one of a pace's period.
+	traffic := func(pace sample, own *[]*entry) sample {
+		s := sample{pace.period, ratio{0, pace.n * typical}}
+		for ; len(*own) > 0 && !(*own)[0].start.After(s.start); *own = (*own)[1:] {
+			if e := (*own)[0]; e.start.Equal(s.start) {
+				s.sum = e.calls()
 			}
-			x.by[r] = append(x.by[r], s)
+		}
+		return s
+	}
+	for _, pace := range from(p[byDay], days[0].start) {
+		whole, n := traffic(pace, &days), len(x.timeline)
+		x.days = append(x.days, whole)
+		for hourPaces = from(hourPaces, whole.start); len(hourPaces) > 0 && hourPaces[0].date == whole.date; hourPaces = hourPaces[1:] {
+			x.timeline = append(x.timeline, traffic(hourPaces[0], &hours))
+		}
+		// Hours say nothing of silence when they lack many of the day's calls.
+		if ofDay := x.timeline[n:]; len(ofDay) == 0 || !covers(total(ofDay).sum, whole.sum) {
+			x.timeline = append(x.timeline[:n], whole)
 		}
 	}
-
-	hours, kept := x.by[byHour], 0
-	for _, d := range x.by[byDay] {
-		hours = hours[len(before(hours, d.start)):]
-		ofDay := before(hours, d.end())
-		if len(ofDay) == 0 || !covers(total(ofDay).sum, d.sum) {
-			x.timeline = append(x.timeline, d)
-			continue
-		}
-		x.timeline = append(x.timeline, ofDay...)
-		kept += copy(x.by[byHour][kept:], ofDay)
-		hours = hours[len(ofDay):]
-	}
-	x.by[byHour] = x.by[byHour][:kept]
 }
