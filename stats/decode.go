@@ -18,21 +18,25 @@ func blank(values []string) bool {
 
 // decodeTotals reads the values of store.HashFields. A missing one is zero, as
 // it is to HINCRBY, except queries, without which the others mean nothing.
-func decodeTotals(values []string) (t Totals, err error) {
+func decodeTotals(values []string) (Totals, error) {
 	if values[0] == "" {
-		return t, errors.New("has no count of queries")
+		return Totals{}, errors.New("has no count of queries")
 	}
-	for i, total := range [...]*int64{&t.Queries, &t.ResultsReturned, &t.Errors, &t.RateLimited, &t.TotalLatencyMS, &t.TotalScore} {
-		if values[i] == "" {
+	var totals [len(store.HashFields)]int64
+	const score = len(totals) - 1 // the only one that can be negative
+	for i, value := range values {
+		if value == "" {
 			continue
 		}
-		*total, err = strconv.ParseInt(values[i], 10, 64)
-		if err != nil || *total < 0 && total != &t.TotalScore {
-			return Totals{}, fmt.Errorf("%s is %.32q, which is not a count", store.HashFields[i], values[i])
+		var err error
+		if totals[i], err = strconv.ParseInt(value, 10, 64); err != nil || totals[i] < 0 && i != score {
+			return Totals{}, fmt.Errorf("%s is %.32q, which is not a count", store.HashFields[i], value)
 		}
 	}
-	return t, nil
+	return totalsOf(totals), nil
 }
+
+func totalsOf(v [len(store.HashFields)]int64) Totals { return Totals{v[0], v[1], v[2], v[3], v[4], v[5]} }
 
 // A decoder reads packed rows. It reuses one Row, which is too large to make
 // for each.
@@ -50,18 +54,14 @@ func (dec *decoder) detail(values []string, p *plan) (*Detail, Totals, error) {
 	if err := dec.unpack(values[1]); err != nil {
 		return nil, Totals{}, fmt.Errorf("field %s: %w", store.DayField, err)
 	}
-	d := &Detail{Counts: countsOf(&dec.row), Latency: bucketsOf(&dec.row)}
-	totals := Totals{
-		Queries:         d.Calls(),
-		ResultsReturned: d.Results,
-		Errors:          d.ByStatus[engine.StatusError] + d.ByStatus[engine.StatusTimeout],
-		RateLimited:     d.ByStatus[engine.StatusRateLimited],
-		TotalLatencyMS:  dec.row[schema.Millis],
-		TotalScore:      d.Score,
-	}
+	d := &Detail{Latency: bucketsOf(&dec.row)}
+	d.Counts.set(&dec.row)
+	totals := totalsOf(store.HashOf(&dec.row))
 
 	hours := values[len(dayFields):]
-	d.Hours = slices.Grow(d.Hours, filled(hours))
+	if n := filled(hours); n > 0 {
+		d.Hours = make([]Hour, 0, n)
+	}
 	for i, packed := range hours {
 		if packed == "" {
 			continue
@@ -70,7 +70,10 @@ func (dec *decoder) detail(values []string, p *plan) (*Detail, Totals, error) {
 		if err := dec.unpack(packed); err != nil {
 			return nil, Totals{}, fmt.Errorf("field %s: %w", store.HourField(n), err)
 		}
-		d.Hours = append(d.Hours, Hour{p.start.Add(time.Duration(n) * time.Hour), countsOf(&dec.row)})
+		d.Hours = d.Hours[:len(d.Hours)+1]
+		hour := &d.Hours[len(d.Hours)-1]
+		hour.Start = p.start.Add(time.Duration(n) * time.Hour)
+		hour.set(&dec.row)
 	}
 	return d, totals, nil
 }
@@ -94,7 +97,10 @@ func (dec *decoder) minutes(values []string, p *plan) (minutes []Minute, err err
 		if minutes == nil {
 			minutes = make([]Minute, 0, filled(values[i:]))
 		}
-		minutes = append(minutes, Minute{p.start.Add(time.Duration(n) * time.Minute), countsOf(&dec.row)})
+		minutes = minutes[:len(minutes)+1]
+		minute := &minutes[len(minutes)-1]
+		minute.Start = p.start.Add(time.Duration(n) * time.Minute)
+		minute.set(&dec.row)
 	}
 	return minutes, nil
 }
@@ -108,35 +114,19 @@ func filled(values []string) (n int) {
 	return n
 }
 
-// unpack refuses what no writer stores, so that sums of columns cannot overflow.
 func (dec *decoder) unpack(packed string) error {
-	columns := dec.row[:]
-	clear(columns)
-	if err := schema.Unpack(columns, packed); err != nil {
-		return err
-	}
-	if most := slices.Max(columns); most > schema.MaxValue {
-		return fmt.Errorf("%d is too large a count", most)
-	}
-	return nil
+	clear(dec.row[:])
+	return schema.Unpack(dec.row[:], packed)
 }
 
-func countsOf(row *schema.Row) Counts {
-	return Counts{
-		ByReason:      [engine.NumReasons]int64(row[schema.ReasonColumn(0):]),
-		Refused:       [engine.NumCauses]int64(row[schema.RefusalColumn(0):]),
-		Shown:         row[schema.Shown],
-		Chosen:        row[schema.Chosen],
-		Compared:      row[schema.Compared],
-		Agreed:        row[schema.Agreed],
-		ByStatus:      [schema.NumStatuses]int64(row[:]),
-		Results:       row[schema.Results],
-		Empty:         row[schema.Empty],
-		Partial:       row[schema.Partial],
-		OffTopic:      row[schema.OffTopic],
-		LatencyMicros: row[schema.Micros],
-		Score:         row[schema.ScorePositive] - row[schema.ScoreNegative],
-	}
+// set fills c in place, since it is too large to copy for each of a million rows.
+func (c *Counts) set(row *schema.Row) {
+	c.ByStatus = [schema.NumStatuses]int64(row[:])
+	c.Results, c.Empty, c.Partial, c.OffTopic = row[schema.Results], row[schema.Empty], row[schema.Partial], row[schema.OffTopic]
+	c.LatencyMicros, c.Score = row[schema.Micros], row[schema.ScorePositive]-row[schema.ScoreNegative]
+	c.ByReason = [engine.NumReasons]int64(row[schema.ReasonColumn(0):])
+	c.Refused = [engine.NumCauses]int64(row[schema.RefusalColumn(0):])
+	c.Shown, c.Chosen, c.Compared, c.Agreed = row[schema.Shown], row[schema.Chosen], row[schema.Compared], row[schema.Agreed]
 }
 
 // bucketsOf adds up the buckets of every status.

@@ -37,7 +37,7 @@ func planDays(layout store.Layout, q Query) []plan {
 			if q.Since.After(start) {
 				p.firstHour = int(q.Since.Sub(start) / time.Hour)
 			}
-			for n := p.firstHour; n < store.MaxHours; n++ {
+			for n := p.firstHour; time.Duration(n)*time.Hour < end.Sub(start); n++ {
 				p.detailFields = append(p.detailFields, store.HourField(n))
 			}
 			p.firstMinute = max(0, int(minutesFrom.Sub(start)/time.Minute))

@@ -143,7 +143,10 @@ func (r *Reader) Read(ctx context.Context, q Query) (Result, error) {
 	slices.SortFunc(result.Problems, func(a, b Problem) int { return strings.Compare(a.Key, b.Key) })
 	result.Problems = slices.Compact(result.Problems) // SCAN may repeat a key
 	slices.SortFunc(result.Days, func(a, b Day) int {
-		return cmp.Or(strings.Compare(a.Engine, b.Engine), a.Start.Compare(b.Start))
+		if a.Engine == b.Engine {
+			return a.Start.Compare(b.Start)
+		}
+		return strings.Compare(a.Engine, b.Engine)
 	})
 	return result, nil
 }
