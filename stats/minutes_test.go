@@ -14,7 +14,7 @@ import (
 
 func TestMinutesAreThoseOfTheLastThreeHours(t *testing.T) {
 	db := miniredis.RunT(t)
-	for _, at := range []string{"10 19:30", "10 22:00", "10 22:01", "10 23:59", "11 00:00", "11 00:59", "11 01:00", "11 01:01", "11 01:02"} {
+	for _, at := range []string{"10 19:30", "10 21:59", "10 22:00", "10 23:59", "11 00:00", "11 00:59", "11 01:00", "11 01:01", "11 01:02"} {
 		when := must(time.Parse("2006-01-02 15:04", "2026-06-"+at))
 		keys, n := store.DefaultLayout().Keys("e", when), 60*when.Hour()+when.Minute()
 		db.HSet(keys.Detail, "v", "1", "day", "0:9", store.HourField(when.Hour()), "0:1")
@@ -23,7 +23,7 @@ func TestMinutesAreThoseOfTheLastThreeHours(t *testing.T) {
 	r, now := newReader(t, db.Addr()), june10.Add(25*time.Hour+30*time.Second)
 
 	for want, q := range map[string]stats.Query{
-		"19h 22h 23h 22:01 23:59 00h 01h 00:00 00:59 01:00 01:01": {HourDays: 2},
+		"19h 21h 22h 23h 22:00 23:59 00h 01h 00:00 00:59 01:00 01:01": {HourDays: 2},
 		"00h 01h 00:00 00:59 01:00 01:01":                         {HourDays: 1},
 		"00h 01h 00:59 01:00 01:01":                               {HourDays: 2, Since: now.Add(-time.Minute)},
 		"01h 01:00 01:01":                                         {HourDays: 2, Since: now.Add(-30 * time.Second)},

@@ -24,7 +24,7 @@ func planDays(layout store.Layout, q Query) []plan {
 	// The window of minutes ends one ahead of Last, for a writer whose clock is a
 	// little fast.
 	minutesTo := q.Last.Truncate(time.Minute).Add(2 * time.Minute)
-	minutesFrom := minutesTo.Add(-(store.KeptMinutes + 1) * time.Minute)
+	minutesFrom := q.Last.Add(-store.KeptMinutes * time.Minute)
 	if q.Since.After(minutesFrom) {
 		minutesFrom = q.Since
 	}

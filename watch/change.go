@@ -9,6 +9,7 @@ import (
 
 	"github.com/otelsearch/otelsearch/internal/printable"
 	"github.com/otelsearch/otelsearch/quality"
+	"github.com/otelsearch/otelsearch/stats"
 )
 
 // A Kind says what has changed.
@@ -32,6 +33,9 @@ type Change struct {
 
 	// Findings are the engine's faults: those that it has, or has recovered from.
 	Findings []quality.Finding `json:"findings,omitempty"`
+
+	// Suspension is set if package gate is resting a degraded engine.
+	Suspension *stats.Suspension `json:"suspension,omitempty"`
 }
 
 // String returns the change as one printable line, without its time.
@@ -125,6 +129,10 @@ func (t *tracker) update(s *Snapshot, now time.Time) (changes []Change) {
 		}
 		if a := t.engines[r.Engine]; a != nil {
 			if c, changed := engineChange(a, r, now, raiseHold); changed {
+				if e, _ := s.Engine(r.Engine); c.Kind == Degraded && e.Gate.Suspension != nil {
+					c.Suspension = e.Gate.Suspension
+					c.Text += " It is " + c.Suspension.String() + "."
+				}
 				changes = append(changes, c)
 			}
 		}
@@ -176,7 +184,7 @@ func engineChange(a *alarm, r *quality.Report, now time.Time, raiseHold time.Dur
 
 	// An engine that merely has too few calls to judge has not recovered.
 	ended := slices.DeleteFunc(slices.Clone(r.Recovered), func(f quality.Finding) bool {
-		return !slices.ContainsFunc(a.findings, func(had quality.Finding) bool { return had.Signal == f.Signal })
+		return !slices.ContainsFunc(a.findings, func(had quality.Finding) bool { return had.Signal == f.Signal && f.Until.After(had.Since) })
 	})
 	if !a.lasted(a.raised && (r.State == quality.Healthy || len(ended) > 0), now, a.clearHold) {
 		return c, false

@@ -37,13 +37,13 @@ func play(script string) (told []string, changes []Change) {
 			r.State, r.Down = quality.Degraded, true
 			r.Findings = []quality.Finding{{Signal: quality.Unanswered, Since: downSince, Text: "Down."}}
 		case 'r':
-			r.Recovered = []quality.Finding{{Signal: quality.Unanswered, Text: "It was down."}}
+			r.Recovered = []quality.Finding{{Signal: quality.Unanswered, Until: now, Text: "It was down."}}
 		case 'x':
 			s.Stopped = &quality.Stop{Text: "No stats."}
 		case '!':
 			s.Err = errors.New("refused")
 		}
-		s.Reports = []quality.Report{r}
+		s.Reports, s.Calibrations = []quality.Report{r}, make([]quality.Calibration, 1)
 		for _, change := range t.update(s, now) {
 			told, changes = append(told, fmt.Sprint(i, " ", change.Kind)), append(changes, change)
 		}

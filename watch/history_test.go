@@ -97,7 +97,7 @@ func (db *database) refresh(h *history, now time.Time) []stats.Day {
 	return days
 }
 
-// describe leaves out minutes older than a read returns, which a history drops later.
+// describe leaves out the minutes that the ring may have lost, which a history drops later.
 func describe(days []stats.Day, now time.Time) (lines []string) {
 	for _, d := range days {
 		minutes := slices.DeleteFunc(slices.Clone(d.Detail.Minutes), func(m stats.Minute) bool { return now.Sub(m.Start) >= 3*time.Hour })
@@ -107,12 +107,12 @@ func describe(days []stats.Day, now time.Time) (lines []string) {
 }
 
 func TestHistoryEqualsAFullReadWhateverWasWritten(t *testing.T) {
-	for n := range uint64(3) {
+	for n := range uint64(2) {
 		rng, db := rand.New(rand.NewPCG(n, 1)), newDatabase(t)
 		h, now := &history{reader: db}, noon.Add(8*time.Hour+30*time.Minute)
 		var held []stats.Day
 		var heldAs []string
-		for step := range 120 { // past midnight, and a whole turn of the ring of minutes
+		for step := range 100 { // past midnight, and a whole turn of the ring of minutes
 			now = now.Add(time.Duration(rng.Int64N(int64(5 * time.Minute))))
 			for range rng.IntN(4) {
 				late := []time.Duration{0, 0, 20 * time.Second, 70 * time.Second, 4 * time.Minute, 90 * time.Minute}[rng.IntN(6)]

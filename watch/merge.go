@@ -58,7 +58,7 @@ func fillIn(d, old *stats.Detail, since, now time.Time) bool {
 	if sumWith(old.Counts, d.Minutes) != sumWith(d.Counts, old.Minutes[minutes:]) {
 		return false
 	}
-	expired := firstMinute(now.Add(-(store.KeptMinutes - 1) * time.Minute))
+	expired := firstMinute(now.Add(-store.KeptMinutes * time.Minute))
 	d.Hours = splice(old.Hours, hours, d.Hours)
 	d.Minutes = splice(old.Minutes[expired:], minutes-expired, d.Minutes)
 	return true

@@ -35,6 +35,7 @@ type reader interface {
 	Ping(context.Context) error
 	Location() *time.Location
 	Read(context.Context, stats.Query) (stats.Result, error)
+	Gates(context.Context, []string) ([]stats.Gate, error)
 }
 
 // A Watcher follows the stats that one reader reads. It is safe for concurrent
@@ -205,8 +206,14 @@ func (w *Watcher) read() (*Snapshot, error) {
 		return nil, err
 	}
 
-	// The time is taken after the read, so that nothing in it lies in the future.
-	s := &Snapshot{Time: w.now()}
+	s := new(Snapshot)
+	if len(h.names) > 0 {
+		var err error
+		if s.Gates, err = w.reader.Gates(ctx, h.names); err != nil {
+			return nil, err
+		}
+	}
+	s.Time = w.now() // after the read, so that nothing in it lies in the future
 	s.Days, s.Problems = h.result()
 	s.Assessment = quality.Assess(s.Days, s.Time)
 	s.index = make(map[string]int, len(s.Reports))

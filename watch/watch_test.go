@@ -82,6 +82,8 @@ func (m *memory) Read(ctx context.Context, q stats.Query) (result stats.Result, 
 	return result, ctx.Err()
 }
 
+func (m *memory) Gates(context.Context, []string) ([]stats.Gate, error) { return nil, nil }
+
 func (m *memory) addEngine(name string) {
 	m.do(func() {
 		m.days = append(m.days, stats.Day{Engine: name, Start: time.Now().UTC().Truncate(24 * time.Hour), Totals: stats.Totals{Queries: 1}})

@@ -41,16 +41,43 @@ func (a *app) history(ctx context.Context) ([]stats.Day, error) {
 	return days, err
 }
 
+// A report is what check prints about one engine.
+type report struct {
+	quality.Report
+	Suspension *stats.Suspension `json:"suspension,omitempty"`
+}
+
+// withSuspensions adds those in force. None is kept from a past day.
+func (a *app) withSuspensions(ctx context.Context, verdicts []quality.Report) ([]report, error) {
+	reports, names := make([]report, len(verdicts)), make([]string, len(verdicts))
+	for i, r := range verdicts {
+		reports[i].Report, names[i] = r, r.Engine
+	}
+	if !a.isPresent || len(names) == 0 {
+		return reports, nil
+	}
+	gates, err := a.reader.Gates(ctx, names)
+	for _, g := range gates {
+		if i, found := slices.BinarySearch(names, g.Engine); found {
+			reports[i].Suspension = g.Suspension
+		}
+	}
+	return reports, err
+}
+
 func (a *app) check(ctx context.Context) error {
 	days, err := a.history(ctx)
 	if err != nil {
 		return err
 	}
 	assessment := quality.Assess(days, a.now)
-	reports := assessment.Reports
+	reports, err := a.withSuspensions(ctx, assessment.Reports)
+	if err != nil {
+		return err
+	}
 	switch a.format {
 	case formatJSON:
-		err = writeJSON(a.stdout, reports, func(r quality.Report) ([]byte, error) {
+		err = writeJSON(a.stdout, reports, func(r report) ([]byte, error) {
 			r.Engine = jsonName(r.Engine)
 			return json.Marshal(r)
 		})
@@ -64,7 +91,7 @@ func (a *app) check(ctx context.Context) error {
 		return err
 	case assessment.Stopped != nil:
 		return errors.New(assessment.Stopped.Text + " Check that the writers are running, and can reach this Valkey.")
-	case slices.ContainsFunc(reports, func(r quality.Report) bool { return r.State == quality.Degraded }):
+	case slices.ContainsFunc(reports, func(r report) bool { return r.State == quality.Degraded }):
 		return errDegraded
 	default:
 		return nil
@@ -72,7 +99,7 @@ func (a *app) check(ctx context.Context) error {
 }
 
 // findingRows has a row for each finding, and for each engine without one.
-func findingRows(reports []quality.Report) (rows [][]string) {
+func findingRows(reports []report) (rows [][]string) {
 	for _, r := range reports {
 		for _, f := range r.Findings {
 			rows = append(rows, []string{
@@ -86,21 +113,28 @@ func findingRows(reports []quality.Report) (rows [][]string) {
 	return rows
 }
 
-// verdictRows lists the findings first, and then the other engines.
-func verdictRows(reports []quality.Report) [][]string {
-	var findings, others [][]string
+// verdictRows lists the engines with findings first.
+func verdictRows(reports []report) [][]string {
+	var degraded, others [][]string
 	for _, r := range reports {
-		for _, f := range r.Findings {
-			findings = append(findings, []string{r.Engine, string(r.State), f.Text})
+		rows := &others
+		add := func(text string) { *rows = append(*rows, []string{r.Engine, string(r.State), text}) }
+		if len(r.Findings) > 0 {
+			rows = &degraded
+		} else {
+			add(unjudged(r.Unjudged))
 		}
-		if len(r.Findings) == 0 {
-			others = append(others, []string{r.Engine, string(r.State), unjudged(r.Unjudged)})
-			for _, f := range r.Recovered {
-				others = append(others, []string{r.Engine, string(r.State), "recovered: " + f.Text})
-			}
+		for _, f := range r.Findings {
+			add(f.Text)
+		}
+		if r.Suspension != nil {
+			add("It is " + r.Suspension.String() + ".")
+		}
+		for _, f := range r.Recovered {
+			add("Recovered: " + f.Text)
 		}
 	}
-	return append(findings, others...)
+	return append(degraded, others...)
 }
 
 // unjudged says which signals have no verdict, grouped by reason.

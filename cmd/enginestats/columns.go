@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/printable"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/quality"
 	"github.com/otelsearch/otelsearch/stats"
@@ -49,7 +50,7 @@ var byDay = view{
 		{"p99_ms", percentile(99, decimal)},
 	}, whyColumns()),
 	table: tableColumns(
-		column{"QUERIES", func(r *record) string { return integer(r.Queries) }},
+		column{"QUERIES", func(r *record) string { return printable.Count(r.Queries) }},
 		column{"P50", percentile(50, quality.Latency.Format)},
 		column{"P95", percentile(95, quality.Latency.Format)},
 		column{"P99", percentile(99, quality.Latency.Format)},
@@ -62,7 +63,7 @@ func partOfDay(period string) view {
 	return view{
 		period: period, layout: time.RFC3339,
 		detail: append(countColumns(), whyColumns()...),
-		table:  tableColumns(counter("CALLS", (*stats.Detail).Calls)),
+		table:  tableColumns(tableCounter("CALLS", (*stats.Detail).Calls)),
 	}
 }
 
@@ -75,8 +76,8 @@ func tableColumns(calls column, percentiles ...column) []column {
 		shown("ERRORS", quality.Errors),
 		shown("LIMITED", quality.RateLimited),
 		shown("BLOCKED", quality.Blocked),
-		counter("CANCELED", func(d *stats.Detail) int64 { return d.ByStatus[engine.StatusCanceled] }),
-		counter("REFUSED", refused),
+		tableCounter("CANCELED", func(d *stats.Detail) int64 { return d.ByStatus[engine.StatusCanceled] }),
+		tableCounter("REFUSED", refused),
 		shown("EMPTY", quality.Empty),
 		shown("PARTIAL", quality.Partial),
 		shown("OFF-TOPIC", quality.OffTopic),
@@ -149,6 +150,10 @@ func counter(name string, value func(*stats.Detail) int64) column {
 	return detail(name, func(d *stats.Detail) string { return integer(value(d)) })
 }
 
+func tableCounter(name string, value func(*stats.Detail) int64) column {
+	return detail(name, func(d *stats.Detail) string { return printable.Count(value(d)) })
+}
+
 func percentile(p float64, format func(ms float64) string) func(*record) string {
 	return func(r *record) string {
 		took, ok := r.Detail.Percentile(p)
@@ -189,7 +194,7 @@ func commonestFirst[T interface {
 	slices.SortStableFunc(found, func(a, b T) int { return cmp.Compare(counts[b], counts[a]) })
 	items := make([]string, len(found))
 	for i, what := range found {
-		items[i] = what.String() + " " + integer(counts[what])
+		items[i] = what.String() + " " + printable.Count(counts[what])
 	}
 	return strings.Join(items, ", ")
 }

@@ -145,13 +145,13 @@ func TestCheckExitsWithOneOnlyIfAnEngineIsDegraded(t *testing.T) {
 			t.Errorf("got %+v", r)
 		}
 	}
-	want := map[string]string{"news": "degraded", "wiki": "degraded", "legacy": "healthy", "products": "healthy", "web": "healthy", "videos": "insufficient_data"}
+	want := map[string]string{"news": "degraded", "wiki": "degraded", "legacy": "healthy", "products": "healthy", "web": "healthy", "videos": "healthy"}
 	if !reflect.DeepEqual(states, want) {
 		t.Errorf("states = %v, want %v", states, want)
 	}
 
 	out, _ = enginestats(t, 1, "check", "--day", "2026-06-10")
-	contains(t, out, `FINDINGS\nnews +degraded +Off-topic share`, `\nlegacy +healthy +none; not judged: .*off-topic share`, `\nweb +healthy +none\n`)
+	contains(t, out, `FINDINGS\nnews +degraded +Off-topic share`, `\nlegacy +healthy +none; not judged: .*six fields`, `\nweb +healthy +none\n`)
 	out, _ = enginestats(t, 1, "check", "--day", "2026-06-10", "--format", "csv")
 	if rows := readCSV(t, out); !slices.Equal(rows[2][:3], []string{"news", "degraded", "off_topic_share"}) {
 		t.Errorf("rows = %q", rows)
