@@ -55,12 +55,13 @@ type Quota struct {
 
 // Gates returns those of the named engines that are suspended or have a quota,
 // in order of name, with times in the stats' zone. It reads one key, and needs
-// no more rights than [Reader.Read]. A user who may not read that key gets none.
+// no more rights than [Reader.Read]. If that key is damaged or may not be read, it
+// returns none.
 //
 // With no names it returns all such engines, for which it needs HGETALL.
 func (r *Reader) Gates(ctx context.Context, engines []string) ([]Gate, error) {
 	records, err := gatestore.New(r.conn, r.layout).Read(ctx, slices.Compact(slices.Sorted(slices.Values(engines))))
-	if len(engines) > 0 && gatestore.Denied(err) {
+	if len(engines) > 0 && gatestore.Unreadable(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, readError(err)

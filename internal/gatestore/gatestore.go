@@ -8,7 +8,6 @@ import (
 	"context"
 	_ "embed"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -96,14 +95,15 @@ func (s *Store) Read(ctx context.Context, engines []string) ([]Record, error) {
 	return records, nil
 }
 
-// Denied reports whether err is an ACL's refusal.
-func Denied(err error) bool {
+// Unreadable reports whether err means that this user may not read the records,
+// or that their key holds something else.
+func Unreadable(err error) bool {
 	refusal, ok := errors.AsType[*valkey.ValkeyError](err)
-	return ok && strings.HasPrefix(refusal.Error(), "NOPERM")
+	return ok && (strings.HasPrefix(refusal.Error(), "NOPERM") || strings.HasPrefix(refusal.Error(), "WRONGTYPE"))
 }
 
 // ErrNotSuspended is the error of [Store.Resume] for an engine that is not resting.
-var ErrNotSuspended = errors.New("is not suspended")
+var ErrNotSuspended = errors.New("the engine is not suspended")
 
 // Resume ends an engine's suspension on every replica, and returns it.
 func (s *Store) Resume(ctx context.Context, name string) (Suspension, error) {
@@ -113,13 +113,13 @@ func (s *Store) Resume(ctx context.Context, name string) (Suspension, error) {
 	}
 	i := slices.IndexFunc(records, func(r Record) bool { return r.Kind == Suspended })
 	if i < 0 {
-		return Suspension{}, fmt.Errorf("%q %w", name, ErrNotSuspended)
+		return Suspension{}, ErrNotSuspended
 	}
 	stored, ended := records[i], (&Suspension{Decided: time.Now()}).Encode()
 	for { // until no replica's decision comes in between
 		was := stored.Suspension()
 		if !was.InForce(time.Now()) {
-			return Suspension{}, fmt.Errorf("%q %w", name, ErrNotSuspended)
+			return Suspension{}, ErrNotSuspended
 		}
 		err := s.Run(ctx, Swap(stored, ended, func(now Record) { stored = now }))
 		if err != nil || stored.Value == ended {
