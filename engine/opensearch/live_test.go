@@ -12,6 +12,7 @@ import (
 
 	"github.com/opensearch-project/opensearch-go/v4/opensearchapi"
 
+	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/engine/opensearch"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
@@ -62,14 +63,51 @@ func backpressure(class string) map[string]string {
 	}
 }
 
-func TestLiveFailuresReachTheRightField(t *testing.T) {
-	url := strings.TrimSuffix(os.Getenv("OPENSEARCH_URL"), "/")
-	if url == "" {
+// liveIndex makes an index with one document, which lasts until the test ends.
+func liveIndex(t *testing.T) (url, index string) {
+	if url = strings.TrimSuffix(os.Getenv("OPENSEARCH_URL"), "/"); url == "" {
 		t.Skip("OPENSEARCH_URL is not set; see scripts/opensearch.sh")
 	}
-	index := fmt.Sprint("otelsearch-test-", time.Now().UnixNano())
+	index = fmt.Sprint("otelsearch-test-", time.Now().UnixNano())
 	node{t, url}.do(http.MethodPut, "/"+index+"/_doc/1?refresh=true", `{"title":"lamp","price":3}`)
 	t.Cleanup(func() { node{t, url}.do(http.MethodDelete, "/"+index, "") })
+	return url, index
+}
+
+func TestLiveAnswersThatMislead(t *testing.T) {
+	url, index := liveIndex(t)
+	e, red := opensearch.New(connect(t, url, nil)), index+"-red"
+	node{t, url}.do(http.MethodPut, "/"+red+"?wait_for_active_shards=0", `{"settings":{"index.routing.allocation.require._name":"nowhere"}}`)
+	t.Cleanup(func() { node{t, url}.do(http.MethodDelete, "/"+red, "") })
+
+	if got, err := verdict(t.Context(), e, opensearch.Request{Indices: []string{index, red}}); got != "ok, partial" {
+		t.Errorf("a red index: got %s (%v)", got, err)
+	}
+	resp, err := e.Search(t.Context(), opensearch.Request{
+		Indices: []string{index}, Params: opensearchapi.SearchParams{RestTotalHitsAsInt: new(true)},
+	})
+	if err != nil || resp.Hits.Total.Value != 1 || len(resp.Hits.Hits) != 1 {
+		t.Errorf("a total as an integer: got %+v, %v", resp.Hits, err)
+	}
+	other := index + "-other"
+	node{t, url}.do(http.MethodPut, "/"+other+"/_doc/1?refresh=true", `{"price":900}`)
+	t.Cleanup(func() { node{t, url}.do(http.MethodDelete, "/"+other, "") })
+	skipping := opensearch.Request{
+		Indices: []string{index, other}, Body: []byte(`{"query":{"match_none":{}}}`), Params: opensearchapi.SearchParams{PreFilterShardSize: new(1)},
+	}
+	if resp, err = e.Search(t.Context(), skipping); err != nil || resp.Shards.Skipped == 0 || opensearch.Describe(skipping, resp).Partial {
+		t.Errorf("skipped shards: got %+v, %v", resp.Shards, err)
+	}
+
+	node{t, url}.set(map[string]string{"search.max_buckets": "1"})
+	_, err = e.Search(t.Context(), opensearch.Request{Indices: []string{index, other}, Body: []byte(`{"aggs":{"a":{"terms":{"field":"price"}}}}`)})
+	if v := engine.Judge(err); v.Reason != engine.ReasonBadRequest || v.HTTPStatus != http.StatusServiceUnavailable {
+		t.Errorf("too many buckets: got %+v (%v)", v, err)
+	}
+}
+
+func TestLiveFailuresReachTheRightField(t *testing.T) {
+	url, index := liveIndex(t)
 
 	// The shard_delay aggregation sleeps until it is done or canceled.
 	const slow = `{"aggs":{"d":{"shard_delay":{"value":"20s"}}}}`

@@ -29,7 +29,7 @@ type Request struct {
 
 // New returns an engine that searches through client. It returns the client's
 // own answers. For one that is not a success, the error wraps both the client's
-// and an [*engine.HTTPError] with the true status, which [engine.Classify] reads.
+// and an [*engine.HTTPError] with the true status, which [engine.Judge] reads.
 //
 // A nil client gives a nil engine, which otelsearch.Wrap refuses.
 func New(client *opensearchapi.Client) engine.Engine[Request, *opensearchapi.SearchResp] {
@@ -40,6 +40,10 @@ func New(client *opensearchapi.Client) engine.Engine[Request, *opensearchapi.Sea
 		req := opensearchapi.SearchReq{Indices: r.Indices, Params: r.Params, Header: r.Header}
 		if len(r.Body) > 0 {
 			req.Body = bytes.NewReader(r.Body)
+		}
+		client := client
+		if asInt := r.Params.RestTotalHitsAsInt; asInt != nil && *asInt {
+			client = readingIntTotals(client)
 		}
 		resp, err := client.Search(ctx, &req)
 		// A client can be set to make an error of failed shards. Describe reports them.
@@ -54,13 +58,15 @@ func New(client *opensearchapi.Client) engine.Engine[Request, *opensearchapi.Sea
 //
 // The results are the hits returned, not the total that matched. A null score,
 // as when sorting by a field, counts as zero. An answer is partial if a shard
-// failed or time ran out, and the second also makes its status a timeout.
+// failed or was not there to ask, or if time ran out, which also makes its status
+// a timeout.
 func Describe(_ Request, resp *opensearchapi.SearchResp) engine.Outcome {
 	if resp == nil {
 		return engine.Outcome{}
 	}
-	hits := resp.Hits.Hits
-	out := engine.Outcome{Results: len(hits), Partial: resp.Timeout || resp.Shards.Failed > 0}
+	// A red index's missing shards are not among the failed. Skipped ones are among the successful.
+	hits, shards := resp.Hits.Hits, resp.Shards
+	out := engine.Outcome{Results: len(hits), Partial: resp.Timeout || shards.Failed > 0 || shards.Successful < shards.Total}
 	if resp.Timeout {
 		out.Status = engine.StatusTimeout
 	}

@@ -124,6 +124,9 @@ func TestAnswersGetTheirTrueStatus(t *testing.T) {
 		"heap backpressure":      {"rate_limited", 500, failure(`"caused_by":` + canceled("cancelled task with reason: heap usage exceeded [95.9mb >= 51.1kb]"))},
 		"one shard's breaker":    {"rate_limited", 500, failure(`"failed_shards":[{"reason":{"type":"x"}},{"reason":{"caused_by":{"type":"circuit_breaking_exception"}}}]`)},
 		"full queue at fetch":    {"rate_limited", 503, failure(`"caused_by":{"type":"rejected_execution_exception"}`)},
+		"workload management":    {"rate_limited", 500, failure(`"caused_by":` + canceled("cancelled task with reason: WorkloadGroup ID : x breached the resource limit: (0.4 > 0.1) for resource type : cpu"))},
+		"red index":              {"ok, partial", 200, `{"_shards":{"total":3,"successful":1,"skipped":0,"failed":0}}`},
+		"skipped shards":         {"ok", 200, `{"_shards":{"total":3,"successful":3,"skipped":2,"failed":0}}`},
 		"operator's cancel":      {"error", 500, failure(`"caused_by":` + canceled("cancelled task with reason: by user request"))},
 		"query that quotes":      {"error", 400, failure(`"caused_by":{"type":"parse_exception","reason":"Time exceeded"}`)},
 		"script that quotes":     {"error", 500, failure(`"caused_by":{"type":"script_exception","reason":"cpu usage exceeded [1s >= 1s]"}`)},
@@ -151,6 +154,41 @@ func TestAnswersGetTheirTrueStatus(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestFailuresGetTheirReason(t *testing.T) {
+	for a, want := range map[answer]engine.Reason{
+		recorded(t, "parse_error"):          engine.ReasonBadRequest,
+		recorded(t, "sbp_coordinator"):      engine.ReasonNone,
+		{Status: 401, Body: "Unauthorized"}: engine.ReasonAuth,
+		{Status: 502, Body: "<html>"}:       engine.ReasonServer,
+		{Status: 200, Body: "<html>"}:       engine.ReasonParse,
+		{Status: 503, Body: `{"error":{"caused_by":{"type":"too_many_buckets_exception"}}}`}: engine.ReasonBadRequest,
+	} {
+		_, err := opensearch.New(connect(t, serve(t, a.ServeHTTP), nil)).Search(t.Context(), opensearch.Request{})
+		if got := engine.Judge(err).Reason; got != want {
+			t.Errorf("%v: got %q, want %q", err, got, want)
+		}
+	}
+}
+
+func TestTotalsAsIntegersAreRead(t *testing.T) {
+	const source = `{"z":"<b>","hits":{"total":5}}`
+	search := func(body string) (*opensearchapi.SearchResp, error) {
+		return opensearch.New(connect(t, serve(t, answer{Status: 200, Body: body}.ServeHTTP), nil)).Search(t.Context(),
+			opensearch.Request{Params: opensearchapi.SearchParams{RestTotalHitsAsInt: new(true)}})
+	}
+	resp, err := search(`{"hits":{"total":7,"hits":[{"_source":` + source + `,"inner_hits":{"parts":{"hits":{"total":2}}}}]}}`)
+	must(t, err)
+	if hit := resp.Hits.Hits[0]; resp.Hits.Total.Value != 7 || hit.InnerHits["parts"].Hits.Total.Value != 2 || string(hit.Source) != source {
+		t.Errorf("got %+v", resp.Hits)
+	}
+	if resp, err = search(`{"hits":{"total":-1,"hits":[]}}`); err != nil || resp.Hits.Total.Value != 0 {
+		t.Errorf("uncounted hits: got %+v, %v", resp.Hits, err)
+	}
+	if _, err = search(`{"hits":`); engine.Judge(err).Reason != engine.ReasonParse {
+		t.Errorf("an answer that is cut: got %v", err)
 	}
 }
 

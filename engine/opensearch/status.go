@@ -22,13 +22,16 @@ func explain(resp *opensearch.Response, err error) error {
 		return err
 	}
 	httpErr, failed := errors.AsType[*engine.HTTPError](engine.CheckResponse(&http.Response{StatusCode: resp.StatusCode, Header: resp.Header}))
-	if !failed {
+	if !failed { // so the body was at fault
+		if errors.Is(err, opensearch.ErrJSONUnmarshalBody) {
+			return engine.WithReason(err, engine.ReasonParse)
+		}
 		return err
 	}
 	// Where the code says more than "error", it is right. Other 4xx answers may
 	// quote the query, whose words must not decide the status.
 	if httpErr.Status == engine.StatusError && resp.StatusCode >= http.StatusInternalServerError {
-		httpErr.Status = causeOf(resp).status()
+		httpErr.Status, httpErr.Reason = causeOf(resp).judge()
 	}
 	return fmt.Errorf("opensearch: %w: %w", httpErr, err)
 }
@@ -68,30 +71,38 @@ func (c *cause) all() []*cause {
 	return all
 }
 
-// status looks at every cause, since the telling one may be in a single shard.
-func (c *cause) status() engine.Status {
+// judge looks at every cause, since the telling one may be in a single shard.
+func (c *cause) judge() (engine.Status, engine.Reason) {
 	switch all := c.all(); {
 	case slices.ContainsFunc(all, (*cause).overloaded):
-		return engine.StatusRateLimited
+		return engine.StatusRateLimited, engine.ReasonNone
 	case slices.ContainsFunc(all, (*cause).timedOut):
-		return engine.StatusTimeout
+		return engine.StatusTimeout, engine.ReasonNone
+	case slices.ContainsFunc(all, (*cause).queryTooLarge):
+		return engine.StatusError, engine.ReasonBadRequest
 	default:
-		return engine.StatusError
+		return engine.StatusError, engine.ReasonServer
 	}
 }
 
 // Every cancellation has the same type, whoever asked for it. Only its reason tells.
 var (
 	backpressure = regexp.MustCompile(`(usage|elapsed time) exceeded \[`)
+	workload     = regexp.MustCompile(`breached the resource limit`) // of a workload group
 	expiry       = regexp.MustCompile(`Cancellation timeout of \S+ is expired`)
 )
 
 func (c *cause) overloaded() bool {
-	return strings.HasSuffix(c.Type, "rejected_execution_exception") || c.Type == "circuit_breaking_exception" || c.canceled(backpressure)
+	return strings.HasSuffix(c.Type, "rejected_execution_exception") || c.Type == "circuit_breaking_exception" ||
+		c.canceled(backpressure) || c.canceled(workload)
 }
 
 func (c *cause) timedOut() bool {
 	return strings.HasSuffix(c.Type, "timeout_exception") || strings.HasSuffix(c.Reason, "Time exceeded") || c.canceled(expiry)
+}
+
+func (c *cause) queryTooLarge() bool {
+	return c.Type == "too_many_buckets_exception" || c.Type == "too_many_clauses"
 }
 
 func (c *cause) canceled(reason *regexp.Regexp) bool {
