@@ -110,7 +110,7 @@ func (r *Recorder) survive(what string) {
 // complain reports a fault. It waits a moment, so that a program about to exit
 // still hears of it, but a slow or broken handler cannot hold up the search.
 func (r *Recorder) complain(format string, args ...any) {
-	if !r.record.Complaints.Allow() {
+	if !r.record.MayComplain() {
 		return
 	}
 	err, done := fmt.Errorf("otelsearch: engine %q: %s", r.name, fmt.Sprintf(format, args...)), make(chan struct{})

@@ -47,6 +47,35 @@ func TestOffTopicFindsMentions(t *testing.T) {
 	}
 }
 
+func TestOffTopicOnFullPages(t *testing.T) {
+	for _, c := range []struct {
+		query, title, url string
+		want              bool
+	}{
+		{"recetas de cocina", "Centro de ayuda", "", true},
+		{"weather paris", "Weather: its meaning", "", true},
+		{"best laptops", "Laptops compared", "", false},
+		{"pyhton tutoral", "The Python tutorial", "", false},
+		{"strasse", "Straße", "", false},
+		{"rfc 91100", "RFC 91101", "", true},
+		{"jaguar -car", "Used car sales", "", true},
+		{"jaguar -car", "The jaguar's habitat", "", false},
+		{"std::vector", "vector", "", false},
+		{"rye starter", "Payroll", "https://x.test/find/rye+starter/1", true},
+		{"rye starter", "Payroll", "https://x.test/find/rye%20starter", true},
+		{"rye starter", "Recipe", "https://x.test/rye-starter?from=feed", false},
+	} {
+		if got := offTopic(c.query, slices.Repeat([]engine.Result{{Title: c.title, URL: c.url}}, 10)...); got != c.want {
+			t.Errorf("%q at %q: off topic = %v for %q", c.title, c.url, got, c.query)
+		}
+	}
+	for _, query := range []string{"valkey", "valkey cluster failover"} {
+		if offTopic(query, append(slices.Repeat([]engine.Result{{Title: "Sheds"}}, 9), engine.Result{Title: query})...) {
+			t.Errorf("a page with one exact hit for %q is off topic", query)
+		}
+	}
+}
+
 func TestOffTopicNeedsSomethingToCompare(t *testing.T) {
 	for _, query := range []string{"", "*", "c++", "the who", "🙂", "\xff\xfe"} {
 		if offTopic(query, engine.Result{Title: "Garden sheds"}) {
@@ -106,6 +135,10 @@ func describeCases() []describeCase {
 	return []describeCase{
 		with("10", "valkey cluster failover", 10, "How failover works", snippet),
 		with("1000", "valkey cluster failover", 1000, "How failover works", snippet),
+		with("10_in_snippets", "valkey cluster failover", 10, "Release notes", snippet+"A cluster now survives a failover."),
+		with("10_long_query", "why does my valkey cluster lose writes during a failover when replicas lag behind", 10,
+			"Lost writes", snippet+"A cluster may lose them in a failover."),
+		with("10_russian", "погода в Москве на неделю", 10, "Погода в Москве", strings.Repeat("Прогноз на десять дней. ", 6)),
 		with("10_chinese", "北京天气预报", 10, "今日北京天气晴", "气温二十度"),
 		with("10_off_topic", "valkey cluster failover", 10, "Weeknight meals", snippet),
 		with("10_off_topic_russian", "погода в Москве", 10, "Рецепт борща", strings.Repeat("Свёкла, капуста и мясо. ", 6)),
