@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/otelsearch/otelsearch/internal/printable"
-	"github.com/otelsearch/otelsearch/quality"
 )
 
 var (
@@ -35,7 +34,6 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"style":     func() template.CSS { return template.CSS(style) },
 	"script":    func() template.JS { return template.JS(script) },
 	"printable": printable.Text,
-	"grouped":   grouped,
+	"count":     printable.Count,
 	"join":      strings.Join,
-	"words":     func(s quality.State) string { return strings.ReplaceAll(string(s), "_", " ") },
 }).ParseFS(pages, "assets/*.html"))

@@ -1,5 +1,5 @@
 // Package dashboard serves read-only web pages about engines' health: an
-// overview with the degraded engines first, and a page of charts for each one.
+// overview of who is answering now, and a page of charts for each engine.
 //
 // The pages load nothing else, from anywhere. They have no login, so mount them
 // behind yours.
@@ -7,12 +7,20 @@ package dashboard
 
 import (
 	"bytes"
+	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/otelsearch/otelsearch/stats"
+	"github.com/otelsearch/otelsearch/watch"
 )
+
+// freshFor is how long visitors share one read. It is less than the time between
+// an open page's requests, so that each of those shows something new.
+const freshFor = 2 * time.Second
 
 // An Option configures [New].
 type Option func(*Dashboard)
@@ -21,34 +29,69 @@ type Option func(*Dashboard)
 // "simulated history". There is none by default.
 func WithLabel(label string) Option { return func(d *Dashboard) { d.label = label } }
 
-// A Dashboard is an [http.Handler]. It reads Valkey only while it has visitors,
-// who share each read, so it needs no closing.
+// WithHome puts a link at the top of every page, back to the site that the
+// dashboard is mounted in. There is none by default.
+func WithHome(text, url string) Option {
+	if text == "" || url == "" {
+		panic("dashboard: the link home needs a text and a URL")
+	}
+	return func(d *Dashboard) { d.home = link{text, url} }
+}
+
+// WithWatcher shows the verdicts and weights of the caller's watcher, which must
+// watch the same reader. By default the dashboard reads for itself, and only
+// while it has visitors.
+func WithWatcher(w *watch.Watcher) Option {
+	if w == nil {
+		panic("dashboard: the watcher is nil")
+	}
+	return func(d *Dashboard) { d.watcher = w }
+}
+
+// A Dashboard is an [http.Handler]. It needs no closing.
 type Dashboard struct {
-	label string
-	cache *cache
+	label   string
+	home    link
+	reader  *stats.Reader
+	watcher *watch.Watcher
+	latest  atomic.Pointer[view]
 }
 
 // New returns the dashboard of the stats that reader reads. It works at any
 // path, with or without [http.StripPrefix], as its pages differ only in their
-// query.
+// query. It panics if reader or an option is nil.
 func New(reader *stats.Reader, opts ...Option) *Dashboard {
-	d := &Dashboard{cache: &cache{reader: reader}}
+	if reader == nil {
+		panic("dashboard: the reader is nil")
+	}
+	d := &Dashboard{reader: reader}
 	for _, opt := range opts {
+		if opt == nil {
+			panic("dashboard: an option is nil")
+		}
 		opt(d)
+	}
+	if d.watcher == nil {
+		quiet := slog.New(slog.DiscardHandler) // the pages say what has failed
+		d.watcher = watch.New(reader, watch.OnDemand(), watch.WithInterval(freshFor), watch.WithLogger(quiet))
 	}
 	return d
 }
 
-// A page is what the templates draw: Overview, Engine or a Notice.
+type link struct{ Text, URL string }
+
+// A page is what the templates draw: Overview, Engine or a Message.
 type page struct {
 	Title, Label string
+	Home         link
 	Updated      time.Time
+	Notice       string          // why the page cannot be trusted; it stays in view
 	Problems     []stats.Problem // the first few
-	NumProblems  int
+	NumProblems  int64
 
 	Overview *overview
 	Engine   *enginePage
-	Notice   string
+	Message  string
 }
 
 // admit refuses any method but GET and HEAD, and sets the headers that pages
@@ -65,13 +108,13 @@ func admit(w http.ResponseWriter, r *http.Request) bool {
 }
 
 // ServeHTTP serves the overview, or with ?engine=NAME an engine's page. While
-// Valkey cannot be read it answers 503.
+// Valkey cannot be read it answers 503, with the last verdicts under a notice.
 func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !admit(w, r) {
 		return
 	}
 	p, status := d.page(r)
-	p.Label = d.label
+	p.Label, p.Home = d.label, d.home
 	var body bytes.Buffer
 	if err := templates.ExecuteTemplate(&body, "page", p); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -85,29 +128,75 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (d *Dashboard) page(r *http.Request) (p page, status int) {
-	s, err := d.cache.get(r.Context())
+	v, err := d.view(r.Context())
 	if err != nil {
-		return page{Title: "Cannot read the stats", Notice: err.Error()}, http.StatusServiceUnavailable
+		return unreadable(page{}, err, time.Time{})
 	}
+	if !v.Time.IsZero() {
+		p, status = d.content(r, v)
+	}
+	if v.Err != nil {
+		return unreadable(p, v.Err, v.FailingSince)
+	}
+	if v.Stopped != nil {
+		p.Notice = v.Stopped.Text + " The servers that write them have stopped, or cannot reach Valkey."
+	}
+	return p, status
+}
+
+// unreadable marks p, which holds the last verdicts if there are any, as out of date.
+func unreadable(p page, err error, since time.Time) (page, int) {
+	p.Title, p.Notice = "Cannot read the stats", "The stats cannot be read from Valkey"
+	if !since.IsZero() {
+		p.Notice += " since " + clock(since, time.Now())
+	}
+	if p.Updated.IsZero() {
+		p.Message = "This page will fill once they can."
+	} else {
+		p.Notice += ", so this page is out of date"
+	}
+	p.Notice += ". Searches are not affected. The cause: " + err.Error()
+	return p, http.StatusServiceUnavailable
+}
+
+func (d *Dashboard) content(r *http.Request, v *view) (p page, status int) {
 	const maxProblems = 5
-	p = page{Updated: s.now, Problems: s.Problems[:min(maxProblems, len(s.Problems))], NumProblems: len(s.Problems)}
+	p = page{Updated: v.Time, Problems: v.Problems[:min(maxProblems, len(v.Problems))], NumProblems: int64(len(v.Problems))}
 
 	query := r.URL.Query()
 	if !query.Has("engine") {
-		p.Overview = newOverview(s, query)
-		p.Title = p.Overview.headline()
+		p.Overview = newOverview(v, query)
+		p.Title = p.Overview.Headline
 		return p, http.StatusOK
 	}
-	report, known := s.report(query.Get("engine"))
-	if !known {
-		p.Title, p.Notice = "No such engine", fmt.Sprintf("There are no stats for %.200q in the last %d days.", query.Get("engine"), keptDays)
-		return p, http.StatusNotFound
-	}
-	days, ok := parseRange(query.Get("days"))
+	period, ok := parsePeriod(query, v.Time)
 	if !ok {
-		p.Title, p.Notice = "No such range", fmt.Sprintf("The number of days must be from 1 to %d.", keptDays)
+		p.Title, p.Message = "No such range", fmt.Sprintf("The number of days must be from 1 to %d.", maxDays)
 		return p, http.StatusBadRequest
 	}
-	p.Title, p.Engine = report.Engine, newEnginePage(s, report, days)
+	name := query.Get("engine")
+	e, charts, err := d.history(r.Context(), v, name, period)
+	switch {
+	case err != nil:
+		return unreadable(page{}, err, time.Time{})
+	case len(e.Days) == 0:
+		p.Title, p.Message = "No such engine", fmt.Sprintf("There are no stats for %.200q in the last %d days.", name, maxDays)
+		return p, http.StatusNotFound
+	}
+	p.Title, p.Engine = name, newEnginePage(e, charts, period, v.Time)
 	return p, http.StatusOK
+}
+
+// view returns the latest snapshot, with what pages have derived from it.
+func (d *Dashboard) view(ctx context.Context) (*view, error) {
+	s, err := d.watcher.Wait(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v := d.latest.Load()
+	if v == nil || v.Snapshot != s {
+		v = newView(s)
+		d.latest.Store(v)
+	}
+	return v, nil
 }

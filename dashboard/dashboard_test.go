@@ -16,8 +16,10 @@ import (
 	"github.com/alicebob/miniredis/v2"
 
 	"github.com/otelsearch/otelsearch/dashboard"
+	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/testkit/seed"
+	"github.com/otelsearch/otelsearch/internal/testkit/simulate"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/stats"
 )
@@ -77,10 +79,10 @@ func engines(body string) []string { return matches(`<bdi>(.*?)</bdi>`, body) }
 func TestOverviewPutsDegradedEnginesFirstWithTheReason(t *testing.T) {
 	d, _ := newDashboard(t, sample(), dashboard.WithLabel("<staging>"))
 	body := get(t, d, "/", http.StatusOK, "2 engines are degraded", "&lt;staging&gt;", `class="line fault"`)
-	if got, want := engines(body), []string{"news", "wiki", "legacy", "products", "web", "videos"}; !slices.Equal(got, want) {
-		t.Errorf("engines = %q, want %q", got, want)
+	if got := engines(body); len(got) != 6 || !slices.Equal(got[:3], []string{"news", "wiki", "products"}) {
+		t.Errorf("engines = %q, want six, from news, wiki and products on", got)
 	}
-	if got := matches(`<li><p>(\S+ \S+)`, body); !slices.Contains(got, "Off-topic share") || !slices.Contains(got, "Average latency") {
+	if got := matches(`<li class="finding"><p>(\S+ \S+)`, body); !slices.Contains(got, "Off-topic share") || !slices.Contains(got, "Average latency") {
 		t.Errorf("reasons start with %q", got)
 	}
 }
@@ -108,18 +110,81 @@ func TestOverviewIsFilteredAndPaged(t *testing.T) {
 func TestEnginePageChartsEverySignalOverEachRange(t *testing.T) {
 	d, _ := newDashboard(t, sample())
 	for days, step := range map[string]string{"1": "By hour", "7": "By hour", "30": "By day", "90": "By day"} {
-		body := get(t, d, "/?engine=news&days="+days, http.StatusOK, step, "usually", "p95 latency")
-		if charts := matches(`<figcaption><b>(.*?)</b>`, body); len(charts) != 9 || charts[0] != "Off-topic share" {
-			t.Errorf("%s days: charts are %q, want nine with the degraded one first", days, charts)
+		body := get(t, d, "/?engine=news&days="+days, http.StatusOK, step, "usually", "p95")
+		if charts := matches(`<figcaption><b>(.*?)</b>`, body); len(charts) != 11 || charts[0] != "Off-topic share" {
+			t.Errorf("%s days: charts are %q, want eleven with the degraded one first", days, charts)
 		}
 	}
 }
 
 func TestSixFieldsSayWhatTheyCannotTell(t *testing.T) {
 	d, _ := newDashboard(t, sample())
-	body := get(t, d, "/?engine=legacy", http.StatusOK, "By day", "cannot tell hours", "Unknown in this range: blocked share, empty share, off-topic share.")
+	body := get(t, d, "/?engine=legacy", http.StatusOK, "By day", "cannot tell hours", "Unknown in this period: blocked share, empty share, partial share, off-topic share, agreement.")
 	if strings.Contains(body, "p95") {
 		t.Error("the page has a percentile")
+	}
+}
+
+func TestOverviewClaimsNoMoreThanTheStatsShow(t *testing.T) {
+	only := func(name string) *dashboard.Dashboard {
+		d, _ := newDashboard(t, slices.DeleteFunc(sample(), func(d stats.Day) bool { return d.Engine != name }))
+		return d
+	}
+	body := get(t, only("legacy"), "/", http.StatusOK, "No fault shows in the daily totals", "1 judged by day only", "That needs calls recorded by")
+	if strings.Contains(body, "healthy") {
+		t.Error("six fields alone are called healthy")
+	}
+	d, _ := newDashboard(t, []stats.Day{answered("new", time.Now(), 5, 0)})
+	get(t, d, "/", http.StatusOK, "5 calls", "5 of 5 answered", "1 not judged", "cannot be known", "That needs")
+	get(t, d, "/?engine=new", http.StatusOK, "<strong>5 calls</strong>")
+}
+
+// answered returns a day whose calls were all made in the minute that holds at.
+// Each answer has one result, scores 0.8 and takes 0.48 ms.
+func answered(name string, at time.Time, ok, failed int64) stats.Day {
+	c := stats.Counts{Results: ok, Score: 800 * ok, LatencyMicros: 480 * (ok + failed)}
+	c.ByStatus[engine.StatusOK], c.ByStatus[engine.StatusError], c.ByReason[engine.ReasonAuth] = ok, failed, failed
+	return stats.Day{
+		Engine: name, Start: at.UTC().Truncate(24 * time.Hour),
+		Totals: stats.Totals{Queries: ok + failed, Errors: failed, ResultsReturned: ok, TotalScore: c.Score},
+		Detail: &stats.Detail{
+			Counts: c, Hours: []stats.Hour{{Start: at.Truncate(time.Hour), Counts: c}}, Minutes: []stats.Minute{{Start: at.Truncate(time.Minute), Counts: c}},
+		},
+	}
+}
+
+func TestChartsAndTotalsGiveOneValueUnderOneName(t *testing.T) {
+	d, _ := newDashboard(t, []stats.Day{answered("web", time.Now(), 6000, 6000)})
+	for _, period := range []string{"minutes", "days=1", "days=7", "days=90"} {
+		body := get(t, d, "/?engine=web&"+period, http.StatusOK, "auth")
+		for name, want := range map[string]string{"Score per answer": "0.8", "Average latency": "0.48 ms", "Traffic": "12,000 calls", "Unanswered share": "50%"} {
+			whole := matches(`<b>`+name+`</b><span><strong>(.*?)</strong>`, body)
+			point := matches(`aria-label="`+name+`".* aria-valuetext=".*?: (.*?)(, usually.*?)?"`, body)
+			if !slices.Equal(whole, []string{want}) || !slices.Equal(point, []string{want}) {
+				t.Errorf("%s: %s is %q over the period and %q in its chart, want %s", period, name, whole, point, want)
+			}
+		}
+	}
+}
+
+func TestTodaysChartsAndTotalsLeaveOutYesterday(t *testing.T) {
+	midnight := time.Now().UTC().Truncate(24 * time.Hour)
+	d, _ := newDashboard(t, []stats.Day{answered("web", midnight.Add(-time.Minute), 700, 0), answered("web", time.Now(), 5, 0)})
+	if body := get(t, d, "/?engine=web&days=1", http.StatusOK, "<strong>5 calls</strong> today"); strings.Contains(body, "700 calls") {
+		t.Error("today's chart has yesterday's calls")
+	}
+}
+
+func TestOldFaultIsRedUpToNow(t *testing.T) {
+	now := time.Now().UTC()
+	wiki := simulate.Engine{Name: "wiki", Profile: simulate.Profile{CallsPerHour: 300, Results: 8, Score: 1, Latency: 90 * time.Millisecond}}
+	wiki.Faults = []simulate.Fault{{From: now.Add(-100 * time.Hour), Change: func(p *simulate.Profile) { p.Latency *= 3 }}}
+	d, _ := newDashboard(t, simulate.NewFleet(1, wiki).Days(now, 40))
+	for _, days := range []string{"7", "30", "90"} {
+		first, _, _ := strings.Cut(get(t, d, "/?engine=wiki&days="+days, http.StatusOK, "Average latency"), "</figure>")
+		if !strings.Contains(first, `class="line dot fault"`) {
+			t.Errorf("over %s days, the first chart does not end in red", days)
+		}
 	}
 }
 
@@ -212,6 +277,5 @@ func TestNoTwoEnginesShareASeries(t *testing.T) {
 func TestEngineThatStoppedLongAgoKeepsItsPage(t *testing.T) {
 	old := stats.Day{Engine: "old", Start: time.Now().AddDate(0, 0, -60), Totals: stats.Totals{Queries: 1234}}
 	d, _ := newDashboard(t, []stats.Day{old, today("web", stats.Totals{Queries: 1})})
-	get(t, d, "/", http.StatusOK, "?engine=old")
 	get(t, d, "/?engine=old&days=90", http.StatusOK, "1,234")
 }

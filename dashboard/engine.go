@@ -1,78 +1,79 @@
 package dashboard
 
 import (
-	"cmp"
 	"fmt"
+	"html/template"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/printable"
 	"github.com/otelsearch/otelsearch/quality"
 	"github.com/otelsearch/otelsearch/stats"
+	"github.com/otelsearch/otelsearch/watch"
 )
-
-const (
-	unknown       = "–"
-	maxHourlyDays = 7 // longer ranges are charted by day
-)
-
-var ranges = []int{1, 7, 30, keptDays}
-
-func parseRange(param string) (days int, ok bool) {
-	days, err := strconv.Atoi(cmp.Or(param, "7"))
-	return days, err == nil && days >= 1 && days <= keptDays
-}
 
 type enginePage struct {
-	quality.Report
-	Days    int
-	Ranges  []int
-	Hourly  bool
+	status
+	Findings []quality.Finding
+
+	// The charts and the figures all span Period.
+	Period  window
+	Tabs    []tab
 	Charts  []chart
 	Unknown []string // the signals that have nothing to chart
 
-	Totals, Outcomes []figure
-	Queries, Covered int64 // in the range, and those of them that have detail
+	Percentiles, Outcomes, Reasons, Refusals []figure
+	Calls, Detailed                          int64 // in the period, and those of them that have detail
+}
+
+type tab struct {
+	Text    string
+	URL     template.URL
+	Current bool
 }
 
 // A figure is a named number. Its Share, if any, is drawn as a bar.
 type figure struct{ Name, Value, Share string }
 
-// A chart is a plot with axes.
-type chart struct {
-	Signal   quality.Signal
-	Degraded bool
-	Note     string // why the signal has no verdict
-	Plot     *plot
-	X, Y     []tick
-	Steps    []step
-	Latest   string // the last step's text
+// signalFigure gives a signal the name and value that it has in findings and in
+// enginestats.
+func signalFigure(s quality.Signal, totals stats.Totals, detail *stats.Detail) figure {
+	f := figure{Name: s.Label(), Value: "–"}
+	if value, known := s.OfTotals(totals, detail); known {
+		f.Value = s.Format(value)
+	}
+	return f
 }
 
-// A step is the part of a chart that shows one point's numbers under a pointer.
-type step struct{ At, Width, Text string }
-
-func newEnginePage(s *snapshot, r quality.Report, days int) *enginePage {
-	p := &enginePage{Report: r, Days: days, Ranges: ranges}
-	w := lastDays(s.now, days)
-	inRange := s.daysWhere(func(d *stats.Day) bool { return d.Engine == r.Engine && !d.Start.Before(w.from) })
-	p.addFigures(stats.Sum(inRange))
-
-	// Hours would hide most of the calls of an engine that another tracker counts.
-	if hours := lastHours(s.now, 24*days); days <= maxHourlyDays && 2*p.Covered >= p.Queries &&
-		len(s.points(hours, r.Engine, quality.Traffic)) > 0 {
-		w, p.Hourly = hours, true
+func newEnginePage(e watch.Engine, charts *quality.Charts, w window, now time.Time) *enginePage {
+	p := &enginePage{status: newStatus(e, now), Findings: e.Report.Findings}
+	for _, period := range []window{lastMinutes(now), lastDays(now, 1), lastDays(now, 7), lastDays(now, 30), lastDays(now, maxDays)} {
+		query := period.Query()
+		query.Set("engine", p.Engine)
+		p.Tabs = append(p.Tabs, tab{period.Span(), template.URL("?" + query.Encode()), period.Span() == w.Span()})
 	}
+
+	totals, detail := w.sum(e.Days)
+	p.Calls = totals.Queries
+	if detail != nil {
+		p.addDetail(detail)
+	}
+	// Hours would hide most of the calls of an engine that another tracker counts.
+	if w.step == time.Hour && (2*p.Detailed < p.Calls || len(w.points(charts, p.Engine, quality.Traffic)) == 0) {
+		w.step = day
+	}
+	p.Period = w
+
 	var faulty, rest []chart
 	for _, signal := range quality.Signals() {
-		switch c := newChart(r, signal, newPlot(w, s.points(w, r.Engine, signal))); {
-		case c.Plot.Empty():
+		plot := newPlot(w, w.points(charts, p.Engine, signal))
+		if plot.Empty() {
 			p.Unknown = append(p.Unknown, strings.ToLower(signal.Label()))
-		case c.Degraded:
+		} else if c := newChart(e.Report, signal, signalFigure(signal, totals, detail), plot); c.Degraded {
 			faulty = append(faulty, c)
-		default:
+		} else {
 			rest = append(rest, c)
 		}
 	}
@@ -80,68 +81,32 @@ func newEnginePage(s *snapshot, r quality.Report, days int) *enginePage {
 	return p
 }
 
-func (p *enginePage) addFigures(t stats.Totals, d *stats.Detail) {
-	p.Queries = t.Queries
-	p.Totals = []figure{{Name: "Queries", Value: grouped(t.Queries)}}
-	if t.Queries > 0 {
-		p.Totals = append(p.Totals,
-			figure{Name: "Error rate", Value: quality.Errors.Format(t.ErrorRate())},
-			figure{Name: "Rate limited", Value: quality.RateLimited.Format(t.RateLimitRate())},
-			figure{Name: "Score per query", Value: quality.Score.Format(t.AvgScore())},
-			figure{Name: "Mean latency", Value: quality.Latency.Format(t.AvgLatencyMS())})
-	}
-	if d == nil {
-		return
-	}
-	p.Covered = d.Calls()
+func (p *enginePage) addDetail(d *stats.Detail) {
+	p.Detailed = d.Calls()
 	for _, rank := range [...]float64{50, 95, 99} {
 		if took, ok := d.Percentile(rank); ok {
 			ms := float64(took) / float64(time.Millisecond)
-			p.Totals = append(p.Totals, figure{Name: fmt.Sprint("p", rank, " latency"), Value: quality.Latency.Format(ms)})
+			p.Percentiles = append(p.Percentiles, figure{Name: fmt.Sprint("p", rank), Value: quality.Latency.Format(ms)})
 		}
 	}
-	outcome := func(name string, share float64) {
-		p.Outcomes = append(p.Outcomes, figure{name, quality.Errors.Format(share), percent(min(share, 1))})
-	}
-	for i := range d.ByStatus {
-		status := engine.Status(i)
-		outcome(strings.ReplaceAll(status.String(), "_", " "), d.Share(status))
-	}
-	outcome("empty", d.EmptyShare())
-	outcome("partial", d.PartialShare())
-	outcome("off topic", d.OffTopicShare())
+	p.Outcomes = breakdown[engine.Status](d.ByStatus[:])
+	p.Reasons = breakdown[engine.Reason](d.ByReason[:])
+	p.Refusals = breakdown[engine.Cause](d.Refused[:])
 }
 
-func newChart(r quality.Report, s quality.Signal, p *plot) chart {
-	c := chart{Signal: s, Degraded: hasFinding(r, s), Plot: p, X: p.ticks()}
-	for _, u := range r.Unjudged {
-		if u.Signal == s {
-			c.Note = u.Reason
+// breakdown lists the counts that are not zero, under the names of their indexes.
+func breakdown[E interface {
+	~uint8
+	fmt.Stringer
+}](counts []int64) (figures []figure) {
+	var sum float64
+	for _, n := range counts {
+		sum += float64(n)
+	}
+	for i, n := range counts {
+		if n > 0 {
+			figures = append(figures, figure{words(E(i).String()), printable.Count(n), percent(float64(n) / sum)})
 		}
 	}
-	number := func(v float64) string {
-		text, _, _ := strings.Cut(s.Format(v), " ") // the unit is in the readout
-		return text
-	}
-	for _, at := range [...]float64{0, 0.5, 1} {
-		c.Y = append(c.Y, tick{percent(at), number(p.high - at*(p.high-p.low))})
-	}
-	for _, pt := range p.points {
-		text := p.name(pt.Start) + ": " + s.Format(pt.Value)
-		if pt.Judged {
-			text += ", usually " + number(pt.Low) + " to " + number(pt.High)
-		}
-		at := p.position(pt.Start)
-		c.Steps = append(c.Steps, step{percent(at), percent(p.position(pt.Start.Add(p.step)) - at), text})
-		c.Latest = text
-	}
-	return c
-}
-
-// grouped writes a count as 1,234,567.
-func grouped(n int64) string {
-	if n < 1000 {
-		return strconv.FormatInt(n, 10)
-	}
-	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
+	return figures
 }

@@ -9,16 +9,17 @@ import (
 
 	"github.com/otelsearch/otelsearch/internal/printable"
 	"github.com/otelsearch/otelsearch/quality"
+	"github.com/otelsearch/otelsearch/watch"
 )
 
 var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
 // label returns an engine's label value, which no other engine has.
-func label(r quality.Report) string {
-	if strings.HasPrefix(r.Engine, `"`) { // it could be the quoted form of another name
-		return labelEscaper.Replace(strconv.QuoteToGraphic(r.Engine))
+func label(engine string) string {
+	if strings.HasPrefix(engine, `"`) { // it could be the quoted form of another name
+		return labelEscaper.Replace(strconv.QuoteToGraphic(engine))
 	}
-	return labelEscaper.Replace(printable.Text(r.Engine))
+	return labelEscaper.Replace(printable.Text(engine))
 }
 
 // MetricsHandler serves the engines' states and findings in Prometheus's text
@@ -29,7 +30,10 @@ func (d *Dashboard) MetricsHandler() http.Handler {
 		if !admit(w, r) {
 			return
 		}
-		s, err := d.cache.get(r.Context())
+		s, err := d.watcher.Wait(r.Context())
+		if err == nil {
+			err = s.Err
+		}
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
@@ -41,7 +45,7 @@ func (d *Dashboard) MetricsHandler() http.Handler {
 	})
 }
 
-func writeMetrics(w *bufio.Writer, s *snapshot) {
+func writeMetrics(w *bufio.Writer, s *watch.Snapshot) {
 	gauge := func(name, help string) string {
 		name = "otelsearch_" + name
 		fmt.Fprintf(w, "# HELP %s %s\n# TYPE %[1]s gauge\n", name, help)
@@ -49,13 +53,9 @@ func writeMetrics(w *bufio.Writer, s *snapshot) {
 	}
 
 	name := gauge("engine_state", "1 for the state that the engine is in, and 0 for the others.")
-	for _, r := range s.reports {
-		for _, state := range worstFirst {
-			is := 0
-			if r.State == state {
-				is = 1
-			}
-			fmt.Fprintf(w, "%s{engine=\"%s\",state=\"%s\"} %d\n", name, label(r), state, is)
+	for _, r := range s.Reports {
+		for _, state := range []quality.State{quality.Degraded, quality.Healthy, quality.InsufficientData} {
+			fmt.Fprintf(w, "%s{engine=\"%s\",state=\"%s\"} %d\n", name, label(r.Engine), state, oneIf(r.State == state))
 		}
 	}
 	for _, family := range []struct {
@@ -67,12 +67,25 @@ func writeMetrics(w *bufio.Writer, s *snapshot) {
 		{"finding_since_timestamp_seconds", "When the fault began.", func(f quality.Finding) float64 { return float64(f.Since.Unix()) }},
 	} {
 		name := gauge(family.name, family.help)
-		for _, r := range s.reports {
+		for _, r := range s.Reports {
 			for _, f := range r.Findings {
-				fmt.Fprintf(w, "%s{engine=\"%s\",signal=\"%s\"} %g\n", name, label(r), f.Signal, family.value(f))
+				fmt.Fprintf(w, "%s{engine=\"%s\",signal=\"%s\"} %g\n", name, label(r.Engine), f.Signal, family.value(f))
 			}
 		}
 	}
+	name = gauge("engine_weight", "The engine's weight in ranking.")
+	for _, c := range s.Calibrations {
+		fmt.Fprintf(w, "%s{engine=\"%s\"} %g\n", name, label(c.Engine), c.Weight)
+	}
+	name = gauge("stats_stopped", "1 while no stats arrive, so that no engine can be judged.")
+	fmt.Fprintln(w, name, oneIf(s.Stopped != nil))
 	name = gauge("skipped_keys", "Foreign or broken keys among the stats.")
 	fmt.Fprintln(w, name, len(s.Problems))
+}
+
+func oneIf(is bool) int {
+	if is {
+		return 1
+	}
+	return 0
 }

@@ -8,23 +8,19 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/otelsearch/otelsearch/internal/printable"
 	"github.com/otelsearch/otelsearch/quality"
+	"github.com/otelsearch/otelsearch/watch"
 )
 
-const (
-	sparkDays   = 14
-	sparkHours  = 48
-	rowsPerPage = 50
-)
+const rowsPerPage = 50
 
-var (
-	// The six fields are enough for each of these.
-	overviewSignals = []quality.Signal{quality.Traffic, quality.Errors, quality.Results, quality.Latency}
-	worstFirst      = []quality.State{quality.Degraded, quality.Healthy, quality.InsufficientData}
-)
+// The six fields are enough for each of these.
+var overviewSignals = []quality.Signal{quality.Traffic, quality.Unanswered, quality.Latency}
 
 type overview struct {
-	Engines, Degraded, Healthy, Unjudged int
+	Headline string
+	Tally    []count // of the conditions that some engine is in
 
 	Filter         string
 	Signals        []quality.Signal
@@ -33,46 +29,42 @@ type overview struct {
 	Previous, Next int // page numbers; zero for none
 }
 
+type count struct {
+	Condition condition
+	Engines   int64
+}
+
 type row struct {
-	Engine  string
-	State   quality.State
-	Cells   []cell
-	Reasons []reason
+	status
+	Today    []figure
+	Findings []finding
 }
 
-// A cell is a signal today, and over the last days.
-type cell struct {
-	Signal   quality.Signal
-	Today    string
-	Degraded bool
-	Spark    *plot
-}
-
-// A reason is a finding beside the signal's recent course.
-type reason struct {
-	quality.Finding
+// A finding is shown beside its signal's course since before it began.
+type finding struct {
+	Text  string
 	Spark *plot
 }
 
-func newOverview(s *snapshot, query url.Values) *overview {
-	o := &overview{Engines: len(s.reports), Filter: strings.TrimSpace(query.Get("q")), Signals: overviewSignals}
-	var shown []quality.Report
-	for _, r := range s.reports {
-		switch r.State {
-		case quality.Degraded:
-			o.Degraded++
-		case quality.Healthy:
-			o.Healthy++
-		default:
-			o.Unjudged++
-		}
-		if strings.Contains(strings.ToLower(r.Engine), strings.ToLower(o.Filter)) {
-			shown = append(shown, r)
+func newOverview(v *view, query url.Values) *overview {
+	o := &overview{Filter: query.Get("q"), Signals: overviewSignals}
+	wanted := strings.ToLower(strings.TrimSpace(o.Filter))
+	var tally [numConditions]int64
+	var shown []watch.Engine
+	for _, r := range v.Reports {
+		e, _ := v.Engine(r.Engine)
+		tally[conditionOf(e)]++
+		if strings.Contains(strings.ToLower(r.Engine), wanted) {
+			shown = append(shown, e)
 		}
 	}
-	slices.SortStableFunc(shown, func(a, b quality.Report) int {
-		return cmp.Compare(slices.Index(worstFirst, a.State), slices.Index(worstFirst, b.State))
-	})
+	slices.SortStableFunc(shown, func(a, b watch.Engine) int { return cmp.Compare(conditionOf(a), conditionOf(b)) })
+	for c, n := range tally {
+		if n > 0 {
+			o.Tally = append(o.Tally, count{condition(c), n})
+		}
+	}
+	o.Headline = headline(v, tally)
 
 	asked, _ := strconv.Atoi(query.Get("page"))
 	o.Pages = max(1, (len(shown)+rowsPerPage-1)/rowsPerPage)
@@ -80,53 +72,56 @@ func newOverview(s *snapshot, query url.Values) *overview {
 	if o.Previous = o.Page - 1; o.Page < o.Pages {
 		o.Next = o.Page + 1
 	}
-	for _, r := range shown[o.Previous*rowsPerPage : min(o.Page*rowsPerPage, len(shown))] {
-		o.Rows = append(o.Rows, newRow(s, r))
+	for _, e := range shown[o.Previous*rowsPerPage : min(o.Page*rowsPerPage, len(shown))] {
+		o.Rows = append(o.Rows, newRow(v, e))
 	}
 	return o
 }
 
-func (o *overview) headline() string {
+// headline names the worst that is known.
+func headline(v *view, tally [numConditions]int64) string {
 	switch {
-	case o.Engines == 0:
+	case len(v.Reports) == 0:
 		return "No stats yet"
-	case o.Degraded == 1:
-		return "1 engine is degraded"
-	case o.Degraded > 1:
-		return fmt.Sprintf("%d engines are degraded", o.Degraded)
-	case o.Healthy == 0:
-		return "Too little data to judge"
-	default:
+	case v.Stopped != nil:
+		return "The stats have stopped"
+	}
+	for _, c := range []condition{down, resting, degraded} {
+		if n := tally[c]; n == 1 {
+			return "1 engine is " + c.String()
+		} else if n > 1 {
+			return fmt.Sprintf("%s engines are %s", printable.Count(n), c)
+		}
+	}
+	switch {
+	case tally[healthy] > 0:
 		return "No engine is degraded"
+	case tally[dailyOnly] > 0:
+		return "No fault shows in the daily totals"
+	default:
+		return "No plain failure; more stats are needed to tell subtler faults"
 	}
 }
 
-func newRow(s *snapshot, r quality.Report) row {
-	row := row{Engine: r.Engine, State: r.State}
-	days, today := lastDays(s.now, sparkDays), dayStart(s.now, 1)
+func newRow(v *view, e watch.Engine) row {
+	r := row{status: newStatus(e, v.Time)}
+	totals, detail := lastDays(v.Time, 1).sum(e.Days)
 	for _, signal := range overviewSignals {
-		points := s.points(days, r.Engine, signal)
-		c := cell{Signal: signal, Today: unknown, Degraded: hasFinding(r, signal)}
-		if n := len(points); n > 0 && points[n-1].Start.Equal(today) {
-			c.Today = signal.Format(points[n-1].Value)
-			if signal == quality.Traffic && !c.Degraded {
-				points = points[:n-1] // an unfinished day would look like an outage
-			}
-		}
-		c.Spark = newPlot(days, points)
-		row.Cells = append(row.Cells, c)
+		r.Today = append(r.Today, signalFigure(signal, totals, detail))
 	}
-	for _, f := range r.Findings {
-		w := lastHours(s.now, sparkHours)
-		points := s.points(w, r.Engine, f.Signal)
-		if !f.Since.After(w.from) || !slices.ContainsFunc(points, func(p quality.Point) bool { return p.Degraded }) {
-			w, points = days, s.points(days, r.Engine, f.Signal) // the hours do not show where it began
-		}
-		row.Reasons = append(row.Reasons, reason{f, newPlot(w, points)})
+	for _, f := range e.Report.Findings {
+		r.Findings = append(r.Findings, finding{f.Text, spark(v, e, f)})
 	}
-	return row
+	return r
 }
 
-func hasFinding(r quality.Report, s quality.Signal) bool {
-	return slices.ContainsFunc(r.Findings, func(f quality.Finding) bool { return f.Signal == s })
+// spark draws a finding over the shortest window that shows how it began.
+func spark(v *view, e watch.Engine, f quality.Finding) (p *plot) {
+	for _, w := range []window{lastMinutes(v.Time), lastDays(v.Time, 3), lastDays(v.Time, 14)} {
+		p = newPlot(w, w.points(v.charts(), e.Report.Engine, f.Signal))
+		if f.Since.After(w.from) && p.Fault() != "" {
+			break
+		}
+	}
+	return p
 }

@@ -126,12 +126,3 @@ func (p *plot) appendXY(path []byte, t time.Time, v float64) []byte {
 
 // Empty reports whether there is nothing to draw.
 func (p *plot) Empty() bool { return len(p.points) == 0 }
-
-// Span names the plot's window, as in "14 days".
-func (p *plot) Span() string {
-	steps := strconv.Itoa(int(p.to.Sub(p.from).Round(p.step) / p.step))
-	if p.hourly() {
-		return steps + " hours"
-	}
-	return steps + " days"
-}

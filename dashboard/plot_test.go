@@ -10,6 +10,7 @@ import (
 
 func TestLineBreaksAtAGapAndBandCoversJudgedSteps(t *testing.T) {
 	w := lastDays(time.Date(2026, 6, 5, 9, 0, 0, 0, time.UTC), 5)
+	w.step = day
 	p := newPlot(w, []quality.Point{
 		{Start: w.from, Value: 0},
 		{Start: w.from.Add(day), Value: 5, Judged: true, Low: 4, High: 6},
@@ -26,19 +27,17 @@ func TestLineBreaksAtAGapAndBandCoversJudgedSteps(t *testing.T) {
 	}
 }
 
-func TestHoursAlignWithTheStoredOnesInAnyZone(t *testing.T) {
+func TestPeriodsHoldNowAndHaveRoundTicksInAnyZone(t *testing.T) {
 	for _, name := range []string{"Asia/Kathmandu", "Europe/Berlin", "America/Santiago"} {
 		zone, err := time.LoadLocation(name)
 		if err != nil {
 			t.Fatal(err)
 		}
 		for now := time.Date(2026, 1, 1, 0, 20, 0, 0, zone); now.Year() == 2026; now = now.Add(7 * time.Hour) {
-			hours, days := lastHours(now, 24), lastDays(now, 7)
-			if hours.to.Sub(now) != 40*time.Minute || len(hours.ticks()) < 3 {
-				t.Fatalf("at %v, the hours end at %v with ticks %v", now, hours.to, hours.ticks())
-			}
-			if span := newPlot(days, nil).Span(); span != "7 days" || !days.to.After(now) {
-				t.Fatalf("at %v, the week is %s and ends at %v", now, span, days.to)
+			for span, w := range map[string]window{"3 hours": lastMinutes(now), "Today": lastDays(now, 1), "7 days": lastDays(now, 7)} {
+				if w.Span() != span || w.from.After(now) || !w.to.After(now) || len(w.ticks()) < 3 {
+					t.Fatalf("at %v, %s is %q, from %v to %v, with ticks %v", now, span, w.Span(), w.from, w.to, w.ticks())
+				}
 			}
 		}
 	}
