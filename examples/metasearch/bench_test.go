@@ -23,7 +23,7 @@ func BenchmarkStart(b *testing.B) {
 // BenchmarkGet times one client's requests over loopback, with the demo's history.
 func BenchmarkGet(b *testing.B) {
 	p := start(b, nil, "-demo")
-	p.await("is degraded")
+	p.await("degraded")
 	for _, c := range []struct{ name, path string }{
 		{"search-words", "/search?q=read+file"},
 		{"search-name", "/search?q=http.Client.Do"},

@@ -2,13 +2,14 @@ package main
 
 import (
 	"context"
-	"errors"
 
 	"github.com/blevesearch/bleve/v2"
-	"github.com/blevesearch/bleve/v2/search/query"
 
+	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/examples/metasearch/stdlib"
+	"github.com/otelsearch/otelsearch/fanout"
+	"github.com/otelsearch/otelsearch/gate"
 	"github.com/otelsearch/otelsearch/overload"
 )
 
@@ -19,78 +20,48 @@ const (
 	regexpName = "regexp"
 )
 
-var engineNames = []string{bleveName, namesName, regexpName}
+type textEngine = engine.Engine[engine.Query, engine.Response]
 
-type (
-	textEngine  = engine.Engine[engine.Query, engine.Response]
-	bleveEngine = engine.Engine[*bleve.SearchRequest, *bleve.SearchResult]
-)
-
-// backends are the engines as they come, each in its own types.
-type backends struct {
-	docs          []stdlib.Doc
-	bleve         bleveEngine
-	names, regexp textEngine
-}
-
-func loadBackends() (backends, error) {
-	docs, err := stdlib.Load()
-	if err != nil {
-		return backends{}, err
-	}
+func newEngines(docs []stdlib.Doc) (map[string]textEngine, error) {
 	index, err := stdlib.NewBleve(docs)
-	if err != nil {
-		return backends{}, err
-	}
-	return backends{docs: docs, bleve: reportingBytes(index), names: stdlib.NewNames(docs), regexp: stdlib.NewScan(docs)}, nil
+	return map[string]textEngine{bleveName: reportingBytes(index), namesName: stdlib.NewNames(docs), regexpName: stdlib.NewScan(docs)}, err
 }
 
-// instrumented returns the engines by name, counted and guarded.
-func (b backends) instrumented(guard *overload.Guard) (map[string]textEngine, error) {
-	var errBleve, errNames, errRegexp error
-	b.bleve, errBleve = instrument(guard, bleveName, b.bleve, describeBleve)
-	b.names, errNames = instrument(guard, namesName, b.names, engine.Describe)
-	b.regexp, errRegexp = instrument(guard, regexpName, b.regexp, engine.Describe)
-	return b.byName(), errors.Join(errBleve, errNames, errRegexp)
-}
-
-// byName gives the engines one type, so that they can be asked alike.
-func (b backends) byName() map[string]textEngine {
-	bleveText := engine.Func(func(ctx context.Context, q engine.Query) (response engine.Response, _ error) {
-		res, err := b.bleve.Search(ctx, stdlib.BleveRequest(q))
+// newGroup counts every call to the engines, rests those that fail, lets the guard
+// cancel a costly search, and merges the answers by weight.
+func newGroup(engines map[string]textEngine, guard *overload.Guard, g *gate.Gate, weight func(string) float64) (*fanout.Group, error) {
+	wrapped := map[string]textEngine{}
+	for name, e := range engines {
+		counted, err := otelsearch.Wrap(name, overload.Wrap(guard, name, e), engine.Describe, otelsearch.WithGate(g))
 		if err != nil {
-			return response, err
+			return nil, err
 		}
-		for _, hit := range res.Hits {
-			response.Results = append(response.Results, stdlib.BleveResult(hit))
+		wrapped[name] = counted
+	}
+	wrapped[regexpName] = checkingPatterns(wrapped[regexpName])
+	// A pattern can rightly take seconds, so no engine is cut off before the timeout.
+	return fanout.New(wrapped, fanout.WithWeights(weight), fanout.WithTimeout(searchTimeout), fanout.WithMinWait(searchTimeout))
+}
+
+// checkingPatterns goes outside Wrap. A user's bad pattern then never becomes a
+// call, and so cannot count against the engine.
+func checkingPatterns(next textEngine) textEngine {
+	return engine.Func(func(ctx context.Context, q engine.Query) (engine.Response, error) {
+		if err := stdlib.CheckPatterns(q.Text); err != nil {
+			return engine.Response{}, engine.WithReason(err, engine.ReasonBadRequest)
 		}
-		return response, nil
+		return next.Search(ctx, q)
 	})
-	return map[string]textEngine{bleveName: bleveText, namesName: b.names, regexpName: b.regexp}
 }
 
 // reportingBytes tells the guard how much memory Bleve expects each search to
 // take. The guard releases it when the search ends.
-func reportingBytes(index bleve.Index) bleveEngine {
-	return engine.Func(func(ctx context.Context, req *bleve.SearchRequest) (*bleve.SearchResult, error) {
+func reportingBytes(index textEngine) textEngine {
+	return engine.Func(func(ctx context.Context, q engine.Query) (engine.Response, error) {
 		onStart := bleve.SearchQueryStartCallbackFn(func(size uint64) error {
 			overload.AddBytes(ctx, int64(size))
 			return nil
 		})
-		return index.SearchInContext(context.WithValue(ctx, bleve.SearchQueryStartCallbackKey, onStart), req)
+		return index.Search(context.WithValue(ctx, bleve.SearchQueryStartCallbackKey, onStart), q)
 	})
-}
-
-// describeBleve is all that an engine with types of its own needs.
-func describeBleve(req *bleve.SearchRequest, res *bleve.SearchResult) engine.Outcome {
-	outcome := engine.Outcome{Results: len(res.Hits), Partial: res.Status.Failed > 0}
-	for _, hit := range res.Hits {
-		outcome.AvgScore += hit.Score / float64(len(res.Hits))
-	}
-	if match, ok := req.Query.(*query.MatchQuery); ok {
-		outcome.OffTopic = engine.OffTopic(match.Match, len(res.Hits), func(i int) engine.Result {
-			return stdlib.BleveResult(res.Hits[i])
-		})
-	}
-	return outcome
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"go/build"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/otelsearch/otelsearch/examples/metasearch/stdlib"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/overload"
 	"github.com/otelsearch/otelsearch/stats"
@@ -29,7 +31,15 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var sharedBackends = sync.OnceValues(loadBackends)
+var (
+	engineNames = []string{bleveName, namesName, regexpName}
+
+	sharedDocs = sync.OnceValue(func() []stdlib.Doc { return must(stdlib.Load()) })
+	loadedOnce = sync.OnceValue(func() map[string]textEngine { return must(newEngines(sharedDocs())) })
+)
+
+// sharedEngines returns a map that the test may change.
+func sharedEngines() map[string]textEngine { return maps.Clone(loadedOnce()) }
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -120,16 +130,18 @@ func (p *process) stop(signal os.Signal) int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
-// search insists on an answer, which a guard on a busy machine may refuse at first.
-func (p *process) search(query string) (a answer) {
-	p.t.Helper()
+func (p *process) search(query string) answer { return searchAt(p.t, p.url, query) }
+
+// searchAt insists on an answer, which a guard on a busy machine may refuse at first.
+func searchAt(t testing.TB, baseURL, query string) (a answer) {
+	t.Helper()
 	status, body := 0, ""
-	valkeytest.Eventually(p.t, "a search is admitted", func() bool {
-		status, body = get(p.t, searchURL(p.url, query))
+	valkeytest.Eventually(t, "a search is admitted", func() bool {
+		status, body = get(t, searchURL(baseURL, query))
 		return !refused(status, body)
 	})
 	if err := json.Unmarshal([]byte(body), &a); err != nil || status != http.StatusOK {
-		p.t.Fatalf("searching for %q: %d %s", query, status, body)
+		t.Fatalf("searching for %q: %d %s", query, status, body)
 	}
 	return a
 }

@@ -1,5 +1,6 @@
 // Metasearch searches the documentation of Go's standard library with three
-// engines, and shows otelsearch at work. The wiring to copy is in telemetry.go.
+// engines, and shows otelsearch at work. The wiring to copy is in telemetry.go
+// and engines.go.
 //
 // Usage:
 //
@@ -14,10 +15,13 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -25,8 +29,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/otelsearch/otelsearch/dashboard"
+	"github.com/otelsearch/otelsearch/examples/metasearch/stdlib"
+	"github.com/otelsearch/otelsearch/gate"
 	"github.com/otelsearch/otelsearch/overload"
 	"github.com/otelsearch/otelsearch/stats"
+	"github.com/otelsearch/otelsearch/watch"
 )
 
 // stopTimeout is for running searches to end, and then again for the last flush.
@@ -84,34 +91,45 @@ func run(ctx context.Context, addr string, demo bool) (err error) {
 		return err
 	}
 	defer reader.Close()
-
-	backends, err := loadBackends()
+	g, err := gate.New(gate.WithURL(valkeyURL))
 	if err != nil {
 		return err
 	}
-	calibrator := newCalibrator(reader)
-	s := &server{weights: calibrator.weights}
-	if demo {
-		if err := prepareDemo(context.WithoutCancel(ctx), &backends, valkeyURL); err != nil {
-			return err
-		}
-		s.label = demoLabel
-	}
-	if s.engines, err = backends.instrumented(guard); err != nil {
+	defer g.Close()
+
+	docs, err := stdlib.Load()
+	if err != nil {
 		return err
 	}
+	engines, err := newEngines(docs)
+	if err != nil {
+		return err
+	}
+	var label string
+	if demo {
+		if err := prepareDemo(context.WithoutCancel(ctx), engines, docs, valkeyURL); err != nil {
+			return err
+		}
+		label = demoLabel
+	}
+	watcher := watch.New(reader, watch.OnChange(func(c watch.Change) { slog.Warn(c.String()) }))
+	defer watcher.Close()
+	s := &server{engines: slices.Sorted(maps.Keys(engines)), weight: watcher.Weight, label: label}
+	if s.group, err = newGroup(engines, guard, g, watcher.Weight); err != nil {
+		return err
+	}
+	board := dashboard.New(reader, dashboard.WithWatcher(watcher), dashboard.WithLabel(label), dashboard.WithHome("Search", "/"))
 	web := &http.Server{
-		Handler:           s.routes(guard, dashboard.New(reader, dashboard.WithLabel(s.label))),
+		Handler:           s.routes(guard, board),
 		ReadHeaderTimeout: stopTimeout / 2, // or a browser's spare connection could outlast the shutdown
 	}
 
-	fmt.Printf(banner, len(backends.docs), baseURL, store)
+	fmt.Printf(banner, len(docs), baseURL, store)
 	group, ctx := errgroup.WithContext(ctx)
 	if demo {
 		fmt.Printf(demoBanner, baseURL)
-		group.Go(func() error { sendDemoSearches(ctx, baseURL); return nil })
+		group.Go(func() error { playUsers(ctx, baseURL, watcher); return nil })
 	}
-	group.Go(func() error { calibrator.run(ctx); return nil })
 	group.Go(func() error { <-ctx.Done(); return shutdown(web.Shutdown) })
 	group.Go(func() error {
 		if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

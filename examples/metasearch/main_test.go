@@ -28,8 +28,12 @@ func TestSearchesReachTheEmbeddedStoreAndTheDashboard(t *testing.T) {
 		t.Errorf("the first result is %+v, want strings.TrimPrefix from every engine", got)
 	}
 	valkeytest.Eventually(t, "the search is counted", func() bool { return counted(t, embedded, 1) })
+	valkeytest.Eventually(t, "the dashboard shows it", func() bool {
+		_, body := get(t, p.url+"/stats")
+		return strings.Contains(body, regexpName)
+	})
 	for path, want := range map[string]string{
-		"/": "<form", "/style.css": "color-scheme", "/stats": regexpName, "/overload": "search_backpressure", "/metrics": "search_engine_calls_total",
+		"/": "<form", "/style.css": "color-scheme", "/overload": "search_backpressure", "/metrics": "search_engine_calls_total",
 	} {
 		if status, body := get(t, p.url+path); status != http.StatusOK || !strings.Contains(body, want) {
 			t.Errorf("%s: status %d, want 200 and %q in:\n%s", path, status, want, body)
@@ -43,12 +47,13 @@ func TestSignalsFlush(t *testing.T) {
 			valkeytest.Both(t, func(t *testing.T, addr string) {
 				p := start(t, []string{smallGoroot(t), "VALKEY_URL=" + addr})
 				p.search("split")
-				p.search("Split(") // no regular expression
+				p.search("Split(") // no regular expression, which is not the engine's fault
 				if code := p.stop(signal); code != 0 {
 					t.Errorf("exit code %d", code)
 				}
-				if totals := stored(t, addr); !counted(t, addr, 2) || totals[regexpName].Errors != 1 || totals[bleveName].Errors != 0 {
-					t.Errorf("stored %+v, want 2 queries each and 1 error of regexp", totals)
+				if totals := stored(t, addr); totals[bleveName].Queries != 2 || totals[namesName].Queries != 2 ||
+					totals[regexpName].Queries != 1 || totals[regexpName].Errors != 0 {
+					t.Errorf("stored %+v, want 2 queries each, but 1 and no error for regexp", totals)
 				}
 			})
 		})

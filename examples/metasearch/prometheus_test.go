@@ -24,7 +24,9 @@ import (
 	"github.com/prometheus/common/model"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
+	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/fanout"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/internal/testkit/vectors"
 	"github.com/otelsearch/otelsearch/overload"
@@ -114,10 +116,10 @@ func TestPrometheusShowsValkeysTotals(t *testing.T) {
 
 // faultyEngines returns engines with one fault each. That of "emptied" waits for
 // a switch, since it is judged against its own past.
-func faultyEngines(b backends, emptied *atomic.Bool) map[string]textEngine {
+func faultyEngines(names textEngine, emptied *atomic.Bool) map[string]textEngine {
 	after := func(fault func(context.Context) error) textEngine {
 		return engine.Func(func(ctx context.Context, q engine.Query) (engine.Response, error) {
-			return must(b.names.Search(ctx, q)), fault(ctx)
+			return must(names.Search(ctx, q)), fault(ctx)
 		})
 	}
 	everyOther := func(err error) textEngine {
@@ -125,8 +127,8 @@ func faultyEngines(b backends, emptied *atomic.Bool) map[string]textEngine {
 		return after(func(context.Context) error { return []error{nil, err}[calls.Add(1)%2] })
 	}
 	return map[string]textEngine{
-		"healthy":   b.names,
-		"garbage":   scrambled(b.names, b.docs),
+		"healthy":   names,
+		"garbage":   scrambled(names, sharedDocs()),
 		"flaky":     everyOther(errors.New("broken")),
 		"throttled": everyOther(engine.ErrRateLimited),
 		"down":      after(func(context.Context) error { return errors.New("broken") }),
@@ -136,7 +138,7 @@ func faultyEngines(b backends, emptied *atomic.Bool) map[string]textEngine {
 			if emptied.Load() {
 				return engine.Response{}, nil
 			}
-			return b.names.Search(ctx, q)
+			return names.Search(ctx, q)
 		}),
 	}
 }
@@ -144,11 +146,12 @@ func faultyEngines(b backends, emptied *atomic.Bool) map[string]textEngine {
 func TestEveryAlertFiresInARealPrometheus(t *testing.T) {
 	program := valkeytest.Program(t, "prometheus")
 	var emptied atomic.Bool
-	s := &server{engines: faultyEngines(must(sharedBackends()), &emptied), weights: newCalibrator(nil).weights}
+	s, engines := new(server), faultyEngines(sharedEngines()[namesName], &emptied)
 	_, guard, base := serveMetrics(t, valkeytest.FreeAddr(t), s)
-	for name, e := range s.engines {
-		s.engines[name] = must(instrument(guard, name, e, engine.Describe))
+	for name, e := range engines {
+		engines[name] = must(otelsearch.Wrap(name, overload.Wrap(guard, name, e), engine.Describe))
 	}
+	s.group = must(fanout.New(engines, fanout.WithMinWait(searchTimeout)))
 	if err := guard.Update(func(s *overload.Settings) {
 		s.Duress.Memory, s.Call.Bytes, s.Call.Rate, s.Search.BodyBytes = 1e-9, 1, 1000, 1
 	}); err != nil {

@@ -11,14 +11,20 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/examples/metasearch/stdlib"
+	"github.com/otelsearch/otelsearch/fanout"
 	"github.com/otelsearch/otelsearch/overload"
 )
 
 const (
+	pageSize       = 10
+	searchTimeout  = 5 * time.Second
 	maxQueryLength = 256
 	allowPartial   = "allow_partial_search_results" // OpenSearch's name
 )
@@ -29,16 +35,18 @@ var files embed.FS
 var page = template.Must(template.ParseFS(files, "page.html"))
 
 type server struct {
-	engines map[string]textEngine
-	weights func() map[string]float64
+	group   *fanout.Group
+	engines []string
+	weight  func(engine string) float64
 	label   string // shown on every page
 }
 
 // routes guards the searches alone, so that stats can be read during an overload.
 func (s *server) routes(guard *overload.Guard, dashboard http.Handler) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", guard.Handler(http.HandlerFunc(s.servePage)))
+	mux.Handle("GET /{$}", guard.Handler(http.HandlerFunc(s.servePage), overload.WithErrorHandler(s.serveBusy)))
 	mux.Handle("GET /search", guard.Handler(http.HandlerFunc(s.serveJSON)))
+	mux.HandleFunc("GET /open", s.open)
 	mux.Handle("GET /style.css", http.FileServerFS(files))
 	mux.Handle("GET /stats/", dashboard)
 	mux.Handle("GET /overload", guard.StatsHandler())
@@ -76,14 +84,15 @@ func (s *server) search(r *http.Request) (a answer, status int, err error) {
 	if err != nil {
 		return answer{Query: text}, http.StatusBadRequest, err
 	}
-	a = fuse(text, ask(r.Context(), s.engines, text), s.weights())
-	if a.Partial && !partialOK || len(a.Failures) == len(s.engines) {
-		for _, f := range a.Failures {
-			err = errors.Join(err, fmt.Errorf("%s: %w", f.Engine, f.err))
-		}
-		return answer{Query: text}, http.StatusBadGateway, err
+	found, err := s.group.Search(r.Context(), engine.Query{Text: text, Limit: pageSize})
+	if !partialOK {
+		err = found.Err()
 	}
-	return a, http.StatusOK, nil
+	if err != nil {
+		found.Hits = nil
+		return s.newAnswer(text, found), cmp.Or(overload.StatusCode(err), http.StatusBadGateway), err
+	}
+	return s.newAnswer(text, found), http.StatusOK, nil
 }
 
 func (s *server) serveJSON(w http.ResponseWriter, r *http.Request) {
@@ -101,20 +110,39 @@ func (s *server) serveJSON(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *server) servePage(w http.ResponseWriter, r *http.Request) {
-	a, status, err := s.search(r)
-	if errors.Is(err, errNoQuery) { // the front page
-		status, err = http.StatusOK, nil
+	switch a, status, err := s.search(r); {
+	case errors.Is(err, errNoQuery): // the front page
+		s.render(w, http.StatusOK, a, "")
+	case status == http.StatusBadRequest:
+		s.render(w, status, a, "The search failed: "+err.Error()+".")
+	case err != nil:
+		s.render(w, status, a, "The search failed.") // the answer's failures say why
+	default:
+		s.render(w, status, a, "")
 	}
-	if overload.WriteError(w, err) {
-		return
-	}
+}
+
+// serveBusy answers for the guard, which would otherwise show people its JSON.
+func (s *server) serveBusy(w http.ResponseWriter, r *http.Request, err error) {
+	text, _, _ := parseSearch(r)
+	s.render(w, overload.StatusCode(err), answer{Query: text}, "The server is too busy just now. Try again in a moment.")
+}
+
+func (s *server) render(w http.ResponseWriter, status int, a answer, problem string) {
 	view := struct {
-		Label, Query string
-		Answer       answer
-		Err          error
-	}{s.label, a.Query, a, err}
+		answer
+		Label, Problem string
+	}{a, s.label, problem}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'")
 	w.WriteHeader(status)
 	_ = page.Execute(w, view) // fails only when the client has gone
+}
+
+// open learns from a link that someone follows. It leads only to the
+// documentation's site, whatever the link says.
+func (s *server) open(w http.ResponseWriter, r *http.Request) {
+	_ = s.group.Chosen(r.Context(), r.FormValue("token")) // a bad token teaches nothing, and the link still works
+	w.Header().Set("Referrer-Policy", "no-referrer")
+	http.Redirect(w, r, stdlib.Site+r.FormValue("doc"), http.StatusSeeOther)
 }

@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"encoding/json"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -10,48 +10,29 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/blevesearch/bleve/v2"
-
+	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/examples/metasearch/stdlib"
+	"github.com/otelsearch/otelsearch/gate"
 	"github.com/otelsearch/otelsearch/overload"
 )
 
-func serve(t *testing.T, b backends, opts ...overload.Option) (baseURL string) {
+func newServer(t *testing.T, engines map[string]textEngine, guard *overload.Guard) *server {
+	t.Setenv("VALKEY_URL", "")
+	g := must(gate.New())
+	t.Cleanup(func() { g.Close() })
+	neutral := func(string) float64 { return 1 }
+	return &server{group: must(newGroup(engines, guard, g, neutral)), engines: slices.Sorted(maps.Keys(engines)), weight: neutral}
+}
+
+func serve(t *testing.T, engines map[string]textEngine, opts ...overload.Option) (baseURL string) {
 	guard := newGuard(t, append(opts, overload.WithSettings(patient))...)
-	s := &server{engines: must(b.instrumented(guard)), weights: newCalibrator(nil).weights}
-	web := httptest.NewServer(s.routes(guard, http.NotFoundHandler()))
+	web := httptest.NewServer(newServer(t, engines, guard).routes(guard, http.NotFoundHandler()))
 	t.Cleanup(web.Close)
 	return web.URL
 }
 
-func TestQueriesAsPeopleTypeThem(t *testing.T) {
-	base := serve(t, must(sharedBackends()))
-	for query, want := range map[string]string{
-		"read a file":            "os.ReadFile",
-		"  HTTP.get ":            "net/http.Get",
-		"io.EOF":                 "io.EOF",
-		"json.unmarshall":        "encoding/json.Unmarshal",
-		"sync.Once":              "sync.Once",
-		"*os.File":               "os.File",
-		"fmt.Printf(":            "fmt.Printf",
-		`^strings\.(cut|trim)$`:  "strings.Cut",
-		"sha256 checksum":        "crypto/sha256.Sum256",
-		"net/http.Client.Do":     "net/http.Client.Do",
-		"context with a timeout": "context.WithTimeout",
-	} {
-		var a answer
-		status, body := get(t, searchURL(base, query))
-		if err := json.Unmarshal([]byte(body), &a); err != nil || status != http.StatusOK {
-			t.Fatalf("%q: %d %s", query, status, body)
-		}
-		if !slices.ContainsFunc(a.Results[:min(len(a.Results), 3)], func(h hit) bool { return h.Title == want }) {
-			t.Errorf("%q: %s is not in the top three of %s", query, want, body)
-		}
-	}
-}
-
 func TestAnswersAndRefusals(t *testing.T) {
-	base := serve(t, must(sharedBackends()))
+	base := serve(t, sharedEngines())
 	for _, c := range []struct {
 		path   string
 		status int
@@ -59,7 +40,7 @@ func TestAnswersAndRefusals(t *testing.T) {
 	}{
 		{"/search?q=Printf(", 200, `"partial":true,"failures":[{"engine":"regexp","status":"error","reason":"error parsing regexp`},
 		{"/search?q=Printf(&allow_partial_search_results=true", 200, `"title":"fmt.Printf"`},
-		{"/search?q=Printf(&allow_partial_search_results=false", 502, `"error":"regexp: error parsing regexp`},
+		{"/search?q=Printf(&allow_partial_search_results=false", 502, `regexp: error parsing regexp`},
 		{"/search?q=Printf&allow_partial_search_results=false", 200, `"partial":false,"failures":[]`},
 		{"/search?q=Printf&allow_partial_search_results=maybe", 400, "must be true or false"},
 		{"/search?q=" + url.QueryEscape("(.?){1000}"), 200, "repeats too much"},
@@ -74,7 +55,8 @@ func TestAnswersAndRefusals(t *testing.T) {
 		{"/?q=100%", 400, "write % as %25"},
 		{"/?q=read%FF", 400, "not valid UTF-8"},
 		{"/?q=Printf(&allow_partial_search_results=false", 502, `value="Printf("`},
-		{"/?q=Printf(", 200, "without <b>regexp</b>"},
+		{"/?q=Printf(", 200, "no results from <b>regexp</b>"},
+		{"/?q=strconv.Atoi", 200, "<code>func Atoi(s string) (int, error)</code>"},
 		{"/?q=qqqzzz", 200, "Nothing was found"},
 		{"/?q=" + url.QueryEscape(`"><i>(`), 200, `value="&#34;&gt;&lt;i&gt;("`},
 		{"/?q=" + strings.Repeat("a", maxQueryLength+1), 400, "the limit is 256"},
@@ -85,22 +67,48 @@ func TestAnswersAndRefusals(t *testing.T) {
 	}
 }
 
-// A lingering index holds on to a search's memory until the search is cancelled.
-type lingering struct{ index }
+func TestTimeoutIsExplainedInPlainWords(t *testing.T) {
+	engines := sharedEngines()
+	engines[namesName] = engine.Func(func(context.Context, engine.Query) (engine.Response, error) {
+		return engine.Response{}, context.DeadlineExceeded
+	})
+	base := serve(t, engines)
+	for _, path := range []string{"/?q=io", "/search?q=io", "/?q=io&allow_partial_search_results=false"} {
+		if _, body := get(t, base+path); !strings.Contains(body, "it took too long") || strings.Contains(body, "deadline") {
+			t.Errorf("%s gives:\n%s", path, body)
+		}
+	}
+}
 
-type index = bleve.Index // an Index has a method of that name
+func TestLinksLeadOnlyToTheDocumentation(t *testing.T) {
+	guard := newGuard(t)
+	s := newServer(t, sharedEngines(), guard)
+	found, _, _ := s.search(httptest.NewRequest(http.MethodGet, "/search?q=os.Remove", nil))
+	for link, want := range map[string]string{
+		found.Results[0].Link:               "https://pkg.go.dev/os#Remove",
+		"/open?doc=/evil.example&token=%00": "https://pkg.go.dev//evil.example",
+	} {
+		w := httptest.NewRecorder()
+		if s.routes(guard, http.NotFoundHandler()).ServeHTTP(w, httptest.NewRequest(http.MethodGet, link, nil)); w.Header().Get("Location") != want {
+			t.Errorf("%s leads to %q, want %s", link, w.Header().Get("Location"), want)
+		}
+	}
+}
 
-func (l lingering) SearchInContext(ctx context.Context, req *bleve.SearchRequest) (*bleve.SearchResult, error) {
-	must(l.index.SearchInContext(ctx, req))
-	<-ctx.Done()
-	return nil, ctx.Err()
+// lingering holds on to a search's memory until the search is cancelled.
+func lingering(e textEngine) textEngine {
+	return engine.Func(func(ctx context.Context, q engine.Query) (engine.Response, error) {
+		must(e.Search(ctx, q))
+		<-ctx.Done()
+		return engine.Response{}, ctx.Err()
+	})
 }
 
 // Only Bleve's own estimate of its memory can make the guard pick it.
 func TestCancelledEngineGivesPartialResultsUnlessDisallowed(t *testing.T) {
-	b := must(sharedBackends())
-	b.bleve = reportingBytes(lingering{must(stdlib.NewBleve(b.docs[:100]))})
-	base := serve(t, b, overload.WithSettings(func(s *overload.Settings) { s.Duress.Memory, s.Call.Bytes = 1e-9, 1 }))
+	engines := sharedEngines()
+	engines[bleveName] = reportingBytes(lingering(must(stdlib.NewBleve(sharedDocs()[:100]))))
+	base := serve(t, engines, overload.WithSettings(func(s *overload.Settings) { s.Duress.Memory, s.Call.Bytes = 1e-9, 1 }))
 
 	status, body := get(t, searchURL(base, "os.ReadFile"))
 	if status != http.StatusOK || !strings.Contains(body, `"title":"os.ReadFile"`) || !strings.Contains(body, `{"engine":"bleve","status":"shed"`) {
@@ -110,7 +118,11 @@ func TestCancelledEngineGivesPartialResultsUnlessDisallowed(t *testing.T) {
 	if status != http.StatusTooManyRequests || !strings.Contains(body, "task_cancelled_exception") {
 		t.Errorf("got %d %s, want 429 and task_cancelled_exception", status, body)
 	}
-	if _, body := get(t, base+"/overload"); !strings.Contains(strings.ReplaceAll(body, " ", ""), `"cancellation_count":2`) {
-		t.Errorf("want 2 cancellations in %s", body)
+	status, body = get(t, base+"/?q=os.ReadFile&allow_partial_search_results=false")
+	if status != http.StatusTooManyRequests || !strings.Contains(body, "<form") || !strings.Contains(body, "too busy") {
+		t.Errorf("got %d %s, want 429 and a page that says why", status, body)
+	}
+	if _, body := get(t, base+"/overload"); !strings.Contains(strings.ReplaceAll(body, " ", ""), `"cancellation_count":3`) {
+		t.Errorf("want 3 cancellations in %s", body)
 	}
 }

@@ -1,7 +1,5 @@
 package main
 
-// This file is all of the server's telemetry, and the part to copy.
-
 import (
 	"cmp"
 	"context"
@@ -14,18 +12,8 @@ import (
 	"go.opentelemetry.io/otel/exporters/prometheus"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
-	"github.com/otelsearch/otelsearch"
-	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/exporter"
-	"github.com/otelsearch/otelsearch/overload"
 )
-
-// instrument counts every call to an engine, and lets the guard cancel it.
-func instrument[Q, R any](guard *overload.Guard, name string, e engine.Engine[Q, R],
-	describe func(Q, R) engine.Outcome,
-) (engine.Engine[Q, R], error) {
-	return otelsearch.Wrap(name, overload.Wrap(guard, name, e), describe)
-}
 
 // startTelemetry sends metrics to Valkey, to promhttp.Handler and, if the
 // environment asks for it, over OTLP. Shutting the provider down flushes them.

@@ -8,6 +8,9 @@ import (
 	"github.com/otelsearch/otelsearch/engine"
 )
 
+// Site is what every document's URL starts with.
+const Site = "https://pkg.go.dev/"
+
 // A Doc documents a package, or one of its exported names.
 type Doc struct {
 	Title     string // as in "net/http.Client.Do"

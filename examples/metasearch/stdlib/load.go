@@ -106,7 +106,7 @@ func loadPackage(ctx *build.Context, dir, path string, mentions map[string]bool)
 func docsOf(fset *token.FileSet, pkg *doc.Package) (docs []Doc) {
 	add := func(name, signature, text string) {
 		d := Doc{
-			Title: pkg.ImportPath, URL: "https://pkg.go.dev/" + pkg.ImportPath,
+			Title: pkg.ImportPath, URL: Site + pkg.ImportPath,
 			Signature: signature, Synopsis: pkg.Synopsis(text), Text: oneLine(string(pkg.Text(text))),
 		}
 		if name != "" {

@@ -64,6 +64,16 @@ func (s *Scan) Search(ctx context.Context, q engine.Query) (engine.Response, err
 	return s.exact.rank(s.docs, hits, q), nil
 }
 
+// CheckPatterns returns the error that a Scan would give for a query's text.
+func CheckPatterns(text string) error {
+	for word := range strings.FieldsSeq(text) {
+		if _, err := compileLower(word); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // compileLower compiles an expression for text in lower case. With (?i) instead,
 // package regexp could not skip ahead to a literal prefix.
 func compileLower(expr string) (*regexp.Regexp, error) {
