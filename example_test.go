@@ -3,6 +3,7 @@ package otelsearch_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
@@ -175,6 +176,62 @@ func ExampleWrap_httpAPIWithRetryAndGuard() {
 	// web: 2 queries, 1 results, 1 rate limited
 }
 
+func ExampleNewTransport() {
+	provider, done := newProvider()
+	defer done()
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusTooManyRequests)
+	}))
+	defer upstream.Close()
+
+	client := &http.Client{Transport: otelsearch.NewTransport(http.DefaultTransport)}
+
+	// This adapter, like many, makes a plain error of every failure.
+	api := engine.Func(func(ctx context.Context, _ engine.Query) (answer engine.Response, _ error) {
+		req, _ := http.NewRequestWithContext(ctx, http.MethodGet, upstream.URL, nil)
+		resp, err := client.Do(req)
+		if err != nil {
+			return answer, err
+		}
+		defer resp.Body.Close()
+		if resp.StatusCode != http.StatusOK {
+			return answer, errors.New("search failed")
+		}
+		return answer, json.NewDecoder(resp.Body).Decode(&answer)
+	})
+	web, err := otelsearch.Wrap("web", api, engine.Describe, otelsearch.WithMeterProvider(provider))
+	if err != nil {
+		panic(err)
+	}
+	_, err = web.Search(context.Background(), engine.Query{Text: "island"})
+	fmt.Println(err)
+	// Output:
+	// search failed
+	// web: 1 queries, 0 results, 1 rate limited
+}
+
+func ExampleWithJudge() {
+	provider, done := newProvider()
+	defer done()
+	errOutOfCredit := errors.New("out of credit") // from the engine's own client
+	api := engine.Func(func(context.Context, engine.Query) (engine.Response, error) {
+		return engine.Response{}, errOutOfCredit
+	})
+
+	judge := otelsearch.WithJudge(func(err error) engine.Verdict {
+		if errors.Is(err, errOutOfCredit) {
+			return engine.Verdict{Reason: engine.ReasonQuota}
+		}
+		return engine.Judge(err)
+	})
+	web, err := otelsearch.Wrap("web", api, engine.Describe, judge, otelsearch.WithMeterProvider(provider))
+	if err != nil {
+		panic(err)
+	}
+	_, _ = web.Search(context.Background(), engine.Query{Text: "island"})
+	// Output: web: 1 queries, 0 results, 1 rate limited
+}
+
 func ExampleRecorder() {
 	provider, done := newProvider()
 	defer done()
@@ -186,6 +243,7 @@ func ExampleRecorder() {
 	}
 	start := time.Now()
 	hits, err := books.Search(ctx, "Moby")
-	recorder.Record(ctx, engine.Outcome{Status: engine.Classify(err), Results: len(hits)}, time.Since(start))
+	v := engine.Judge(err)
+	recorder.Record(ctx, engine.Outcome{Status: v.Status, Reason: v.Reason, Results: len(hits)}, time.Since(start))
 	// Output: shelf: 1 queries, 1 results, 0 rate limited
 }

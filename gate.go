@@ -68,14 +68,18 @@ func bothGates(outer, inner Gate) Gate {
 
 type gatePair struct{ outer, inner Gate }
 
-func (p gatePair) Admit(ctx context.Context, name string) (engine.Permit, error) {
+func (p gatePair) Admit(ctx context.Context, name string) (both engine.Permit, _ error) {
 	outer, err := p.outer.Admit(ctx, name)
 	if err != nil {
 		return nil, err
 	}
+	defer func() {
+		if both == nil { // the inner gate refused, or panicked
+			outer.Done(refusedVerdict, 0)
+		}
+	}()
 	inner, err := p.inner.Admit(ctx, name)
 	if err != nil {
-		outer.Done(refusedVerdict, 0)
 		return nil, err
 	}
 	return permitPair{outer, inner}, nil

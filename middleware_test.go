@@ -29,6 +29,7 @@ import (
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/shed"
+	"github.com/otelsearch/otelsearch/retry"
 )
 
 func TestCallIsTimedAndDescribed(t *testing.T) {
@@ -244,6 +245,8 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 		"option is nil":   {wrap("e", ok, nil)},
 		"meter provider":  {wrap("e", ok, otelsearch.WithMeterProvider(nil)), wrap("e", ok, otelsearch.WithMeterProvider((*sdkmetric.MeterProvider)(nil)))},
 		"tracer provider": {wrap("e", ok, otelsearch.WithTracerProvider(nil))},
+		"gate is nil":     {wrap("e", ok, otelsearch.WithGate(nil)), wrap("e", ok, otelsearch.WithGate((*fakeGate)(nil)))},
+		"judge":           {wrap("e", ok, otelsearch.WithJudge(nil))},
 		"classifier":      {wrap("e", ok, otelsearch.WithClassifier(nil))},
 	} {
 		for _, err := range errs {
@@ -274,24 +277,36 @@ func TestNamesAreLimited(t *testing.T) {
 	}
 }
 
+// inOwnProcess runs the test again alone, and reports whether this is that run.
+func inOwnProcess(t *testing.T) bool {
+	if os.Getenv("OWN_PROCESS") != "" {
+		return true
+	}
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), "OWN_PROCESS=1")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	return false
+}
+
 func TestCallDoesNotAllocate(t *testing.T) {
-	r := newRig(t)
-	for _, err := range []error{nil, engine.ErrRateLimited, io.EOF} {
-		e, ctx := r.wrap(returning(engine.Outcome{Results: 3, AvgScore: 1}, err)), t.Context()
-		if n := testing.AllocsPerRun(1000, func() { _, _ = e.Search(ctx, "q") }); n != 0 {
-			t.Errorf("a call that returns %v allocates %v times", err, n)
+	if !inOwnProcess(t) { // other tests make transports
+		return
+	}
+	r, ctx := newRig(t), t.Context()
+	for _, err := range []error{nil, engine.ErrRateLimited, io.EOF, fmt.Errorf("x: %w", &engine.HTTPError{StatusCode: 500})} {
+		f := returning(engine.Outcome{Results: 3, AvgScore: 1}, err)
+		for _, e := range []searcher{r.wrap(f), retry.Wrap(r.wrap(f, otelsearch.WithGate(openGate{})), retry.WithMaxAttempts(1))} {
+			if n := testing.AllocsPerRun(1000, func() { _, _ = e.Search(ctx, "q") }); n != 0 {
+				t.Errorf("a call that returns %v allocates %v times", err, n)
+			}
 		}
 	}
 }
 
-// The global providers can be set only once, so this runs in a process of its own.
 func TestGlobalProvidersSetAfterWrap(t *testing.T) {
-	if os.Getenv("OWN_PROCESS") == "" {
-		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-		cmd.Env = append(os.Environ(), "OWN_PROCESS=1")
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
+	if !inOwnProcess(t) { // they can be set only once
 		return
 	}
 	r, spans := newRig(t), tracetest.NewSpanRecorder()

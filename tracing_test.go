@@ -25,6 +25,9 @@ func TestSpanSaysHowTheCallEndedAndNothingPrivate(t *testing.T) {
 			engine.Outcome{Results: 2, Partial: true}, nil),
 		"{Error } error.type=blocked,search.engine.name=e,search.results=0,search.status=blocked": returning(
 			engine.Outcome{}, fmt.Errorf("GET /?key=hunter2: %w", engine.ErrBlocked)),
+		"{Error auth} error.type=error,http.response.status_code=401,search.engine.name=e,search.reason=auth,search.results=0,search.status=error": returning(
+			engine.Outcome{}, &engine.HTTPError{StatusCode: 401}),
+		"{Unset } search.engine.name=e,search.results=0,search.status=canceled":            returning(engine.Outcome{}, context.Canceled),
 		"{Error other} error.type=refused,search.engine.name=e,search.refusal.cause=other": returning(engine.Outcome{}, engine.ErrRefused),
 	} {
 		spans := tracetest.NewSpanRecorder()

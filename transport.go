@@ -17,7 +17,8 @@ import (
 // read. Requests must carry the context that Search was given. As in an
 // [http.Client], a nil base stands for [http.DefaultTransport].
 //
-// Once a program has made a transport, each wrapped call allocates once.
+// Make it at start: it sees only calls that begin after the program's first
+// transport was made. From then on, each wrapped call allocates once.
 func NewTransport(base http.RoundTripper) http.RoundTripper {
 	observing.Store(true)
 	return &transport{base}

@@ -2,13 +2,19 @@ package engine_test
 
 import (
 	"context"
+	"crypto/tls"
+	"encoding/json"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/url"
 	"os"
+	"regexp"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
 )
@@ -36,6 +42,65 @@ func TestClassify(t *testing.T) {
 	}
 }
 
+func TestReasons(t *testing.T) {
+	var n int
+	failed := func(reason engine.Reason) engine.Verdict {
+		return engine.Verdict{Status: engine.StatusError, Reason: reason}
+	}
+	limit := &engine.HTTPError{StatusCode: 429, RetryAfter: time.Second}
+	for want, errs := range map[engine.Verdict][]error{
+		failed(engine.ReasonNone): {io.EOF, &url.Error{Op: "parse", Err: io.EOF}},
+		failed(engine.ReasonNetwork): {
+			&net.DNSError{IsNotFound: true}, &url.Error{Op: "Get", Err: io.EOF}, io.ErrUnexpectedEOF,
+			&tls.CertificateVerificationError{Err: io.EOF}, &net.OpError{Op: "read", Err: syscall.ECONNRESET},
+		},
+		failed(engine.ReasonParse): {json.Unmarshal([]byte("<"), &n), json.Unmarshal([]byte("[]"), &n), xml.Unmarshal([]byte("<a"), &n)},
+		failed(engine.ReasonAuth):  {&url.Error{Op: "Get", Err: engine.WithReason(io.ErrUnexpectedEOF, engine.ReasonAuth)}},
+
+		{Status: engine.StatusTimeout, Reason: engine.ReasonNetwork}:   {&url.Error{Op: "Get", Err: &net.OpError{Op: "dial", Err: os.ErrDeadlineExceeded}}},
+		{Status: engine.StatusTimeout, Reason: engine.ReasonLate}:      {engine.ErrLate},
+		{Status: engine.StatusTimeout}:                                 {&url.Error{Op: "Get", Err: context.DeadlineExceeded}},
+		{Status: engine.StatusCanceled}:                                {&url.Error{Op: "Get", Err: context.Canceled}, engine.WithReason(context.Canceled, engine.ReasonParse)},
+		{Status: engine.StatusRateLimited, Reason: engine.ReasonQuota}: {engine.WithReason(io.EOF, engine.ReasonQuota)},
+		{Status: engine.StatusRateLimited, HTTPStatus: 429, RetryAfter: time.Second}: {
+			limit, errors.Join(&engine.HTTPError{StatusCode: 500}, limit), errors.Join(engine.ErrRateLimited, limit), errors.Join(engine.ErrRefused, limit),
+		},
+	} {
+		for _, err := range errs {
+			if got := engine.Judge(err); got != want {
+				t.Errorf("Judge(%v) = %+v, want %+v", err, got, want)
+			}
+		}
+	}
+}
+
+func TestWithReasonKeepsTheError(t *testing.T) {
+	err := engine.WithReason(io.EOF, engine.ReasonCaptcha)
+	if !errors.Is(err, io.EOF) || !errors.Is(err, engine.ErrBlocked) || err.Error() != "EOF" || engine.WithReason(nil, engine.ReasonAuth) != nil {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestRefusalGivesWayToAFailure(t *testing.T) {
+	suspended := &engine.RefusedError{Cause: engine.CauseSuspended}
+	for want, errs := range map[bool][]error{
+		true: {
+			suspended, errors.Join(suspended, engine.ErrRefused), errors.Join(suspended, context.Canceled),
+			fmt.Errorf("breaker: %w: %w", engine.ErrRefused, io.EOF), fmt.Errorf("%w: %w", suspended, context.DeadlineExceeded),
+		},
+		false: {
+			nil, io.EOF, engine.ErrShed, errors.Join(suspended, io.EOF), fmt.Errorf("x: %w", errors.Join(io.EOF, suspended)),
+			fmt.Errorf("primary: %w; fallback: %w", engine.ErrRefused, io.EOF),
+		},
+	} {
+		for _, err := range errs {
+			if engine.IsRefusal(err) != want {
+				t.Errorf("IsRefusal(%v) = %v", err, !want)
+			}
+		}
+	}
+}
+
 func TestStatusNames(t *testing.T) {
 	var got []string
 	for s := range engine.StatusShed + 2 {
@@ -44,4 +109,18 @@ func TestStatusNames(t *testing.T) {
 	if want := "[ok rate_limited blocked error timeout canceled shed Status(7)]"; fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
+}
+
+func ExampleWithReason() {
+	search := func(query string) (*regexp.Regexp, error) {
+		pattern, err := regexp.Compile(query)
+		if err != nil {
+			return nil, engine.WithReason(err, engine.ReasonBadRequest)
+		}
+		return pattern, nil
+	}
+
+	_, err := search("a(")
+	fmt.Println(engine.Judge(err).Reason)
+	// Output: bad_request
 }

@@ -8,6 +8,7 @@ var grpcVerdicts = [...]Verdict{
 	2:  {Status: StatusError, Reason: ReasonServer},     // Unknown: the handler returned a plain error
 	3:  {Status: StatusError, Reason: ReasonBadRequest}, // InvalidArgument
 	4:  {Status: StatusTimeout},                         // DeadlineExceeded
+	5:  {Status: StatusError, Reason: ReasonBadRequest}, // NotFound
 	7:  {Status: StatusBlocked},                         // PermissionDenied
 	8:  {Status: StatusRateLimited},                     // ResourceExhausted
 	11: {Status: StatusError, Reason: ReasonBadRequest}, // OutOfRange

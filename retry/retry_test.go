@@ -53,17 +53,19 @@ func TestWhatIsRetried(t *testing.T) {
 		opts     []retry.Option
 		attempts int
 	}{
-		"a success":             {nil, nil, 1},
-		"a rate limit":          {engine.ErrRateLimited, nil, 3},
-		"a block":               {engine.ErrBlocked, nil, 1},
-		"a timeout":             {context.DeadlineExceeded, nil, 1},
-		"an error":              {io.EOF, nil, 1},
-		"an error, if asked":    {io.EOF, []retry.Option{always, retry.WithMaxAttempts(5)}, 5},
-		"a refusal, if asked":   {engine.ErrRefused, []retry.Option{always}, 1},
-		"a shed call, if asked": {errors.Join(engine.ErrRateLimited, engine.ErrShed), []retry.Option{always}, 1},
-		"with retries off":      {engine.ErrRateLimited, []retry.Option{retry.WithMaxAttempts(0)}, 1},
-		"with no budget":        {engine.ErrRateLimited, []retry.Option{retry.WithBudget(-1, -1)}, 1},
-		"with empty options":    {engine.ErrRateLimited, []retry.Option{retry.WithRetryIf(nil), retry.WithBackoff(0, -1)}, 3},
+		"a success":               {nil, nil, 1},
+		"a rate limit":            {engine.ErrRateLimited, nil, 3},
+		"a block":                 {engine.ErrBlocked, nil, 1},
+		"a timeout":               {context.DeadlineExceeded, nil, 1},
+		"an error":                {io.EOF, nil, 1},
+		"an error, if asked":      {io.EOF, []retry.Option{always, retry.WithMaxAttempts(5)}, 5},
+		"a refusal, if asked":     {engine.ErrRefused, []retry.Option{always}, 1},
+		"a shed call, if asked":   {errors.Join(engine.ErrRateLimited, engine.ErrShed), []retry.Option{always}, 1},
+		"a spent quota, if asked": {&engine.HTTPError{StatusCode: 402}, []retry.Option{always}, 1},
+		"a limit, then a refusal": {errors.Join(engine.ErrRateLimited, engine.ErrRefused), nil, 3},
+		"with retries off":        {engine.ErrRateLimited, []retry.Option{retry.WithMaxAttempts(0)}, 1},
+		"with no budget":          {engine.ErrRateLimited, []retry.Option{retry.WithBudget(-1, -1)}, 1},
+		"with empty options":      {engine.ErrRateLimited, []retry.Option{retry.WithRetryIf(nil), retry.WithBackoff(0, -1)}, 3},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			got, err := retry.Wrap(failing(9, tt.err), tt.opts...).Search(t.Context(), "")
@@ -93,6 +95,58 @@ func TestWaitsDoubleWithJitterUpToTheLongest(t *testing.T) {
 			t.Errorf("only %d different waits in 50", len(firsts))
 		}
 	})
+}
+
+func TestClientsSpreadEvenAtTheLongestWait(t *testing.T) {
+	for _, asked := range []time.Duration{0, time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			waits := make(map[time.Duration]bool)
+			for range 50 {
+				e := failing(1, tooMany(asked))
+				_, _ = retry.Wrap(e, retry.WithBackoff(time.Second, time.Second)).Search(t.Context(), "")
+				waits[e.times[1].Sub(e.times[0])] = true
+			}
+			if len(waits) < 45 {
+				t.Errorf("asked to wait %v: only %d different waits in 50", asked, len(waits))
+			}
+		})
+	}
+}
+
+func TestOneASecondPlanWorksByDefault(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var last time.Time
+		brave := retry.Wrap(engine.Func(func(context.Context, string) (int, error) {
+			if time.Since(last) < time.Second {
+				return 0, engine.CheckResponse(&http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{
+					"X-Ratelimit-Remaining": {"0, 2710"}, "X-Ratelimit-Reset": {"1, 1200000"},
+				}})
+			}
+			last = time.Now()
+			return 1, nil
+		}))
+		for range 10 {
+			if _, err := brave.Search(t.Context(), ""); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
+}
+
+func TestNilIsNamedAtConstruction(t *testing.T) {
+	for want, construct := range map[string]func(){
+		"retry: the engine is nil": func() { retry.Wrap[string, int](nil) },
+		"retry: an option is nil":  func() { retry.Wrap(failing(0, nil), nil) },
+	} {
+		func() {
+			defer func() {
+				if got := recover(); got != want {
+					t.Errorf("got %v, want %q", got, want)
+				}
+			}()
+			construct()
+		}()
+	}
 }
 
 func TestRetryAfterAndTheDeadlineAreHonoured(t *testing.T) {
