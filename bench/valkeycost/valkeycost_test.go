@@ -166,30 +166,45 @@ func addCalls(row *schema.Row, rng *rand.Rand, n int) {
 	}
 }
 
-// Valkey's time for one write, late in a day that has seen every status. Release
-// 1's script, taken from git, gets the same totals in turn on a server of its own.
+// Valkey's time for one engine's write, by the engines in a pipeline, each one's
+// earlier calls that day, and its new ones. Release 1's script, taken from git,
+// gets the same totals in turn on a server of its own.
 func BenchmarkScript(b *testing.B) {
-	for _, calls := range []int{1, 20, 1000} {
-		b.Run(fmt.Sprint("calls=", calls), func(b *testing.B) {
+	for _, c := range []struct{ engines, earlier, calls int }{
+		{1, 100_000, 20}, {engines, 100_000, 1}, {engines, 100_000, 20}, {engines, 100_000, 1000}, {engines, 0, 1},
+	} {
+		b.Run(fmt.Sprintf("engines=%d/earlier=%d/calls=%d", c.engines, c.earlier, c.calls), func(b *testing.B) {
 			server, oldServer := valkeytest.Start(b), valkeytest.Start(b)
-			s, old := storeOn(b, server), release1(b, oldServer)
-			w, rng := store.Write{Stream: store.Stream{Writer: "w", Engine: "e"}, Day: time.Now(), Sure: true}, rand.New(rand.NewPCG(1, 1))
-			var totals schema.Row
-			addCalls(&totals, rng, 100_000)
-			for i := 0; b.Loop(); i++ {
-				addCalls(&totals, rng, calls)
-				w.Steps = []store.Step{{Minute: i / 12 % 1440, Totals: schema.Pack(totals[:])}}
-				r := s.Write(b.Context(), []store.Write{w})[0]
-				if r.Err != nil {
-					b.Fatal(r.Err)
+			s, writeAsRelease1, rng := storeOn(b, server), release1(b, oldServer), rand.New(rand.NewPCG(1, 1))
+			var late schema.Row
+			addCalls(&late, rng, c.earlier)
+			writes, totals := make([]store.Write, c.engines), slices.Repeat([]schema.Row{late}, c.engines)
+			for e := range writes {
+				writes[e] = store.Write{Stream: store.Stream{Writer: "w", Engine: name(e)}, Day: time.Now(), Sure: true}
+			}
+			write := func(minute int) {
+				for e := range writes {
+					addCalls(&totals[e], rng, c.calls)
+					writes[e].Steps = []store.Step{{Minute: minute, Totals: schema.Pack(totals[e][:])}}
 				}
-				old(w)
-				w.Acked, w.Receipt = w.Steps[0].Totals, r.Receipt
+				writeAsRelease1(writes)
+				for e, r := range s.Write(b.Context(), writes) {
+					if r.Err != nil {
+						b.Fatal(r.Err)
+					}
+					writes[e].Acked, writes[e].Receipt = writes[e].Steps[0].Totals, r.Receipt
+				}
+			}
+			write(0)
+			server.Do("CONFIG", "RESETSTAT")
+			oldServer.Do("CONFIG", "RESETSTAT")
+			for i := 0; b.Loop(); i++ {
+				write(i / 12 % 1440)
 			}
 			const spent = `cmdstat_evalsha:calls=\d+,usec=`
-			now, before := sum(server, spent), sum(oldServer, spent)
-			b.ReportMetric(now/float64(b.N), "valkey-µs/op")
-			b.ReportMetric(before/float64(b.N), "release1-µs/op")
+			now, before, n := sum(server, spent), sum(oldServer, spent), float64(b.N*c.engines)
+			b.ReportMetric(now/n, "µs/write")
+			b.ReportMetric(before/n, "release1-µs/write")
 			b.ReportMetric(now/before, "ratio")
 		})
 	}
@@ -199,23 +214,26 @@ func storeOn(b *testing.B, server *valkeytest.Server) store.Store {
 	return store.Store{Conn: valkeyconn.Borrow(valkeytest.Client(b, server.Addr)), Layout: store.DefaultLayout()}
 }
 
-// release1 returns a function that makes a write as release 1 did.
-func release1(b *testing.B, server *valkeytest.Server) func(store.Write) {
+// release1 returns a function that makes writes as release 1 did.
+func release1(b *testing.B, server *valkeytest.Server) func([]store.Write) {
 	source, err := exec.Command("git", "show", "f98c154:internal/store/read.lua", "f98c154:internal/store/write.lua").Output()
 	if err != nil {
 		b.Fatal("reading release 1 from git: ", err)
 	}
 	s, script, run := storeOn(b, server), valkeyconn.NewScript(string(source)), ""
-	return func(w store.Write) {
-		keys, step := s.Keys(w.Engine, w.Day), w.Steps[0]
-		reply := s.Run(b.Context(), script, []valkeyconn.Invocation{{
-			Keys: []string{keys.Hash, keys.Detail, keys.Ledger},
-			Args: []string{w.Writer, "7776000", "345600", w.Acked, "0", run, "", "", store.HourField(step.Minute / 60), step.Totals},
-		}})[0]
-		if reply.Err != nil {
-			b.Fatal(reply.Err)
+	return func(writes []store.Write) {
+		calls := make([]valkeyconn.Invocation, len(writes))
+		for i, w := range writes {
+			keys, step := s.Keys(w.Engine, w.Day), w.Steps[0]
+			calls[i].Keys = []string{keys.Hash, keys.Detail, keys.Ledger}
+			calls[i].Args = []string{w.Writer, "7776000", "345600", w.Acked, "0", run, "", "", store.HourField(step.Minute / 60), step.Totals}
 		}
-		run = reply.Values[2]
+		for _, reply := range s.Run(b.Context(), script, calls) {
+			if reply.Err != nil {
+				b.Fatal(reply.Err)
+			}
+			run = reply.Values[2]
+		}
 	}
 }
 

@@ -1,6 +1,6 @@
 -- Rows, which are packed as "0:74 7:435" and unpacked as { ['0'] = 74, ['7'] = 435 }.
 
-local find, format, sub = string.find, string.format, string.sub
+local find, format, match, sub = string.find, string.format, string.match, string.sub
 
 -- unpackRow has cjson do the parsing, which is much faster than a loop in Lua.
 local function unpackRow(packed, key)
@@ -31,16 +31,18 @@ local function addPacked(packed, growth, key)
   if not packed or packed == '' then return growth end
   local text, pieces, n, at = ' ' .. packed, {}, 0, 1
   for label, more in string.gmatch(' ' .. growth, '( %d+:)(%d+)') do
-    local _, colon = find(text, label, at, true)
-    local value = colon and string.match(text, '^%d+', colon + 1)
+    local start, colon = find(text, label, at, true)
+    local value = start and match(text, '^%d+', colon + 1)
     if not value then -- the column is new, or out of order
       local row = unpackRow(packed, key)
       for column, added in pairs(unpackRow(growth)) do row[column] = math.min((row[column] or 0) + added, MAX_VALUE) end
       return packRow(row)
     end
     local total = value + more
-    pieces[n + 1], pieces[n + 2] = sub(text, at, colon), total < MAX_VALUE and total or MAX_VALUE
+    pieces[n + 1] = n == 0 and sub(text, 2, colon) or start == at and label or sub(text, at, colon)
+    pieces[n + 2] = total < MAX_VALUE and total or MAX_VALUE
     n, at = n + 2, colon + #value + 1
   end
-  return sub(format(string.rep('%s%d', n / 2), unpack(pieces)) .. sub(text, at), 2)
+  pieces[n + 1] = sub(text, at)
+  return format(string.rep('%s%d', n / 2) .. '%s', unpack(pieces))
 end

@@ -11,17 +11,16 @@
 -- keeps them equally fresh for a server that evicts the least recently used.
 local function readDay()
   local ledger = read(ledgerKey, 'sum', markField, baseField, 's:' .. writer, 'day', 'queries')
-  local detail = read(detailKey, 'v', 'day', 'epoch')
-  local stored = {
-    sum = ledger[1], mark = ledger[2], base = ledger[3], sealed = ledger[4],
-    dayCopy = ledger[5], lastQueries = tonumber(ledger[6] or ''),
-    day = detail[2], epoch = detail[3] or '0',
-    hash = read(hashKey, HASH_FIELDS),
-  }
+  local detail = read(detailKey, 'v', 'day', 'epoch', ARGV[firstStep])
+  local hash = read(hashKey, HASH_FIELDS)
   if detail[1] and detail[1] ~= VERSION then reject(detailKey, 'has format ' .. detail[1] .. ', which needs a newer release') end
   if detail[3] and not find(detail[3], '^%d+$') then reject(detailKey, 'holds a damaged epoch') end
-  stored.queries = tonumber(stored.hash[1] or '')
-  return stored
+  return {
+    sum = ledger[1], mark = ledger[2], base = ledger[3], sealed = ledger[4],
+    dayCopy = ledger[5], lastQueries = tonumber(ledger[6] or ''),
+    day = detail[2], epoch = detail[3] or '0', firstHour = detail[4] or '',
+    hash = hash, queries = tonumber(hash[1] or ''),
+  }
 end
 
 -- isIntact reports whether the keys are as this script last left them, apart
@@ -69,12 +68,13 @@ local function usualChange(stored)
 end
 
 -- addToPeriods puts the rows of the hours and minutes that have grown.
-local function addToPeriods(periods, detailWrites, minuteWrites)
+local function addToPeriods(stored, periods, detailWrites, minuteWrites)
   local hours, minutes = {}, {}
   for step = firstStep, #ARGV, stepArgs do
     local more, hourField, minute = periods[step], ARGV[step], ARGV[step + 1]
     if more ~= '' then
-      hours[hourField] = addPacked(hours[hourField] or read(detailKey, hourField)[1], more, detailKey)
+      local row = hours[hourField] or step == firstStep and stored.firstHour or read(detailKey, hourField)[1]
+      hours[hourField] = addPacked(row, more, detailKey)
     end
     if more ~= '' and minute ~= '' then
       -- The fields form a ring, so this one may hold an earlier minute, or a later one.
@@ -121,7 +121,7 @@ local function commit(stored, change, ledgerWrites, detailWrites)
     put(ledgerWrites, 'day', change.day)
     put(ledgerWrites, 'queries', format('%d', (stored.queries or 0) + increments[1]))
     put(detailWrites, 'day', change.day)
-    if change.periods then addToPeriods(change.periods, detailWrites, minuteWrites) end
+    if change.periods then addToPeriods(stored, change.periods, detailWrites, minuteWrites) end
   end
 
   -- A full server refuses only a script's first write, and never an EXPIRE, so
