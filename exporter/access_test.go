@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
@@ -105,7 +106,7 @@ func TestDocumentedACLsWriteAndReadOnEveryTopology(t *testing.T) {
 			}
 			a.flush()
 
-			reader, err := stats.NewReader(stats.WithURL("valkey://reader:secret@"+on.addr), stats.WithLocation(noon))
+			reader, err := stats.NewReader(stats.WithURL("valkey://reader:secret@"+on.addr))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -113,6 +114,9 @@ func TestDocumentedACLsWriteAndReadOnEveryTopology(t *testing.T) {
 			result, err := reader.Read(t.Context(), stats.Query{HourDays: 1})
 			if err != nil {
 				t.Fatal(err)
+			}
+			if start := result.Days[0].Start; !start.Equal(layout.Day(time.Now())) {
+				t.Errorf("the day starts at %v, which is not in the writer's zone", start)
 			}
 			if totals, _ := stats.Sum(result.Days); totals.Queries != 6 || len(result.Problems) > 0 || len(result.Days[0].Detail.Minutes) != 1 {
 				t.Errorf("read %+v", result)

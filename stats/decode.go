@@ -36,7 +36,9 @@ func decodeTotals(values []string) (Totals, error) {
 	return totalsOf(totals), nil
 }
 
-func totalsOf(v [len(store.HashFields)]int64) Totals { return Totals{v[0], v[1], v[2], v[3], v[4], v[5]} }
+func totalsOf(v [len(store.HashFields)]int64) Totals {
+	return Totals{v[0], v[1], v[2], v[3], v[4], v[5]}
+}
 
 // A decoder reads packed rows. It reuses one Row, which is too large to make
 // for each.
@@ -55,7 +57,7 @@ func (dec *decoder) detail(values []string, p *plan) (*Detail, Totals, error) {
 		return nil, Totals{}, fmt.Errorf("field %s: %w", store.DayField, err)
 	}
 	d := &Detail{Latency: bucketsOf(&dec.row)}
-	d.Counts.set(&dec.row)
+	d.set(&dec.row)
 	totals := totalsOf(store.HashOf(&dec.row))
 
 	hours := values[len(dayFields):]

@@ -24,10 +24,10 @@ func TestMinutesAreThoseOfTheLastThreeHours(t *testing.T) {
 
 	for want, q := range map[string]stats.Query{
 		"19h 21h 22h 23h 22:00 23:59 00h 01h 00:00 00:59 01:00 01:01": {HourDays: 2},
-		"00h 01h 00:00 00:59 01:00 01:01":                         {HourDays: 1},
-		"00h 01h 00:59 01:00 01:01":                               {HourDays: 2, Since: now.Add(-time.Minute)},
-		"01h 01:00 01:01":                                         {HourDays: 2, Since: now.Add(-30 * time.Second)},
-		"":                                                        {},
+		"00h 01h 00:00 00:59 01:00 01:01":                             {HourDays: 1},
+		"00h 01h 00:59 01:00 01:01":                                   {HourDays: 2, Since: now.Add(-time.Minute)},
+		"01h 01:00 01:01":                                             {HourDays: 2, Since: now.Add(-30 * time.Second)},
+		"":                                                            {},
 	} {
 		q.Last, q.Days = now, 2
 		var got []string

@@ -103,6 +103,7 @@ func (a *alarm) set(raised bool, now time.Time) {
 type tracker struct {
 	stats   alarm
 	engines map[string]*alarm // nil before the first good read
+	hadAny  bool              // some snapshot has had an engine
 }
 
 // update returns the changes that s completes, in order of engine.
@@ -112,10 +113,12 @@ func (t *tracker) update(s *Snapshot, now time.Time) (changes []Change) {
 	if t.engines == nil && s.Err == nil {
 		t.engines, raiseHold, stopHold = map[string]*alarm{}, 0, 0
 	}
-	if c, changed := t.statsChange(s, now, stopHold); changed {
+	t.hadAny = t.hadAny || len(s.Reports) > 0
+	why := t.whyStopped(s)
+	if c, changed := statsChange(&t.stats, why, now, stopHold); changed {
 		changes = append(changes, c)
 	}
-	if s.Err != nil || s.Stopped != nil {
+	if why != "" {
 		for _, a := range t.engines {
 			a.differsAt = time.Time{} // nothing is known about now
 		}
@@ -144,8 +147,22 @@ func (t *tracker) update(s *Snapshot, now time.Time) (changes []Change) {
 	return changes
 }
 
-func (t *tracker) statsChange(s *Snapshot, now time.Time, raiseHold time.Duration) (Change, bool) {
-	a, stopped := &t.stats, s.Err != nil || s.Stopped != nil
+// whyStopped returns a sentence if s says nothing about the present.
+func (t *tracker) whyStopped(s *Snapshot) string {
+	switch {
+	case s.Err != nil:
+		return fmt.Sprintf("Valkey could not be read since %s: %s", s.FailingSince.Format("15:04 MST"), printable.Text(s.Err.Error()))
+	case s.Stopped != nil:
+		return s.Stopped.Text
+	case t.hadAny && len(s.Reports) == 0:
+		return "Valkey has lost them all, and no writer has sent any since."
+	default:
+		return ""
+	}
+}
+
+func statsChange(a *alarm, why string, now time.Time, raiseHold time.Duration) (Change, bool) {
+	stopped := why != ""
 	if a.raised {
 		if !a.lasted(!stopped, now, a.clearHold) {
 			return Change{}, false
@@ -157,24 +174,16 @@ func (t *tracker) statsChange(s *Snapshot, now time.Time, raiseHold time.Duratio
 		return Change{}, false
 	}
 	a.set(true, now)
-	c := Change{Time: now, Kind: StatsStopped}
-	if s.Err != nil {
-		c.Text = fmt.Sprintf("Valkey could not be read since %s: %s", s.FailingSince.Format("15:04 MST"), printable.Text(s.Err.Error()))
-	} else {
-		c.Text = s.Stopped.Text
-	}
-	return c, true
+	return Change{Time: now, Kind: StatsStopped, Text: why}, true
 }
 
 func engineChange(a *alarm, r *quality.Report, now time.Time, raiseHold time.Duration) (Change, bool) {
 	c := Change{Time: now, Engine: r.Engine}
 	if r.State == quality.Degraded {
-		if a.findings = r.Findings; a.raised && !(r.Down && r.Findings[0].Since.After(a.toldAt)) {
-			a.differsAt = time.Time{}
-			return c, false
-		}
-		// This is a new fault, or an outage that began after a lesser one was told.
-		if !a.lasted(true, now, raiseHold) {
+		// An outage that began after a lesser fault was told is news too.
+		a.findings = r.Findings
+		isNews := !a.raised || r.Down && r.Findings[0].Since.After(a.toldAt)
+		if !a.lasted(isNews, now, raiseHold) {
 			return c, false
 		}
 		a.set(true, now)

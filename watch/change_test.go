@@ -17,7 +17,7 @@ import (
 //
 //	.  healthy     s  slow          D  down since this run of Ds began
 //	?  unjudged    r  unjudged, with a recovery from being down
-//	x  stats stopped                !  Valkey cannot be read
+//	x  stats stopped  0  no stats   !  Valkey cannot be read
 func play(script string) (told []string, changes []Change) {
 	var t tracker
 	var downSince time.Time
@@ -44,6 +44,9 @@ func play(script string) (told []string, changes []Change) {
 			s.Err = errors.New("refused")
 		}
 		s.Reports, s.Calibrations = []quality.Report{r}, make([]quality.Calibration, 1)
+		if c == '0' {
+			s = &Snapshot{Time: now}
+		}
 		for _, change := range t.update(s, now) {
 			told, changes = append(told, fmt.Sprint(i, " ", change.Kind)), append(changes, change)
 		}
@@ -65,6 +68,8 @@ func TestEachLastingChangeIsToldOnce(t *testing.T) {
 		".DDDrrrrrrr":                 "3 degraded, 10 recovered",
 		".!!!!!!.":                    "",
 		".!!!!!!!xxx.......":          "7 stats_stopped, 17 stats_resumed",
+		"0000000000":                  "",
+		"s0000000sssssss":             "0 degraded, 7 stats_stopped, 14 stats_resumed",
 		"x":                           "0 stats_stopped",
 		".sssxxxxxxxxxsssssssssss":    "3 degraded, 10 stats_stopped, 19 stats_resumed",
 		".sss.....!!.....s":           "3 degraded",

@@ -90,7 +90,7 @@ func (h *history) readChanges(ctx context.Context, now time.Time) error {
 		return err
 	}
 	var unexplained []string
-	whole := append(h.stale, h.nextTurn(now.Sub(h.at))...)
+	whole := slices.Concat(h.stale, h.nextTurn(now.Sub(h.at)))
 	for _, name := range h.names {
 		switch e := h.engines[name]; {
 		case e.isReset(latest[name], layout.Day(since)):

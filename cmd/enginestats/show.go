@@ -51,7 +51,7 @@ func (a *app) showCommand() *cobra.Command {
 			case minutes:
 				return a.show(ctx, q, byMinute, minutesOf)
 			default:
-				return a.show(ctx, q, byDay, func(days []stats.Day) []record { return days })
+				return a.show(ctx, q, byDay, wholeDay)
 			}
 		}),
 	}
@@ -63,7 +63,7 @@ func (a *app) showCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) show(ctx context.Context, q stats.Query, v view, records func([]stats.Day) []record) error {
+func (a *app) show(ctx context.Context, q stats.Query, v view, recordsOf func(*stats.Day) []record) error {
 	days, err := a.read(ctx, q)
 	if err != nil {
 		return err
@@ -76,12 +76,13 @@ func (a *app) show(ctx context.Context, q stats.Query, v view, records func([]st
 	}
 
 	var sixFields int
-	for _, d := range days {
-		if d.Detail == nil {
+	records := make([]record, 0, len(days))
+	for i := range days {
+		if records = append(records, recordsOf(&days[i])...); days[i].Detail == nil {
 			sixFields++
 		}
 	}
-	err = a.writeRecords(v, records(days))
+	err = a.writeRecords(v, records)
 	if sixFields > 0 && (a.format == formatTable || q.HourDays > 0) {
 		a.say(fmt.Sprintf("%d of %d engine-days have only the six fields, which cannot tell hours, percentiles, "+
 			"blocks, reasons, or empty, partial and off-topic answers", sixFields, len(days)))
@@ -89,24 +90,18 @@ func (a *app) show(ctx context.Context, q stats.Query, v view, records func([]st
 	return err
 }
 
-func hoursOf(days []stats.Day) (records []record) {
-	for _, d := range days {
-		if d.Detail != nil {
-			for _, hour := range d.Detail.Hours {
-				records = append(records, record{Engine: d.Engine, Start: hour.Start, Detail: &stats.Detail{Counts: hour.Counts}})
-			}
-		}
+func wholeDay(d *stats.Day) []record { return []record{*d} }
+
+func hoursOf(d *stats.Day) (records []record) {
+	for _, hour := range cmp.Or(d.Detail, new(stats.Detail)).Hours {
+		records = append(records, record{Engine: d.Engine, Start: hour.Start, Detail: &stats.Detail{Counts: hour.Counts}})
 	}
 	return records
 }
 
-func minutesOf(days []stats.Day) (records []record) {
-	for _, d := range days {
-		if d.Detail != nil {
-			for _, minute := range d.Detail.Minutes {
-				records = append(records, record{Engine: d.Engine, Start: minute.Start, Detail: &stats.Detail{Counts: minute.Counts}})
-			}
-		}
+func minutesOf(d *stats.Day) (records []record) {
+	for _, minute := range cmp.Or(d.Detail, new(stats.Detail)).Minutes {
+		records = append(records, record{Engine: d.Engine, Start: minute.Start, Detail: &stats.Detail{Counts: minute.Counts}})
 	}
 	return records
 }
