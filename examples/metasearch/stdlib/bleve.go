@@ -3,6 +3,8 @@ package stdlib
 import (
 	"cmp"
 	"context"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,7 +21,7 @@ const (
 	field = "words" // the index's only one
 
 	nameWeight, synopsisWeight = 3, 2 // how often their words are indexed, against once for the text
-	candidates                 = 10   // times as many hits as were asked for are ranked again, with fame
+	candidates                 = 20   // times as many hits as were asked for are ranked again
 )
 
 // Bleve is a full-text index in memory, with English stemming and BM25 ranking.
@@ -91,10 +93,40 @@ func (b *Bleve) Search(ctx context.Context, q engine.Query) (engine.Response, er
 	if err != nil {
 		return engine.Response{}, err
 	}
-	scores := map[int]float64{}
+	scores, asked := map[int]float64{}, stems(q.Text+" "+synonymsOf(q.Text))
 	for _, hit := range found.Hits {
 		i, _ := strconv.Atoi(hit.ID)
-		scores[i] = hit.Score / found.MaxScore
+		scores[i] = math.Sqrt(hit.Score/found.MaxScore) * fit(b.docs[i], asked)
 	}
 	return b.exact.rank(b.docs, scores, q), nil
+}
+
+// fit is from 0 to 1, and says how much of d's name the query accounts for. BM25
+// asks only the reverse, and so likes "ReadFile" no more than "ReadFileHeader".
+func fit(d Doc, asked []string) float64 {
+	const unnamed, notAFunc = 0.4, 0.8 // the fit if no word is asked for, and since requests are mostly to do something
+	var named float64
+	name := stems(splitName(d.Name()))
+	for _, word := range name {
+		if slices.Contains(asked, word) {
+			named++
+		} else if slices.ContainsFunc(asked, func(part string) bool { return len(part) > 2 && strings.Contains(word, part) }) {
+			named += 0.6 // as "dir" is most of "Mkdir"
+		}
+	}
+	fit := unnamed + (1-unnamed)*named/float64(max(len(name), 1))
+	if !strings.HasPrefix(d.Signature, "func") {
+		fit *= notAFunc
+	}
+	return fit
+}
+
+var english = bleve.NewIndexMapping().AnalyzerNamed(en.AnalyzerName)
+
+// stems returns the stems of text's words, without the commonest words.
+func stems(text string) (stems []string) {
+	for _, token := range english.Analyze([]byte(strings.ReplaceAll(text, ".", " "))) {
+		stems = append(stems, string(token.Term))
+	}
+	return stems
 }

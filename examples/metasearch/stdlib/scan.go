@@ -35,6 +35,7 @@ func NewScan(docs []Doc) *Scan {
 // further into its text they match. It fails if a word is no valid expression.
 func (s *Scan) Search(ctx context.Context, q engine.Query) (engine.Response, error) {
 	const halfway = 40 // bytes into the text
+	const early = 0.85
 	words, scores := strings.Fields(q.Text), make([]float64, len(s.docs))
 	for n, word := range words {
 		pattern, err := compileLower(word)
@@ -57,8 +58,9 @@ func (s *Scan) Search(ctx context.Context, q engine.Query) (engine.Response, err
 	}
 	hits := map[int]float64{}
 	for i, score := range scores {
-		if score > 0 {
-			hits[i] = score / float64(len(words))
+		// Any long text has a few common words somewhere, so several must match early.
+		if score /= float64(len(words)); score > early || score > 0 && len(words) == 1 {
+			hits[i] = score
 		}
 	}
 	return s.exact.rank(s.docs, hits, q), nil
