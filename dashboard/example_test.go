@@ -15,7 +15,7 @@ func ExampleNew() {
 	}
 	defer reader.Close()
 
-	board := dashboard.New(reader, dashboard.WithLabel("staging"))
+	board := dashboard.New(reader, dashboard.WithLabel("staging"), dashboard.WithHome("Shop", "/"))
 	mux := http.NewServeMux()
 	mux.Handle("/stats/", board)
 	mux.Handle("/stats/metrics", board.MetricsHandler())
