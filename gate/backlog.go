@@ -8,7 +8,7 @@ type fate uint8
 const (
 	pending   fate = iota
 	void           // it says nothing of the engine, as with a bad query or an early cancellation
-	abandoned      // the caller gave up, but only when the answer was long overdue
+	abandoned      // the caller gave up on an overdue answer, but the engine may only be slow
 	timedOut
 	failed
 	denied // it failed for a reason that lasts, such as a bad key

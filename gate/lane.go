@@ -57,12 +57,8 @@ func (l *lane) admit(ctx context.Context) (*permit, error) {
 	l.timing.asked(deadline - now)
 	giveUp := now + l.timing.canWait(deadline-now)
 	err := l.refusal(now)
-	for err == nil {
-		wait, held := l.saturation.holds(now, &l.backlog, &l.timing)
-		if !held {
-			break
-		}
-		now, err = l.waitHeld(ctx, now, min(now+wait, giveUp))
+	if err == nil {
+		now, err = l.hold(ctx, now, giveUp)
 	}
 	if err == nil && l.rate != nil {
 		l.mu.Unlock()
@@ -101,21 +97,31 @@ func (l *lane) refusal(now instant) error {
 }
 
 func (l *lane) saturated(now instant) error {
-	return &engine.RefusedError{Cause: engine.CauseSaturated, Until: time.Now().Add(max(l.saturation.pausedUntil-now, l.timing.usual, noise))}
+	wait := max(l.saturation.pausedUntil-now, l.timing.usual, noise)
+	return &engine.RefusedError{Cause: engine.CauseSaturated, Until: time.Now().Add(wait)}
 }
 
-// waitHeld releases mu until the hold ends or wake comes, and then returns the
-// time and any refusal.
-func (l *lane) waitHeld(ctx context.Context, now, wake instant) (instant, error) {
-	if wake <= now {
-		return now, l.saturated(now)
-	}
-	over := l.saturation.hold.over
-	l.mu.Unlock()
-	err := sleep(ctx, wake-now, over, engine.CauseSaturated)
-	l.mu.Lock()
-	if now = l.gate.now(); err == nil {
-		err = l.refusal(now)
+// hold keeps a call for as long as saturation holds it, and returns the time and
+// any refusal. mu is held, except while it waits.
+func (l *lane) hold(ctx context.Context, now, giveUp instant) (_ instant, err error) {
+	for err == nil {
+		wait, held := l.saturation.holds(now, &l.backlog, &l.timing)
+		if !held {
+			break
+		}
+		h := l.saturation.hold
+		if now >= giveUp { // it can wait for no better evidence
+			if h.suggestsQueue(&l.timing) {
+				err = l.saturated(now)
+			}
+			break
+		}
+		l.mu.Unlock()
+		err = sleep(ctx, min(wait, giveUp-now), h.over, engine.CauseSaturated)
+		l.mu.Lock()
+		if now = l.gate.now(); err == nil {
+			err = l.refusal(now)
+		}
 	}
 	return now, err
 }
@@ -128,8 +134,7 @@ func (l *lane) issue(now, deadline instant) *permit {
 	}
 	l.free = p.next
 	p.number, p.sent, p.deadline, p.trial = l.backlog.add(now), now, deadline, nil
-	l.saturation.inFlight++
-	l.saturation.lastSent = now
+	p.load = l.saturation.send(now)
 	if l.suspension.active() {
 		p.trial = l.startTrial(deadline - now)
 	}
@@ -141,6 +146,7 @@ type permit struct {
 	lane           *lane
 	number         uint64 // in the backlog
 	sent, deadline instant
+	load float64 // calls in flight when it was sent
 	trial          *trial // nil for an ordinary call
 	next           *permit
 }
@@ -165,7 +171,7 @@ func (p *permit) Done(v engine.Verdict, latency time.Duration) {
 func (l *lane) answered(p *permit, latency time.Duration) {
 	now, inOrder := p.sent+latency, l.backlog.answered(p.number)
 	l.timing.answered(now, latency, l.saturation.limit == 0)
-	l.saturation.answered(now, p.number, inOrder, latency, &l.timing)
+	l.saturation.answered(now, p.number, p.load, latency, &l.timing)
 	l.failures.answered()
 	if inOrder {
 		l.suspension.doubted, l.suspension.accuser = false, false
@@ -179,14 +185,14 @@ func (l *lane) answered(p *permit, latency time.Duration) {
 }
 
 func (l *lane) unanswered(p *permit, v engine.Verdict, latency time.Duration) {
-	now, how := p.sent+latency, l.fateOf(v, latency, p.deadline-p.sent)
+	now, how := p.sent+latency, l.fateOf(p, v, latency)
 	inBacklog := l.backlog.ended(p.number, how)
 	if how.keptWaiting() {
 		if beforeDeadline := now < p.deadline-noise; beforeDeadline && l.timing.longWait(latency) {
 			l.timing.cutoff = latency
 		}
-		if latency > l.timing.overdue() {
-			l.saturation.unanswered(now, latency, &l.timing)
+		if latency > max(l.timing.overdue(), l.timing.patience()*3/4) {
+			l.saturation.unanswered(now, p.load, latency, &l.timing)
 		}
 	}
 
@@ -207,7 +213,7 @@ func (l *lane) unanswered(p *permit, v engine.Verdict, latency time.Duration) {
 }
 
 // fateOf says what a call that got no answer shows of the engine.
-func (l *lane) fateOf(v engine.Verdict, latency, allowed time.Duration) fate {
+func (l *lane) fateOf(p *permit, v engine.Verdict, latency time.Duration) fate {
 	switch t := &l.timing; {
 	case v.Status == engine.StatusShed, v.Reason == engine.ReasonBadRequest:
 		return void
@@ -219,8 +225,11 @@ func (l *lane) fateOf(v engine.Verdict, latency, allowed time.Duration) fate {
 		}
 		return void
 	case v.Status == engine.StatusTimeout:
-		if allowed < t.usual+t.usual/4+5*time.Millisecond { // the engine never had a chance
+		if t.tooShort(p.deadline - p.sent) {
 			return void
+		}
+		if l.saturation.limit > 0 && p.sent < t.lastOverdue { // the engine is answering, and the limit will see to its queue
+			return abandoned
 		}
 		return timedOut
 	case restFor(v) != outageRest:

@@ -11,7 +11,7 @@ const (
 	leastLimit   = 0.1
 	longestPause = 4 * time.Second
 
-	// liftAfter is how long a limit lasts once it refuses nothing.
+	// liftAfter is how long a limit lasts once it refuses nothing and no answer is overdue.
 	liftAfter = 5 * time.Second
 )
 
@@ -36,27 +36,16 @@ type saturation struct {
 
 	limit       float64 // zero unless limiting
 	pausedUntil instant
-	lastRefusal instant
+	lastNeeded instant
 	cutFrom     struct { // where the present run of cuts to the limit began
 		limit   float64
 		latency time.Duration
 	}
 }
 
-// A hold is the evidence gathered while calls are held.
-type hold struct {
-	over         chan struct{}
-	middle, last uint64 // calls of the backlog
-
-	began          instant // when the first answer came
-	first, latest  time.Duration
-	answers, rises int
-	timeouts       int
-}
-
 // limitAt returns the limit, or zero if there is none or the next call will lift it.
 func (s *saturation) limitAt(now instant) float64 {
-	if now-s.lastRefusal > liftAfter {
+	if now-s.lastNeeded > liftAfter {
 		return 0
 	}
 	return s.limit
@@ -67,7 +56,7 @@ func (s *saturation) full(now instant) bool {
 	s.limit = s.limitAt(now)
 	full := s.limit > 0 && (float64(s.inFlight) >= max(math.Round(s.limit), 1) || now < s.pausedUntil)
 	if full {
-		s.lastRefusal = now
+		s.lastNeeded = now
 	}
 	return full
 }
@@ -79,10 +68,20 @@ func (s *saturation) holds(now instant, b *backlog, t *timing) (time.Duration, b
 		if s.limit > 0 || s.inFlight == 0 || !t.tooManyOverdue(b.waiting(now-t.overdue())) {
 			return 0, false
 		}
-		s.hold = &hold{over: make(chan struct{}), middle: (b.first + b.next) / 2, last: b.next - 1}
+		s.hold = &hold{over: make(chan struct{}), first: b.first, last: b.next - 1}
 	}
-	wait := s.lastSent + t.overdue() - now
+	wait := s.lastSent + 2*t.overdue() - now
 	return wait, wait > 0
+}
+
+// send notes a call, and returns the load that it makes.
+func (s *saturation) send(now instant) (load float64) {
+	s.inFlight++
+	s.lastSent = now
+	if s.limit > 0 && s.limit < 1 {
+		return s.limit
+	}
+	return float64(s.inFlight)
 }
 
 func (s *saturation) release() {
@@ -94,78 +93,70 @@ func (s *saturation) release() {
 
 func (s *saturation) startLimit(now instant, limit float64) {
 	s.release()
-	s.limit, s.pausedUntil, s.lastRefusal = max(limit, leastLimit), 0, now
+	s.limit, s.pausedUntil, s.lastNeeded = max(limit, leastLimit), 0, now
 	s.cutFrom.limit = 0
 }
 
-// answered learns from the answer to call n. It is in order if no later call was
-// answered first.
-func (s *saturation) answered(now instant, n uint64, inOrder bool, latency time.Duration, t *timing) {
-	if s.limit > 0 {
-		s.adjust(now, latency, t)
-		s.doubtCuts(latency, t)
-	}
-	h := s.hold
-	if h == nil {
-		return
-	}
-	h.answers++
-	h.timeouts = 0
-	switch {
+// answered learns from the answer to call n.
+func (s *saturation) answered(now instant, n uint64, load float64, latency time.Duration, t *timing) {
+	switch h := s.hold; {
+	case s.limit > 0:
+		s.adjust(now, load, latency, t)
+		s.doubtCuts(t)
+	case h == nil:
 	case latency <= t.overdue():
 		s.release()
-		return
-	case !inOrder:
-		return
-	case h.first == 0:
-		h.began, h.first, h.answers = now, latency, 0
-	case latency > h.latest:
-		h.rises++
-	default:
-		h.rises--
-	}
-	h.latest = latency
-
-	switch growth := latency - h.first; {
-	case growth > t.slack()/6 && h.rises >= 2:
-		// Little's law: calls in flight are throughput times latency.
-		s.startLimit(now, min(float64(h.answers)*float64(target(t, 1))/float64(now-h.began+1), float64(s.inFlight+h.answers)))
-	case n >= h.last, n >= h.middle && h.answers > 0 && growth < t.slack()/32:
-		t.usual = max(t.usual, min(h.first, latency))
-		s.release()
+	case n >= h.first:
+		if h.note(now, n, latency); h.showsQueue(t) {
+			s.limitToQueue(now, t)
+		} else if h.showsNoQueue(t) {
+			t.usual = max(t.usual, h.quickest)
+			s.release()
+		}
 	}
 }
 
 // unanswered learns from a call that was overdue when it ended without an answer.
-func (s *saturation) unanswered(now instant, waited time.Duration, t *timing) {
+func (s *saturation) unanswered(now instant, load float64, waited time.Duration, t *timing) {
 	switch {
 	case s.limit > 0:
-		t.usual -= t.usual / 16 // in case a queue was taken for the engine's own latency
 		s.cutFrom.limit = 0
-		s.adjust(now, max(waited, 3*target(t, s.limit)), t)
+		s.adjust(now, load, max(waited, 3*target(t, s.limit)), t)
 	case s.hold != nil:
-		if s.hold.timeouts++; t.tooManyOverdue(s.hold.timeouts) {
-			s.startLimit(now, float64(s.inFlight)/2)
+		if s.hold.unanswered++; s.hold.suggestsQueue(t) || t.tooManyOverdue(s.hold.unanswered) {
+			s.limitToQueue(now, t)
 		}
 	}
+}
+
+// limitToQueue ends a hold with a first limit, by Little's law: calls in flight
+// are throughput times latency.
+func (s *saturation) limitToQueue(now instant, t *timing) {
+	fit := s.hold.throughput(now) * target(t, 1).Seconds()
+	s.startLimit(now, max(min(fit, float64(s.inFlight+s.hold.answers)), 1))
 }
 
 // target returns the latency to aim for. A shorter queue would sometimes leave
 // the engine idle, and a longer one would make slow answers late. It is higher
 // for a small limit, so that replicas tend to equal limits.
 func target(t *timing, limit float64) time.Duration {
-	return t.usual + time.Duration(float64(t.slack())*(0.3+0.15/math.Sqrt(max(limit, 0.5))))
+	return t.usual + max(time.Duration(float64(t.slack())*(0.3+0.15/math.Sqrt(max(limit, 0.5)))), t.usual/4)
 }
 
 // adjust moves the limit after one call. A whole limit's worth of calls at most
 // doubles it, or takes it halfway to what would have met the target.
-func (s *saturation) adjust(now instant, latency time.Duration, t *timing) {
+func (s *saturation) adjust(now instant, load float64, latency time.Duration, t *timing) {
 	aim, step := target(t, s.limit), min(s.limit, 1)
 	if latency < aim {
 		room := min(float64(aim-latency)/float64(aim-t.usual), 1)
-		s.limit += step * room * (1 + room) / 2
-	} else {
-		s.limit = max(s.limit-step*float64(latency-aim)/float64(latency)*0.75, leastLimit)
+		if inUse := s.limit < 2*load; inUse || room > 0.9 {
+			s.limit += step * room * min(0.25+s.limit/8, 1)
+		}
+	} else if fit := load * float64(aim) / float64(latency); fit < s.limit {
+		s.limit = max(s.limit-(s.limit-fit)/max(load, 1.25), leastLimit)
+	}
+	if latency > t.overdue() {
+		s.lastNeeded = max(s.lastNeeded, now)
 	}
 	s.pausedUntil = 0
 	if s.limit < 1 {
@@ -175,13 +166,14 @@ func (s *saturation) adjust(now instant, latency time.Duration, t *timing) {
 
 // doubtCuts takes a latency for the engine's own if halving the limit has not
 // lowered it. Otherwise an engine that slows down while limited would starve.
-func (s *saturation) doubtCuts(latency time.Duration, t *timing) {
-	switch from := &s.cutFrom; {
+func (s *saturation) doubtCuts(t *timing) {
+	switch from, latency := &s.cutFrom, t.mean; {
 	case latency < target(t, s.limit):
 		from.limit = 0
 	case from.limit == 0 || latency < from.latency-from.latency/8:
 		from.limit, from.latency = s.limit, latency
 	case s.limit <= max(from.limit/2, leastLimit):
-		t.usual, from.limit = max(t.usual, (t.usual+min(latency, from.latency))/2), 0
+		t.usual, from.limit = max(t.usual, min(latency, from.latency)), 0
+		s.limit *= 2
 	}
 }

@@ -26,7 +26,7 @@ type timing struct {
 	usual        time.Duration // of the quicker answers, which met no queue; zero before the first
 	mean, spread time.Duration // of recent answers, as TCP keeps them
 	overdueShare float64       // of answers, in ordinary times
-	lastAnswer   instant
+	lastAnswer, lastOverdue   instant
 
 	allowed time.Duration // the median of what callers' deadlines allow
 	cutoff  time.Duration // when callers without such a deadline give up, as an http.Client's Timeout does
@@ -65,10 +65,11 @@ func (t *timing) answered(now instant, latency time.Duration, ordinary bool) {
 	t.overdueShare -= weight * t.overdueShare
 	if latency > t.overdue() {
 		t.overdueShare += weight
+		t.lastOverdue = max(t.lastOverdue, now)
 	}
-	if latency < t.usual {
-		t.usual -= (t.usual - latency) / 8
-	} else {
+	if quick := max(latency, t.mean-t.spread); quick < t.usual {
+		t.usual -= (t.usual - quick) / 8
+	} else if latency > t.usual {
 		t.usual += time.Duration(weight * float64(latency-t.usual))
 	}
 }
@@ -76,6 +77,11 @@ func (t *timing) answered(now instant, latency time.Duration, ordinary bool) {
 // longWait reports whether a wait is far longer than the engine usually takes.
 func (t *timing) longWait(wait time.Duration) bool {
 	return t.usual > 0 && wait > max(4*t.usual, 2*noise)
+}
+
+// tooShort reports whether a deadline gave the engine no fair chance.
+func (t *timing) tooShort(allowed time.Duration) bool {
+	return allowed < t.usual+5*time.Millisecond || allowed < min(t.patience()*3/4, 2*t.mean+4*t.spread)
 }
 
 // patience returns how long callers wait.
@@ -94,7 +100,7 @@ func (t *timing) overdue() time.Duration {
 	if t.usual == 0 {
 		return t.slack() / 2
 	}
-	return t.usual + t.slack()/4
+	return t.usual + t.slack()/6
 }
 
 // tooManyOverdue reports whether so many overdue calls in a row are unlikely to

@@ -1,0 +1,170 @@
+package gate_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/otel/metric/noop"
+
+	"github.com/otelsearch/otelsearch"
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/gate"
+	"github.com/otelsearch/otelsearch/internal/testkit/traffic"
+)
+
+const (
+	name = "brave"
+	ms   = time.Millisecond
+)
+
+// newGate returns a silent gate that ends with the test. It has no Valkey unless
+// opts give it one.
+func newGate(t testing.TB, opts ...gate.Option) *gate.Gate {
+	t.Helper()
+	g, err := gate.New(append([]gate.Option{gate.WithURL(""), gate.WithLogger(slog.New(slog.DiscardHandler))}, opts...)...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := g.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return g
+}
+
+// through returns search behind otelsearch.Wrap and g.
+func through(t testing.TB, g *gate.Gate, search traffic.Search) traffic.Search {
+	t.Helper()
+	type none struct{}
+	wrapped, err := otelsearch.Wrap(name,
+		engine.Func(func(ctx context.Context, _ none) (none, error) { return none{}, search(ctx) }),
+		func(none, none) engine.Outcome { return engine.Outcome{Results: 1} },
+		otelsearch.WithGate(g), otelsearch.WithMeterProvider(noop.NewMeterProvider()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return func(ctx context.Context) error {
+		_, err := wrapped.Search(ctx, none{})
+		return err
+	}
+}
+
+// virtualFleet returns search behind each of n gates, in a synctest bubble. More
+// than one share a Valkey, and have heard of each other.
+func virtualFleet(t *testing.T, n int, search traffic.Search, opts ...gate.Option) []traffic.Search {
+	t.Helper()
+	if n > 1 {
+		client, _ := traffic.VirtualValkey(t)
+		opts = append(opts, gate.WithClient(client))
+	}
+	return fleet(t, n, search, opts...)
+}
+
+func fleet(t *testing.T, n int, search traffic.Search, opts ...gate.Option) (replicas []traffic.Search) {
+	t.Helper()
+	for range n {
+		replicas = append(replicas, through(t, newGate(t, opts...), search))
+		time.Sleep(200 * ms / time.Duration(n)) // so that they do not poll in step
+	}
+	time.Sleep(250 * ms)
+	return replicas
+}
+
+func refused(err error) bool { return errors.Is(err, engine.ErrRefused) }
+
+// refusal returns err as a refusal for that cause, and fails the test if it is not one.
+func refusal(t *testing.T, err error, cause engine.Cause) *engine.RefusedError {
+	t.Helper()
+	r, ok := errors.AsType[*engine.RefusedError](err)
+	if !ok || r.Cause != cause || !refused(err) {
+		t.Fatalf("got %v, want a refusal for the cause %q", err, cause)
+	}
+	return r
+}
+
+func within(d time.Duration, search traffic.Search) error {
+	ctx, cancel := context.WithTimeout(context.Background(), d)
+	defer cancel()
+	return search(ctx)
+}
+
+// untilRefused calls the replicas in turn, and returns how many calls passed
+// before one was refused.
+func untilRefused(t *testing.T, replicas ...traffic.Search) (passed int, err error) {
+	t.Helper()
+	for ; passed < 10_000; passed++ {
+		if err := within(time.Second, replicas[passed%len(replicas)]); refused(err) {
+			return passed, err
+		}
+	}
+	t.Fatal("no call was refused")
+	return 0, nil
+}
+
+// A mock is an engine that answers at once, as it has been told to, and notes
+// when it was called.
+type mock struct {
+	mu    sync.Mutex
+	err   error
+	calls []time.Time
+}
+
+func (m *mock) search(context.Context) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.calls = append(m.calls, time.Now())
+	return m.err
+}
+
+func (m *mock) set(err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.err = err
+}
+
+func (m *mock) count() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.calls)
+}
+
+// busiest returns the most calls in any span of that length.
+func (m *mock) busiest(span time.Duration) (most int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	from := 0
+	for i, at := range m.calls {
+		for at.Sub(m.calls[from]) >= span {
+			from++
+		}
+		most = max(most, i-from+1)
+	}
+	return most
+}
+
+// A logbook is a log that can be read while it is written.
+type logbook struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logbook) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logbook) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+func (l *logbook) count(phrase string) int { return strings.Count(l.String(), phrase) }
+func (l *logbook) option() gate.Option     { return gate.WithLogger(slog.New(slog.NewTextHandler(l, nil))) }
