@@ -19,11 +19,13 @@ const (
 	// chance within a few hundred queries.
 	minAgreement = 0.05
 
-	// Two falls are alike if the parts that they kept are within keptMargin, and
-	// one lost at least lostMargin of what the other did. Wider margins blame the
-	// wrong engine less often, and blame no engine more often.
-	keptMargin = 0.1
-	lostMargin = 0.7
+	// A peer's fall is shallower if it kept keptFactor times as much of its share,
+	// and chanceResults results more. It is smaller if it lost under lostFactor of
+	// the results. Stricter tests blame the wrong engine less often, and no engine
+	// more often.
+	keptFactor    = 2
+	chanceResults = 3
+	lostFactor    = 0.7
 )
 
 // blameAgreement leaves an Agreement finding only with the engine that caused
@@ -84,10 +86,11 @@ func excuse(name string, f Finding, compared map[string][]stats.Day, end time.Ti
 		if fall.before.agreed == 0 || fall.during.compared == 0 {
 			continue
 		}
-		if fall.kept() <= own.kept()+keptMargin && fall.lost() >= own.lost()*lostMargin {
+		shallower := fall.during.agreed > keptFactor*own.kept()*fall.expected()+chanceResults
+		if !shallower && fall.lost() >= lostFactor*own.lost() {
 			return peerFell
 		}
-		witnessed = witnessed || peer && fall.kept() > 2*own.kept()+keptMargin
+		witnessed = witnessed || peer && shallower
 	}
 	if !witnessed {
 		return peerFell
@@ -145,8 +148,8 @@ func fallOf(days []stats.Day, start, end time.Time) fall {
 	return fall{overlapSince(days, time.Time{}).minus(since), since.minus(overlapSince(days, end))}
 }
 
-// kept returns the part of its earlier share that the engine still has.
-func (f fall) kept() float64 { return f.during.share() / f.before.share() }
+// expected returns how many results the earlier share would have had agreed on.
+func (f fall) expected() float64 { return f.before.share() * f.during.compared }
 
-// lost returns how many fewer results were agreed on than the earlier share predicts.
-func (f fall) lost() float64 { return f.before.share()*f.during.compared - f.during.agreed }
+func (f fall) kept() float64 { return f.during.agreed / f.expected() }
+func (f fall) lost() float64 { return f.expected() - f.during.agreed }

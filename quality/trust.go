@@ -11,13 +11,16 @@ import (
 // and loses in the reverse case. Its trust follows its odds of winning.
 // docs/fanout.md has the method, and says how these constants were chosen.
 const (
-	// trustPower turns odds into trust. A higher one gains more where one engine
-	// is clearly best, and loses more where it only seemed so.
-	trustPower = 6
+	// Trust is exp(-(gap/trustGap)^trustCurve), where gap is the logarithm of the
+	// best odds over the engine's own. A smaller trustGap gains more where one
+	// engine is clearly best, and loses more where it only seemed so. The curve
+	// makes the small gaps that chance leaves between equals count for little.
+	trustGap   = 0.125
+	trustCurve = 1.5
 
 	// priorWins is how many wins, and as many losses, every engine starts with,
 	// so that the first few choices move little.
-	priorWins = 6
+	priorWins = 10
 
 	// trustHalfLife is the age at which feedback counts half. A shorter one follows
 	// a change sooner, and learns less on a quiet server.
@@ -54,7 +57,7 @@ func learnedTrust(days []stats.Day, now time.Time) map[string]float64 {
 	}
 	trust := make(map[string]float64, len(scores))
 	for name, s := range scores {
-		trust[name] = math.Pow(odds(s)/best, trustPower)
+		trust[name] = math.Exp(-math.Pow(math.Log(best/odds(s))/trustGap, trustCurve))
 	}
 	return trust
 }
