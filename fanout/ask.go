@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/turn"
 	"github.com/otelsearch/otelsearch/internal/verdict"
 )
 
@@ -43,6 +44,9 @@ func (g *Group) ask(ctx context.Context, q engine.Query) []call {
 	if ctx.Err() != nil {
 		r.abandon(ctx, false)
 		return r.calls
+	}
+	if len(g.members) > 1 && !g.requireAll { // the search can do without any one engine
+		ctx = turn.WithMaxWait(ctx, g.slack())
 	}
 	ctx, stop := context.WithTimeoutCause(ctx, g.timeout, engine.ErrLate)
 	defer stop()
@@ -151,7 +155,7 @@ func (r *round) timeLeft() time.Duration {
 	limit, expected := r.minWait, 0
 	for i := range r.calls {
 		if c := &r.calls[i]; !c.done {
-			allowed, hung := r.members[i].latency.allowance(r.lastAnswer)
+			allowed, hung := r.members[i].latency.allowance(r.lastAnswer, r.slack())
 			limit = max(limit, allowed, c.trial)
 			if !hung {
 				expected++

@@ -4,9 +4,14 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"maps"
+	"net/http"
+	"slices"
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/fanout"
+	"github.com/otelsearch/otelsearch/stats"
+	"github.com/otelsearch/otelsearch/watch"
 )
 
 func Example() {
@@ -34,10 +39,26 @@ func Example() {
 	// https://go.dev/blog [brave]
 }
 
-func returning(urls ...string) engine.Engine[engine.Query, engine.Response] {
-	var r engine.Response
-	for _, url := range urls {
-		r.Results = append(r.Results, engine.Result{URL: url})
+// A page reports each link that is followed with a ping:
+//
+//	<a href="{{.URL}}" ping="/chosen?token={{.Token}}">
+func ExampleGroup_Chosen() {
+	wrapped := map[string]engine.Engine[engine.Query, engine.Response]{ /* from otelsearch.Wrap */ }
+	reader, err := stats.NewReader()
+	if err != nil {
+		log.Fatal(err)
 	}
-	return engine.Func(func(context.Context, engine.Query) (engine.Response, error) { return r, nil })
+
+	watcher := watch.New(reader, watch.WithEngines(slices.Collect(maps.Keys(wrapped))...))
+	defer watcher.Close()
+	group, err := fanout.New(wrapped, fanout.WithWeights(watcher.Weight))
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	http.HandleFunc("POST /chosen", func(w http.ResponseWriter, r *http.Request) {
+		if err := group.Chosen(r.Context(), r.FormValue("token")); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		}
+	})
 }

@@ -39,6 +39,8 @@ type member struct {
 	engine  engine.Engine[engine.Query, engine.Response]
 	record  *record.Record
 	latency latencyHistory
+
+	laterToken string // for its hits after the first learnedHits
 }
 
 // New returns a group of the given engines. Each key must be the name that its
@@ -74,6 +76,7 @@ func (g *Group) add(name string, e engine.Engine[engine.Query, engine.Response])
 		return fmt.Errorf("engine %q was wrapped as %q; the names must match, or its stats and its weight would part", name, wrapped)
 	}
 	m := &member{name: name, id: engineID(name), engine: e}
+	m.laterToken = laterToken(m.id)
 	if other := g.byID[m.id]; other != nil {
 		return fmt.Errorf("tokens cannot tell %q from %q; rename one", name, other.name)
 	}

@@ -17,9 +17,11 @@ import (
 //
 // docs/fanout.md says how these constants were chosen.
 const (
-	// learnedHits is how many hits take part. Later ones are seldom seen, or are
-	// on a page of their own.
+	// learnedHits is how many hits are compared. Later ones may never be seen, or
+	// are on a page of their own, so they cannot lose. Choosing one is a small win
+	// for its engine: a larger laterWin brings a low engine back sooner, deserved or not.
 	learnedHits = 10
+	laterWin    = oneChoice / 50
 
 	// reach is how many hits on each side a chosen one is compared with. Further
 	// ones add little but the error in positionBias.
@@ -34,7 +36,7 @@ const (
 	// engines have no result in common; the rest is a draw. Their hits then take
 	// turns, and a small gap in weight is enough to reorder the page. The more they
 	// overlap, the larger the gap that it takes, so the overlap is added to this.
-	leastDecided = 0.1
+	leastDecided = 0.15
 
 	// drawPerChoice is what every choice adds to every engine's wins and losses,
 	// in millionths. It wears down the record of an engine that is no longer shown,
@@ -96,12 +98,12 @@ func (s *standing) stake(engine uint32, i int, decided float64) stake {
 	return stake{engine, uint16((s.won[i]*decided + draw) * oneChoice), uint16((s.lost[i]*decided + draw) * oneChoice)}
 }
 
-// noStakes is the token of the hits that teach nothing.
-var noStakes = func() string {
+// laterToken returns the token of an engine's hits after the first learnedHits.
+func laterToken(engine uint32) string {
 	var w tokenWriter
-	w.write(nil)
+	w.write([]stake{{engine: engine, won: laterWin}})
 	return string(w.text)
-}()
+}
 
 // setTokens writes into each hit's token what choosing it would teach.
 func (g *Group) setTokens(hits []Hit, m *merger) {
@@ -136,7 +138,7 @@ func (g *Group) setTokens(hits []Hit, m *merger) {
 		if i < top {
 			hits[i].Token = text[i*size:][:size]
 		} else {
-			hits[i].Token = noStakes
+			hits[i].Token = g.members[m.ranked(i).list].laterToken
 		}
 	}
 }

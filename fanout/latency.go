@@ -15,9 +15,12 @@ const (
 	headroom    = 1.5
 
 	// It may also take twice as long as its peers did, since a hard query slows
-	// them all, and never less than a pause of this process may last.
+	// them all.
 	peerFactor = 2
-	leastWait  = 50 * time.Millisecond
+
+	// leastSlack is added to its own time, for a pause of this process or a wait
+	// for its turn at a declared rate. The gate refuses a call whose turn is further off.
+	leastSlack = 50 * time.Millisecond
 
 	// An engine that missed this many searches in a row is taken to be hung, and
 	// gets only the time in which it used to give nine answers in ten.
@@ -39,6 +42,9 @@ const (
 	// An engine that has never answered gets its second trial sooner.
 	secondTrialAfter = 10
 )
+
+// slack is larger in a group that has asked for more patience.
+func (c *config) slack() time.Duration { return max(leastSlack, c.minWait/2) }
 
 // A latencyHistory knows how long one engine usually takes. It is safe for
 // concurrent use.
@@ -80,11 +86,11 @@ func (h *latencyHistory) missed() {
 
 // allowance returns how long the engine may take in a search in which the last
 // of its peers to answer took peers.
-func (h *latencyHistory) allowance(peers time.Duration) (allowed time.Duration, hung bool) {
+func (h *latencyHistory) allowance(peers, slack time.Duration) (allowed time.Duration, hung bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.misses < hungAfter {
-		return max(time.Duration(headroom*float64(h.slowest)), peerFactor*peers, leastWait), false
+		return max(time.Duration(headroom*float64(h.slowest))+slack, peerFactor*peers), false
 	}
 	sorted, n := h.latencies, min(h.answers, historySize)
 	slices.Sort(sorted[:n])

@@ -14,8 +14,9 @@ import (
 
 // rankOffset is the k of reciprocal rank fusion, in which a vote is worth
 // weight / (k + rank). The higher it is, the more that being found by several
-// engines counts against a first place in one.
-const rankOffset = 10
+// engines counts against a first place in one, and the more that a small gap in
+// weight reorders. Without weights, the usual 60 ranks no better than this.
+const rankOffset = 7
 
 // radixFrom is the number of pages from which a radix sort is the faster.
 const radixFrom = 128

@@ -59,6 +59,9 @@ func WithTimeout(d time.Duration) Option {
 // WithMinWait gives every engine at least d before it is cut off as a
 // straggler. With d at the timeout, none ever is. By default, each engine gets
 // as long as its recent answers suggest.
+//
+// A call may spend half of d, or by default 50 ms, waiting for its turn at a rate
+// declared to the gate. If its turn is further off, it is refused at once.
 func WithMinWait(d time.Duration) Option {
 	return func(c *config) { c.minWait = d }
 }

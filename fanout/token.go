@@ -47,7 +47,8 @@ func tokenLen(n int) int { return tokenEncoding.EncodedLen(1 + n*stakeSize + crc
 type tokenWriter struct{ raw, text []byte }
 
 func (w *tokenWriter) write(stakes []stake) {
-	raw := append(w.raw[:0], tokenVersion)
+	raw := w.raw[:0]
+	raw = append(raw, tokenVersion)
 	for _, s := range stakes {
 		raw = binary.BigEndian.AppendUint32(raw, s.engine)
 		raw = binary.BigEndian.AppendUint16(raw, s.won)
