@@ -9,6 +9,7 @@ import (
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/gatestore"
+	"github.com/otelsearch/otelsearch/internal/turn"
 )
 
 const (
@@ -50,6 +51,9 @@ func newRate(l *lane, limits Limits) *rate {
 // wait returns at the call's turn, or refuses it if that would be after giveUp.
 func (r *rate) wait(ctx context.Context, giveUp, deadline instant) error {
 	g := r.lane.gate
+	if most, ok := turn.MaxWait(ctx); ok {
+		giveUp = min(giveUp, g.now()+most)
+	}
 	for ctx.Err() == nil {
 		now := g.now()
 		turn, taken := r.take(ctx, now, min(max(giveUp, now), now+horizon), deadline)
