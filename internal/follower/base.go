@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
+	"github.com/otelsearch/otelsearch/internal/store"
 )
 
 // A base is all that Followers know of one day of a stream.
@@ -62,6 +63,18 @@ func (b *base) dayTotals() schema.Row {
 	return b.lifetime.Above(&b.baseline)
 }
 
+// checkpoint returns b in its stored form, as the base of a day.
+func (b *base) checkpoint(day time.Time) store.Checkpoint {
+	return store.Checkpoint{Day: day, Progress: b.progress(), Base: b.String()}
+}
+
+func (b *base) progress() (sum int64) {
+	for _, total := range b.lifetime {
+		sum = schema.Add(sum, total)
+	}
+	return sum
+}
+
 // startNextDay makes b the base that follows days with these marks.
 func (b *base) startNextDay(marks []schema.Row) {
 	for _, mark := range marks {
@@ -76,45 +89,51 @@ func (b *base) startNextDay(marks []schema.Row) {
 func (b *base) add(p point, day time.Time) (e effect) {
 	series := b.segmentsOf(p.first)
 	isFirst := len(series) == 0 && !b.seen.has(p.first)
-	heardSinceLoss := len(series) > 0 && series[len(series)-1].end >= b.lostAt
+	firstSinceLoss := b.lostAt != 0 && p.start < b.lostAt && (len(series) == 0 || series[len(series)-1].end < b.lostAt)
 
 	s, isOld := findSegment(series, p), false
 	if s == nil {
-		if len(series) == keptSegments && p.start < series[0].start {
-			return tooLate
-		}
+		// A series that is seen but has no segment comes from a base that was
+		// stored without them, and its baseline is settled.
 		isOld = (isFirst || len(series) > 0) && b.holdsEarlierDays(p)
-		if isOld && p.at < milliOf(day) {
+		switch {
+		case len(series) == keptSegments && p.start < series[0].start:
+			return tooLate
+		case isOld && p.at < milliOf(day):
 			return 0 // a direct Writer may have counted later calls on the point's own day
 		}
-		if p.first < schema.NumCounts && len(series) == 0 {
-			b.firstExport = max(b.firstExport, p.at)
-		}
 		s, e = b.startSegment(p), changed
-		b.seen.add(p.first)
 	}
-	s.end = max(s.end, p.at)
-
-	for i, value := range p.values {
-		c, growth := p.first+schema.Column(i), max(value-s.values[i], 0)
-		s.values[i] += growth
-		b.lifetime[c] = schema.Add(b.lifetime[c], growth)
-		if growth > 0 {
-			e |= changed
-		}
-		switch {
-		case isOld && isFirst:
-			// The baseline so far is a direct Writer's marks, which the point includes.
-			if value > b.baseline[c] {
-				b.baseline[c], e = value, e|leftOut
-			}
-		case isOld && growth > 0:
+	for c, growth := range s.advance(p) {
+		b.lifetime[c], e = schema.Add(b.lifetime[c], growth), e|changed
+		if isOld && !isFirst {
 			b.baseline[c], e = schema.Add(b.baseline[c], growth), e|leftOut
-		case b.lostAt != 0 && !heardSinceLoss && p.start < b.lostAt && b.lifetime[c] > max(b.baseline[c], b.presumed[c]):
-			b.presumed[c], e = b.lifetime[c], e|presumedCounted
+		}
+	}
+
+	switch {
+	case isOld && isFirst:
+		// The baseline so far is a direct Writer's marks, which the point includes.
+		if b.raiseToLifetime(&b.baseline, p) {
+			e |= leftOut
+		}
+	case firstSinceLoss:
+		if b.raiseToLifetime(&b.presumed, p) {
+			e |= presumedCounted
 		}
 	}
 	return e
+}
+
+// raiseToLifetime lifts row to the lifetime totals in p's columns, if those
+// count anything on this day. It reports whether that changed row.
+func (b *base) raiseToLifetime(row *schema.Row, p point) (raised bool) {
+	for i := range p.values {
+		if c := p.first + schema.Column(i); b.lifetime[c] > max(b.baseline[c], row[c]) {
+			row[c], raised = b.lifetime[c], true
+		}
+	}
+	return raised
 }
 
 // sameExport is how far apart the times of one export's points may be.

@@ -22,9 +22,9 @@ func (d *delivery) findBases(ctx context.Context, tasks []*task) (found []*task)
 	if len(tasks) == 0 {
 		return nil
 	}
-	stored := make([]*store.Checkpoint, len(tasks))
+	stored := make([]*store.StoredCheckpoint, len(tasks))
 	for i, t := range tasks {
-		stored[i] = &store.Checkpoint{Stream: t.Stream}
+		stored[i] = &store.StoredCheckpoint{Stream: t.Stream}
 	}
 	d.store.ReadCheckpoints(ctx, stored)
 
@@ -34,15 +34,15 @@ func (d *delivery) findBases(ctx context.Context, tasks []*task) (found []*task)
 		if d.fail(stored[i].Err); stored[i].Err != nil && !errors.Is(stored[i].Err, store.ErrBadKey) {
 			continue
 		}
-		c := parseCheckpoint(stored[i].Value)
-		if c.isAheadOf(t.from) {
+		c := stored[i].Checkpoint
+		if c.IsAheadOf(t.from.Checkpoint) && isSound(c) {
 			if t.ledgerLost {
-				c.receipt = t.from.receipt // of the ledger that there is now
+				c.Receipt = t.from.Receipt // of the ledger that there is now
 			}
-			t.from, t.inLedger = c, c.day.Equal(t.Day)
+			t.from, t.inLedger = checkpoint{Checkpoint: c}, c.Day.Equal(t.Day)
 		}
-		t.neverCounted = c.base != "" && c.day.Before(t.Day) || t.isNew(stored[i], d.now)
-		if t.from.day.Before(t.Day) {
+		t.neverCounted = c.Base != "" && c.Day.Before(t.Day) || t.isNew(stored[i], d.now)
+		if t.from.Day.Before(t.Day) {
 			firstOfDay = append(firstOfDay, t)
 		} else {
 			found = append(found, t)
@@ -51,15 +51,20 @@ func (d *delivery) findBases(ctx context.Context, tasks []*task) (found []*task)
 	return append(found, d.openDay(ctx, firstOfDay)...)
 }
 
+func isSound(c store.Checkpoint) bool {
+	_, err := parseBase(c.Base, c.Day)
+	return err == nil
+}
+
 // isNew reports whether a stream's lack of a checkpoint shows that no Follower
 // has heard of it, rather than that Valkey has evicted the checkpoint.
 //
 // Its age alone cannot tell, because an SDK dates a series from its instrument's
 // start: an engine that a process sets up in its second week looks a week old.
-func (t *task) isNew(stored *store.Checkpoint, now time.Time) bool {
+func (t *task) isNew(stored *store.StoredCheckpoint, now time.Time) bool {
 	young := t.points[0].at-t.earliestStart() <= milli(longestSilence.Milliseconds())
 	writerKnown := !stored.Created.IsZero() && now.Sub(stored.Created) > longestSilence
-	return stored.Value == "" && (young || writerKnown)
+	return stored.Base == "" && (young || writerKnown)
 }
 
 // openDay works out the bases for streams' first points of a day. It seals
@@ -90,13 +95,13 @@ func (d *delivery) openDay(ctx context.Context, tasks []*task) (opened []*task) 
 			mark.Raise(new(b.dayTotals())) // in case the mark was lost
 			marks[t] = append(marks[t], mark)
 
-			mayBeEarlier := t.from.base != "" && t.from.day.Before(day) || t.earliestStart() < milliOf(day)
+			mayBeEarlier := t.from.Base != "" && t.from.Day.Before(day) || t.earliestStart() < milliOf(day)
 			switch {
 			case hasBase:
 			case mayBeEarlier && !olderExpired && (t.neverCounted || !seal.Lost):
 				older = append(older, t)
 				continue
-			case t.neverCounted && t.from.base == "":
+			case t.neverCounted && t.from.Base == "":
 				// All its calls count, but for those in a direct Writer's marks.
 			case len(marks[t]) == 1 && seal.Counted && !seal.Lost:
 				// Yesterday's ledger is whole, and so its marks are all that was counted.
@@ -105,7 +110,7 @@ func (d *delivery) openDay(ctx context.Context, tasks []*task) (opened []*task) 
 				b.countFrom = today.Unix()
 			}
 			b.startNextDay(marks[t])
-			t.from = checkpoint{day: today, base: b.String()}
+			t.from = checkpoint{Checkpoint: b.checkpoint(today)}
 			opened = append(opened, t)
 		}
 		tasks = older
@@ -117,8 +122,8 @@ func (d *delivery) openDay(ctx context.Context, tasks []*task) (opened []*task) 
 // else from the checkpoint.
 func (t *task) baseOn(day time.Time, seal store.Seal) (b base, ok bool) {
 	stored := seal.Base
-	if stored == "" && t.from.day.Equal(day) {
-		stored = t.from.base
+	if stored == "" && t.from.Day.Equal(day) {
+		stored = t.from.Base
 	}
 	b, err := parseBase(stored, day)
 	return b, err == nil

@@ -104,15 +104,16 @@ func (d *delivery) fail(err error) { d.err = store.Worse(d.err, err) }
 // A task is an update on its way to Valkey.
 type task struct {
 	*update
-	from checkpoint // the base to add the points to
+	from checkpoint       // the base to add the points to
+	to   store.Checkpoint // the base with the points added
 
-	// inLedger is whether from.base has been in the day's ledger, rather than
+	// inLedger is whether from.Base has been in the day's ledger, rather than
 	// being worked out from earlier days.
 	inLedger bool
 	// neverCounted is whether the stream is known to have counted nothing on
 	// this day. It matters only if the ledger, which would tell, is lost.
 	neverCounted bool
-	// ledgerLost is whether the ledger has been lost since from.receipt was given.
+	// ledgerLost is whether the ledger has been lost since from.Receipt was given.
 	ledgerLost bool
 
 	// What the latest write held besides totals, to report if it succeeds.
@@ -126,7 +127,7 @@ func (d *delivery) writeDay(ctx context.Context, updates []*update) (late []*upd
 	var ready, unprepared, written []*task
 	for _, u := range updates {
 		t := &task{update: u, from: d.cache.get(u.Stream)}
-		if t.inLedger = t.from.day.Equal(u.Day); t.inLedger {
+		if t.inLedger = t.from.Day.Equal(u.Day); t.inLedger {
 			ready = append(ready, t)
 		} else {
 			unprepared = append(unprepared, t)
@@ -139,7 +140,7 @@ func (d *delivery) writeDay(ctx context.Context, updates []*update) (late []*upd
 		}
 		tasks, writes := []*task{}, []store.Write{}
 		for _, t := range append(ready, d.findBases(ctx, unprepared)...) {
-			if t.from.day.After(t.Day) {
+			if t.from.Day.After(t.Day) {
 				late = append(late, d.nextDay(t))
 			} else if w, due := d.buildWrite(t); due {
 				tasks, writes = append(tasks, t), append(writes, w)
@@ -157,15 +158,15 @@ func (d *delivery) writeDay(ctx context.Context, updates []*update) (late []*upd
 			case result.Verdict == store.Sealed:
 				late = append(late, d.nextDay(t))
 			case result.Verdict == store.Rebased:
-				t.from.base, t.from.saved, t.inLedger, t.ledgerLost = result.Stored, time.Time{}, true, false
+				t.from.Base, t.from.saved, t.inLedger, t.ledgerLost = result.Stored, time.Time{}, true, false
 				ready = append(ready, t)
 			case result.Verdict == store.Stale:
 				// A peer may have counted more than this Follower knows, so look again.
-				t.from.receipt, t.from.saved, t.ledgerLost = result.Receipt, time.Time{}, true
+				t.from.Receipt, t.from.saved, t.ledgerLost = result.Receipt, time.Time{}, true
 				unprepared = append(unprepared, t)
 			default:
 				d.reportWritten(t)
-				t.from = checkpoint{day: t.Day, base: writes[i].Base, receipt: result.Receipt}
+				t.to.Receipt = result.Receipt
 				written = append(written, t)
 			}
 		}
@@ -182,17 +183,18 @@ func (d *delivery) nextDay(t *task) *update {
 // buildWrite adds a task's points to its base. The write is not due if they add
 // nothing to what Valkey has lately taken.
 func (d *delivery) buildWrite(t *task) (w store.Write, due bool) {
-	b, err := parseBase(t.from.base, t.Day)
+	b, err := parseBase(t.from.Base, t.Day)
 	if err != nil {
 		d.fail(fmt.Errorf("%w: key %s holds a damaged base: %w", store.ErrBadKey, d.store.Keys(t.Engine, t.Day).Ledger, err))
 		return w, false
 	}
+	t.from.Progress = b.progress() // a peer's base comes without it
 	if t.ledgerLost && !t.inLedger && !t.neverCounted {
 		b.lostAt = t.points[0].at
 	}
 	acked := b.dayTotals()
 
-	w = store.Write{Stream: t.Stream, Day: t.Day, Sure: true, Receipt: t.from.receipt, OldBase: t.from.base}
+	w = store.Write{Stream: t.Stream, Day: t.Day, Sure: true, Receipt: t.from.Receipt, OldBase: t.from.Base}
 	var effects effect
 	for minute, points := range t.byMinute() {
 		for _, p := range points {
@@ -205,7 +207,8 @@ func (d *delivery) buildWrite(t *task) (w store.Write, due bool) {
 		return w, false
 	}
 	acked.Raise(new(b.presumed.Above(&b.baseline)))
-	w.Acked, w.Base = schema.Pack(acked[:]), b.String()
+	t.to = b.checkpoint(t.Day)
+	w.Acked, w.Base = schema.Pack(acked[:]), t.to.Base
 	t.missing, t.uncertain = schema.MissingCounters(uint64(b.seen)), effects.uncertainty()
 	return w, true
 }
@@ -225,15 +228,16 @@ func (d *delivery) saveCheckpoints(ctx context.Context, written []*task) {
 	if len(written) == 0 {
 		return
 	}
-	stored := make([]*store.Checkpoint, len(written))
+	stored := make([]*store.StoredCheckpoint, len(written))
 	for i, t := range written {
-		stored[i] = &store.Checkpoint{Stream: t.Stream, Value: t.from.String()}
+		stored[i] = &store.StoredCheckpoint{Stream: t.Stream, Checkpoint: t.to}
 	}
 	d.store.WriteCheckpoints(ctx, d.now, stored)
 	for i, t := range written {
+		latest := checkpoint{Checkpoint: t.to}
 		if d.fail(stored[i].Err); stored[i].Err == nil {
-			t.from.saved = d.now
+			latest.saved = d.now
 		}
-		d.cache.put(t.Stream, t.from, d.now)
+		d.cache.put(t.Stream, latest, d.now)
 	}
 }

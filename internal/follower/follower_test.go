@@ -251,3 +251,25 @@ func TestUnsteadyStartTimeIsNoReset(t *testing.T) {
 		})
 	}
 }
+
+func TestCallsThatMoveToAnotherBucketAreNotNew(t *testing.T) {
+	f := startFleet(t)
+	s, to := newSource(clock(0, 9, 0)), f.follower()
+	f.send(to, s.ok(5).collect(clock(0, 9, 1)))
+	rescaled := s.ok(3).collect(clock(0, 9, 2))
+	slices.Reverse(rescaled[schema.NumCounts].values)
+	f.send(to, rescaled)
+	f.wantCalls(8)
+}
+
+func TestChangeOfTimeZoneKeepsCallsOnTheirDate(t *testing.T) {
+	f := startFleet(t)
+	s := newSource(clock(0, 9, 0))
+	f.send(f.follower(), s.ok(5).collect(clock(0, 9, 1)))
+	for i, offset := range []int{2 * 60 * 60, -2 * 60 * 60} {
+		moved := f.store
+		moved.Location = time.FixedZone("", offset)
+		f.send(follower.New(moved), s.ok(1).collect(clock(0, 9, 2+i)))
+	}
+	f.wantCalls(7, 0)
+}

@@ -13,14 +13,14 @@ import (
 func TestCacheForgetsStreamsThatHaveGone(t *testing.T) {
 	var c cache
 	start, alive, gone := time.Now(), store.Stream{Writer: "alive"}, store.Stream{Writer: "gone"}
-	c.put(gone, checkpoint{base: "b"}, start)
+	c.put(gone, checkpoint{Checkpoint: store.Checkpoint{Base: "b"}}, start)
 	for age := time.Duration(0); age < 3*generationLife; age += time.Minute {
-		c.put(alive, checkpoint{base: "b"}, start.Add(age))
-		if remembered := c.get(gone).base != ""; !remembered && age <= generationLife {
+		c.put(alive, checkpoint{Checkpoint: store.Checkpoint{Base: "b"}}, start.Add(age))
+		if remembered := c.get(gone).Base != ""; !remembered && age <= generationLife {
 			t.Fatalf("forgot a stream after only %v", age)
 		}
 	}
-	if c.get(alive).base == "" || c.get(gone).base != "" {
+	if c.get(alive).Base == "" || c.get(gone).Base != "" {
 		t.Errorf("have %v and %v, want only the living stream", c.current, c.previous)
 	}
 }

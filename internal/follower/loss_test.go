@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/otelsearch/otelsearch/internal/follower"
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -127,7 +128,7 @@ func TestIdleWriterRebuildsALostHash(t *testing.T) {
 func TestDamagedCheckpointDoesNotStopTheCounting(t *testing.T) {
 	f := startFleet(t)
 	s := newSource(clock(0, 9, 0))
-	f.server.Do("HSET", f.store.CheckpointKey(s.Writer), s.Engine, "4108320000|0@-|text")
+	f.server.Do("HSET", f.store.CheckpointKey(s.Writer), s.Engine, "2100-03-10|0000000000000000001|0@-|text")
 	f.send(f.follower(), s.ok(5).collect(clock(0, 9, 1)))
 	f.server.Do("SET", f.store.CheckpointKey(s.Writer), "text")
 	if _, err := f.try(f.follower(), s.ok(2).collect(clock(0, 9, 2))); !errors.Is(err, store.ErrBadKey) {
@@ -163,4 +164,33 @@ func TestFollowerRestoresTheDayThatValkeyLost(t *testing.T) {
 	f.server.Do("FLUSHALL")
 	f.send(to, s.ok(2).collect(clock(1, 0, 0)))
 	f.wantCalls(0, 2)
+}
+
+func TestSlowFollowerDoesNotSetACheckpointBack(t *testing.T) {
+	f := startFleet(t)
+	id, latest := newSource(time.Time{}).Stream, store.Checkpoint{Day: clock(1, 0, 0), Progress: 10, Base: "latest"}
+	for _, c := range []store.Checkpoint{latest, {Day: clock(1, 0, 0), Progress: 9}, {Day: clock(0, 0, 0), Progress: 11}} {
+		f.store.WriteCheckpoints(t.Context(), clock(1, 9, 0), []*store.StoredCheckpoint{{Stream: id, Checkpoint: c}})
+	}
+	got := store.StoredCheckpoint{Stream: id}
+	if f.store.ReadCheckpoints(t.Context(), []*store.StoredCheckpoint{&got}); got.Checkpoint != latest {
+		t.Errorf("got %+v, want %+v", got, latest)
+	}
+}
+
+func TestWriterWithTheMostEnginesHasACheckpointForEach(t *testing.T) {
+	f := startFleet(t)
+	var written, read []*store.StoredCheckpoint
+	for i := range schema.MaxEngines {
+		id := store.Stream{Writer: "w", Engine: strconv.Itoa(i)}
+		written = append(written, &store.StoredCheckpoint{Stream: id, Checkpoint: store.Checkpoint{Day: clock(0, 0, 0), Base: id.Engine}})
+		read = append(read, &store.StoredCheckpoint{Stream: id})
+	}
+	f.store.WriteCheckpoints(t.Context(), clock(0, 9, 0), written)
+	f.store.ReadCheckpoints(t.Context(), read)
+	for _, c := range read {
+		if c.Base != c.Engine {
+			t.Fatalf("got %+v, want the engine's name as its base", c)
+		}
+	}
 }

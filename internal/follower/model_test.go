@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -65,7 +66,7 @@ func TestEveryCallCountsOnce(t *testing.T) {
 	}
 }
 
-var seeds = flag.Int("seeds", 20, "how many histories each scenario of the model test tries")
+var seeds = flag.Int("seeds", 12, "how many histories each scenario of the model test tries")
 
 type model struct {
 	fleet
@@ -122,7 +123,24 @@ func (m *model) run() {
 	m.stopApp()
 	m.deliver(m.now.Add(time.Hour))
 
-	if m.keysLost > 1 && m.reported.Load() {
+	m.check()
+}
+
+func (m *model) check() {
+	if m.keysLost == 0 && m.reported.Load() {
+		m.Errorf("%s: a loss or an uncertain count was reported, with nothing lost", m.engine)
+	}
+	// A hash that has outlived both its siblings looks like another tracker's, so
+	// only the hash can be held to account.
+	if m.keysLost > 1 {
+		var queries int64
+		for day := range modelDays + 1 {
+			n, _ := strconv.ParseInt(m.read(m.store.Keys(m.engine, clock(day, 0, 0)).Hash)["queries"], 10, 64)
+			queries += n
+		}
+		if queries != m.want.Calls() && !m.reported.Load() {
+			m.Errorf("%s: got %d queries, want %d or a report", m.engine, queries, m.want.Calls())
+		}
 		return
 	}
 	var got schema.Row

@@ -2,6 +2,7 @@ package follower
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -61,12 +62,38 @@ func (s *segment) fitsDespiteStart(p point) bool {
 	return true
 }
 
+// advance takes p into s, and yields each column that grows, and by how much.
+//
+// The columns grow by no more than their sum does. An exponential histogram
+// that changes its scale moves old calls to other buckets, and those are not new.
+func (s *segment) advance(p point) iter.Seq2[schema.Column, int64] {
+	return func(yield func(schema.Column, int64) bool) {
+		s.end = max(s.end, p.at)
+		var left int64
+		for i, value := range p.values {
+			left += value - s.values[i]
+		}
+		for i, value := range p.values {
+			if growth := min(value-s.values[i], left); growth > 0 {
+				s.values[i], left = s.values[i]+growth, left-growth
+				if !yield(p.first+schema.Column(i), growth) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // startSegment adds a segment for p, which is yet to take p's values.
 func (b *base) startSegment(p point) *segment {
 	s := segment{first: p.first, start: p.start, end: p.at, values: make([]int64, len(p.values))}
 	series := b.segmentsOf(p.first)
 	if len(series) == 0 {
 		copy(s.values, b.lifetime[p.first:]) // zero, unless the base was stored without segments
+		b.seen.add(p.first)
+		if p.first < schema.NumCounts {
+			b.firstExport = max(b.firstExport, p.at)
+		}
 	}
 	if len(series) == keptSegments {
 		oldest, _ := slices.BinarySearchFunc(b.segments, series[0], compareSegments)

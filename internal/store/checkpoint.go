@@ -1,9 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/valkeyconn"
@@ -25,12 +28,43 @@ var (
 	writeCheckpoints = newScript("read.lua", "checkpoint_write.lua")
 )
 
-// A Checkpoint is a Follower's copy of a stream's latest base. It is kept in a
-// key of the writer's own, which has no date, so that it outlives the loss of
-// any key of the engine's day.
+// A Checkpoint is a Follower's copy of what a stream's latest write left in the
+// ledger. It is kept in a key of the writer's own, which has no date, so that it
+// outlives the loss of any key of the engine's day. The zero value stands for none.
 type Checkpoint struct {
+	Day      time.Time
+	Progress int64 // grows whenever the stream's totals do
+	Receipt  Receipt
+	Base     string
+}
+
+// IsAheadOf reports whether c has seen more of a stream than other has.
+func (c Checkpoint) IsAheadOf(other Checkpoint) bool {
+	return cmp.Or(c.Day.Compare(other.Day), cmp.Compare(c.Progress, other.Progress)) > 0
+}
+
+func (c Checkpoint) format() string {
+	return fmt.Sprintf("%s|%019d|%s|%s", c.Day.Format(time.DateOnly), c.Progress, c.Receipt, c.Base)
+}
+
+// parseCheckpoint reads what format wrote, and takes anything else for none.
+func (l Layout) parseCheckpoint(stored string) Checkpoint {
+	parts := strings.SplitN(stored, "|", 4)
+	if len(parts) < 4 {
+		return Checkpoint{}
+	}
+	day, errDay := l.ParseDay(parts[0])
+	progress, errProgress := strconv.ParseInt(parts[1], 10, 64)
+	if errDay != nil || errProgress != nil {
+		return Checkpoint{}
+	}
+	return Checkpoint{day, progress, ParseReceipt(parts[2]), parts[3]}
+}
+
+// A StoredCheckpoint is one stream's part in a read or a write of checkpoints.
+type StoredCheckpoint struct {
 	Stream
-	Value string // empty if none is stored
+	Checkpoint
 
 	Created time.Time // of the writer's key; zero if there is none
 	Err     error
@@ -42,7 +76,7 @@ func (l Layout) CheckpointKey(writer string) string {
 }
 
 // ReadCheckpoints fills in each checkpoint from its Stream, in one pipeline.
-func (s Store) ReadCheckpoints(ctx context.Context, checkpoints []*Checkpoint) {
+func (s Store) ReadCheckpoints(ctx context.Context, checkpoints []*StoredCheckpoint) {
 	groups := groupByWriter(checkpoints)
 	calls := make([]valkeyconn.Invocation, len(groups))
 	for i, group := range groups {
@@ -56,7 +90,7 @@ func (s Store) ReadCheckpoints(ctx context.Context, checkpoints []*Checkpoint) {
 			if c.Err = reply.Err; c.Err != nil {
 				continue
 			}
-			c.Value = reply.Values[1+n]
+			c.Checkpoint = s.parseCheckpoint(reply.Values[1+n])
 			if unix, err := strconv.ParseInt(reply.Values[0], 10, 64); err == nil {
 				c.Created = time.Unix(unix, 0)
 			}
@@ -64,8 +98,9 @@ func (s Store) ReadCheckpoints(ctx context.Context, checkpoints []*Checkpoint) {
 	}
 }
 
-// WriteCheckpoints stores each checkpoint's Value, in one pipeline, and sets its Err.
-func (s Store) WriteCheckpoints(ctx context.Context, now time.Time, checkpoints []*Checkpoint) {
+// WriteCheckpoints stores each checkpoint, unless a peer has stored one that is
+// ahead of it, and sets its Err. It takes one pipeline.
+func (s Store) WriteCheckpoints(ctx context.Context, now time.Time, checkpoints []*StoredCheckpoint) {
 	groups := groupByWriter(checkpoints)
 	calls := make([]valkeyconn.Invocation, len(groups))
 	for i, group := range groups {
@@ -74,7 +109,7 @@ func (s Store) WriteCheckpoints(ctx context.Context, now time.Time, checkpoints 
 			Args: []string{seconds(CheckpointTTL), createdField, strconv.FormatInt(now.Unix(), 10)},
 		}
 		for _, c := range group {
-			calls[i].Args = append(calls[i].Args, c.Engine, c.Value)
+			calls[i].Args = append(calls[i].Args, c.Engine, c.format())
 		}
 	}
 	for i, reply := range s.run(ctx, writeCheckpoints, 0, calls) {
@@ -85,8 +120,8 @@ func (s Store) WriteCheckpoints(ctx context.Context, now time.Time, checkpoints 
 }
 
 // groupByWriter returns the checkpoints in groups that one script can handle.
-func groupByWriter(checkpoints []*Checkpoint) (groups [][]*Checkpoint) {
-	byWriter := map[string][]*Checkpoint{}
+func groupByWriter(checkpoints []*StoredCheckpoint) (groups [][]*StoredCheckpoint) {
+	byWriter := map[string][]*StoredCheckpoint{}
 	for _, c := range checkpoints {
 		byWriter[c.Writer] = append(byWriter[c.Writer], c)
 	}
