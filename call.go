@@ -51,6 +51,7 @@ func (m *meter) startSpan(ctx context.Context, c *call) (spanCtx context.Context
 // failed judges a call that returned err, or reports that it never reached the
 // engine. If the user's judge panics, the call is a plain error.
 func (m *meter) failed(ctx context.Context, c *call, err error) (refused bool) {
+	c.err = err
 	c.decide(engine.Verdict{Status: engine.StatusError})
 	defer m.survive("the classifier")
 

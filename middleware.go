@@ -88,7 +88,9 @@ func (m *middleware[Q, R]) Recorded() (string, metric.MeterProvider, bool) {
 var epoch = time.Now()
 
 func (m *middleware[Q, R]) search(ctx context.Context, query Q, c *call) (result R, err error) {
-	ctx, c.inbox = verdict.Claim(ctx)
+	if verdict.InboxesInUse() {
+		ctx, c.inbox = verdict.Claim(ctx)
+	}
 	if m.tracer.enabled() {
 		ctx = m.startSpan(ctx, c)
 	}
@@ -114,21 +116,15 @@ func (m *middleware[Q, R]) search(ctx context.Context, query Q, c *call) (result
 		}
 	}()
 	result, err = m.next.Search(ctx, query)
-	c.Latency = time.Since(epoch) - start
+	c.Latency, returned = time.Since(epoch)-start, true
 
-	refused := false
 	if err == nil {
 		m.answered(ctx, c, query, result)
-	} else {
-		refused = m.failed(ctx, c, err)
-	}
-	returned = true
-	if refused {
+	} else if refused := m.failed(ctx, c, err); refused {
 		m.refuse(c, err)
-	} else {
-		c.err = err
-		m.finish(ctx, c)
+		return result, err
 	}
+	m.finish(ctx, c)
 	return result, err
 }
 
@@ -136,9 +132,11 @@ func (m *middleware[Q, R]) search(ctx context.Context, query Q, c *call) (result
 // stays a success of which nothing more is known.
 func (m *middleware[Q, R]) answered(ctx context.Context, c *call, query Q, result R) {
 	defer m.survive("describe")
-	if v, late := verdict.OfContext(ctx, nil); late {
-		c.decide(v)
-		return
+	if ctx.Err() != nil { // asked here too, to spare a healthy call the function call
+		if v, late := verdict.OfContext(ctx, nil); late {
+			c.decide(v)
+			return
+		}
 	}
 	outcome := m.describe(query, result)
 	m.fill(&c.Call, &outcome)

@@ -1,6 +1,7 @@
 package otelsearch_test
 
 import (
+	"context"
 	"testing"
 
 	"go.opentelemetry.io/otel/metric/noop"
@@ -13,15 +14,16 @@ import (
 // BenchmarkVerdict shows what each way of sharing the verdict adds to a healthy
 // call. Those that switch on more work for the whole process come last.
 func BenchmarkVerdict(b *testing.B) {
-	wrap := func(opts ...otelsearch.Option) searcher {
-		e, err := otelsearch.Wrap("e", engine.Func(returning(engine.Outcome{Results: 10, AvgScore: 1}, nil)), itself,
+	wrap := func(opts ...otelsearch.Option) engine.Engine[string, int] {
+		e, err := otelsearch.Wrap("e", engine.Func(func(context.Context, string) (int, error) { return 10, nil }),
+			func(_ string, n int) engine.Outcome { return engine.Outcome{Results: n} },
 			append(opts, otelsearch.WithMeterProvider(noop.NewMeterProvider()))...)
 		if err != nil {
 			b.Fatal(err)
 		}
 		return e
 	}
-	run := func(name string, e searcher) {
+	run := func(name string, e engine.Engine[string, int]) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for ctx := b.Context(); b.Loop(); {
@@ -32,7 +34,7 @@ func BenchmarkVerdict(b *testing.B) {
 	run("plain", wrap())
 	run("gate", wrap(otelsearch.WithGate(openGate{})))
 	run("retry", retry.Wrap(wrap()))
-	run("retry_past_a_decorator", retry.Wrap(decorated(wrap(), wrapping)))
+	run("retry_past_a_decorator", retry.Wrap(engine.Func(wrap().Search)))
 	otelsearch.NewTransport(nil)
 	run("transport", wrap())
 }

@@ -30,8 +30,11 @@ type failure struct {
 
 type inboxKey struct{}
 
-// inUse spares programs that have never made an Inbox the search for one.
 var inUse atomic.Bool
+
+// InboxesInUse reports whether the program has ever made an Inbox. If not, a
+// call need not search its context for one.
+func InboxesInUse() bool { return inUse.Load() }
 
 func newInbox(ctx context.Context) *Inbox {
 	if !inUse.Load() { // a store on every call would contend
@@ -49,9 +52,6 @@ func (in *Inbox) Value(key any) any {
 }
 
 func inboxOf(ctx context.Context) *Inbox {
-	if !inUse.Load() {
-		return nil
-	}
 	in, _ := ctx.Value(inboxKey{}).(*Inbox)
 	return in
 }

@@ -55,20 +55,35 @@ type Coverage struct {
 	wantAll, wantRest float32 // the weight to cover: in all, and after the first word
 	mentions          float32 // how many cover a term wholly
 
-	query    [maxQuery]byte // folded
+	query    [2 * maxQuery]byte // folded
 	queryLen int
 	text     [maxText + 16]byte // the field being read, folded
+
+	// hints holds the hashes of the terms' trigrams, so that one pass over a text
+	// finds the few places that are worth comparing.
+	hints [1 << hintBits]bool
 }
 
 // A term is a word of the query, or a piece of text in a script without spaces.
 type term struct {
-	start, end uint16 // in the folded query
+	whole      span
+	head, tail span // its first and last trigram; nearly every word like it has one of them
 	letters    uint16
 	piece      bool
 	weight     float32
 	earlier    float32 // the sum of its likeness to each result before this one
 	current    float32 // its likeness to this one so far
 }
+
+// A span is a part of the folded query.
+type span struct{ start, end uint16 }
+
+func (c *Coverage) bytes(s span) []byte { return c.query[s.start:s.end] }
+
+const hintBits = 10
+
+// hint hashes the last three bytes in window.
+func hint(window uint32) uint32 { return (window << 8) * 0x9e3779b1 >> (32 - hintBits) }
 
 // Start prepares for a page of n results. It reports whether query has a term.
 func (c *Coverage) Start(query string, n int) bool {
@@ -138,14 +153,32 @@ func (c *Coverage) addRun(start, end int) (weight float32) {
 
 // add adds a term unless it is there already, and returns the weight added.
 func (c *Coverage) add(start, end, letters int, piece bool, weight float32) float32 {
+	text := c.query[start:end]
 	for i := range c.terms[:c.numTerms] {
-		if t := &c.terms[i]; bytes.Equal(c.query[t.start:t.end], c.query[start:end]) {
+		if bytes.Equal(c.bytes(c.terms[i].whole), text) {
 			return 0
 		}
 	}
-	c.terms[c.numTerms] = term{start: uint16(start), end: uint16(end), letters: uint16(letters), piece: piece, weight: weight}
+	head, tail := 0, len(text)
+	for range min(letters, 3) {
+		_, first := utf8.DecodeRune(text[head:])
+		_, last := utf8.DecodeLastRune(text[:tail])
+		head, tail = head+first, tail-last
+	}
+	t := &c.terms[c.numTerms]
 	c.numTerms++
+	t.whole, t.letters, t.piece, t.weight = span{uint16(start), uint16(end)}, uint16(letters), piece, weight
+	t.head = c.addHint(start, start+head)
+	if t.tail = t.head; letters >= minTypo {
+		t.tail = c.addHint(start+tail, end)
+	}
 	return weight
+}
+
+func (c *Coverage) addHint(start, end int) span {
+	start = min(start, end-3) // a word of two bytes takes in the space before it
+	c.hints[hint(uint32(c.query[end-3])<<16|uint32(c.query[end-2])<<8|uint32(c.query[end-1]))] = true
+	return span{uint16(start), uint16(end)}
 }
 
 // Read takes in the next result, and reports whether the page now covers enough
@@ -159,29 +192,69 @@ func (c *Coverage) Read(title, snippet, url string) bool {
 }
 
 func (c *Coverage) readField(field string, worth float32) bool {
-	if field == "" {
-		return false
-	}
 	text := fold(c.text[:], clip(field, maxText))
-	var all, rest float32
-	for i := range c.terms[:c.numTerms] {
-		t := &c.terms[i]
-		switch letters := c.query[t.start:t.end]; {
-		case t.current >= worth || t.earlier >= c.mentions: // it can gain no more
-		case !t.piece:
-			t.current = max(t.current, worth*bestLikeness(letters, int(t.letters), text))
-		case bytes.Contains(text, letters):
-			t.current = worth
-		}
-		covered := t.weight * min((t.earlier+t.current)/c.mentions, 1)
-		if all += covered; i >= c.numFirst {
-			rest += covered
-		}
-		if all >= c.wantAll && rest >= c.wantRest {
+	for end := c.nextHint(text, 0); end < len(text); end = c.nextHint(text, end-2) {
+		if c.compare(text, end, worth) && c.covered() {
 			return true
 		}
 	}
 	return false
+}
+
+// nextHint returns the end of the first three bytes from start on that may be a
+// term's, or else the length of text, which ends in a space. It is the hot loop,
+// and is kept out of line so that it has the registers to itself.
+//
+//go:noinline
+func (c *Coverage) nextHint(text []byte, start int) int {
+	var window uint32
+	for i, b := range text[start:] {
+		if window = window<<8 | uint32(b); c.hints[hint(window)] && i >= 2 {
+			return start + i + 1
+		}
+	}
+	return len(text)
+}
+
+// compare checks the terms against the word around end, and reports whether any gained.
+func (c *Coverage) compare(text []byte, end int, worth float32) (gained bool) {
+	for i := range c.terms[:c.numTerms] {
+		t := &c.terms[i]
+		if t.current >= worth || t.earlier >= c.mentions || !c.ends(text[:end], t.head) && !c.ends(text[:end], t.tail) {
+			continue
+		}
+		like := float32(1) // a piece is all head
+		if !t.piece {
+			word := text[bytes.LastIndexByte(text[:end], ' ')+1 : end+bytes.IndexByte(text[end:], ' ')]
+			like = likeness(c.bytes(t.whole), int(t.letters), word)
+		}
+		if worth*like > t.current {
+			t.current, gained = worth*like, true
+		}
+	}
+	return gained
+}
+
+// ends reports whether text ends in s. The last byte settles most cases without a call.
+func (c *Coverage) ends(text []byte, s span) bool {
+	return text[len(text)-1] == c.query[s.end-1] && bytes.HasSuffix(text, c.bytes(s))
+}
+
+func (c *Coverage) covered() bool {
+	var all, rest float32
+	for i := range c.terms[:c.numTerms] {
+		t := &c.terms[i]
+		if mentions := t.earlier + t.current; mentions > 0 {
+			weight := t.weight
+			if mentions < c.mentions {
+				weight *= mentions / c.mentions
+			}
+			if all += weight; i >= c.numFirst {
+				rest += weight
+			}
+		}
+	}
+	return all >= c.wantAll && rest >= c.wantRest
 }
 
 // withoutEcho cuts a URL where an engine may have pasted the query into it: at

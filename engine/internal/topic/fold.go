@@ -11,14 +11,15 @@ import (
 )
 
 // fold writes text to buf with one form for all the cases, accents and widths of
-// a letter, and returns as much as fits. A space follows each run of letters in
-// one script.
+// a letter, and returns as much as fits. Each run of letters in one script has
+// a space on either side.
 func fold(buf []byte, text string) []byte {
 	const room = 1 + utf8.UTFMax + 1 // for a letter between two spaces
 	if len(buf) < room {
 		return nil
 	}
-	n, last := 0, spaced
+	buf[0] = ' '
+	n, last := 1, spaced
 	for i := 0; i < len(text) && n+room <= len(buf); {
 		if text[i] < utf8.RuneSelf && last == spaced {
 			run := foldASCII(buf[n:len(buf)-1], text[i:])

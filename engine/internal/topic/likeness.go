@@ -5,32 +5,6 @@ import (
 	"unicode/utf8"
 )
 
-// bestLikeness returns the likeness of a term of so many letters to the closest
-// word in text. It compares only the words that hold the term's first or last
-// three letters, as nearly all that are like it do.
-func bestLikeness(term []byte, letters int, text []byte) (best float32) {
-	head, tail := 0, len(term)
-	for range min(letters, 3) {
-		_, first := utf8.DecodeRune(term[head:])
-		_, last := utf8.DecodeLastRune(term[:tail])
-		head, tail = head+first, tail-last
-	}
-	for _, trigram := range [...][]byte{term[:head], term[tail:]} {
-		for rest := text; best < 1; {
-			at := bytes.Index(rest, trigram)
-			if at < 0 {
-				break
-			}
-			start, end := bytes.LastIndexByte(rest[:at], ' ')+1, at+bytes.IndexByte(rest[at:], ' ')
-			best, rest = max(best, likeness(term, letters, rest[start:end])), rest[end:]
-		}
-		if letters < minTypo {
-			break
-		}
-	}
-	return best
-}
-
 // How many letters two words must share for it to be more than chance.
 const (
 	minStem = 4 // at the start of both
