@@ -29,8 +29,6 @@ type Record struct {
 	name       string
 	source     *Source // held so that it lives as long as its records
 	complaints rate.Sometimes
-
-	Complaints Throttle // going away: use MayComplain
 }
 
 type totals struct {

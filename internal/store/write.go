@@ -64,7 +64,7 @@ type Result struct {
 	Err     error
 	Refused bool // Err is the server's answer; after any other, the write may have been applied
 	Verdict Verdict
-	Receipt Receipt // for Written and Stale
+	Receipt Receipt // to send next time; after an error, zero unless it has changed
 	Stored  string  // the final mark for Sealed, the base for Rebased
 
 	// Lost names what Valkey was found to have lost, such as "ledger, hash". The
@@ -103,6 +103,9 @@ func (s Store) Write(ctx context.Context, writes []Write) []Result {
 		again, at = append(again, w), append(at, i)
 	}
 	for n, r := range s.write(ctx, again) {
+		if r.Err != nil && again[n].Sure {
+			r.Receipt = again[n].Receipt // the only epoch in which it can have been applied
+		}
 		if r.Verdict == Stale {
 			r.Err, r.Refused = fmt.Errorf("key %s keeps being evicted", s.Keys(again[n].Engine, again[n].Day).Ledger), true
 		}

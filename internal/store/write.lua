@@ -37,7 +37,7 @@ local function serverRun()
   local address = '/' .. sub(tostring(redis), -12)
   if ackedRun == '-' or sub(ackedRun, -#address) == address then return ackedRun end
   local info = redis.pcall('INFO', 'server')
-  local id = type(info) == 'string' and string.match(info, 'run_id:(%x+)')
+  local id = type(info) == 'string' and match(info, 'run_id:(%x+)')
   return id and id .. address or '-'
 end
 
@@ -51,27 +51,27 @@ local function judge(stored)
   return 'written'
 end
 
--- A change is what to store: the packed rows sum, day and mark, the hash's
--- increments, and periods, which maps each step to the growth of its hour and minute.
+-- A change is what to store. It has the packed rows sum, day and mark, the hash's
+-- increments, and periods, which has each step's growth at its place in ARGV.
+-- Its lists ledger and detail have any other fields to set. All may be absent.
 
 -- usualChange applies when the keys are intact and the mark is what the writer
 -- expects. Its own arithmetic then holds, and no row has to be unpacked.
 local function usualChange(stored)
   if growth == '' then return {} end
   local sum = addPacked(stored.sum, growth, ledgerKey)
-  local periods = {}
-  for step = firstStep, #ARGV, stepArgs do periods[step] = ARGV[step + 3] end
   return {
     sum = sum, day = stored.day == stored.sum and sum or addPacked(stored.day, growth, detailKey),
-    mark = ARGV[#ARGV - 1], increments = { unpack(ARGV, firstIncrement, firstStep - 1) }, periods = periods,
+    mark = ARGV[#ARGV - 1], increments = { unpack(ARGV, firstIncrement, firstStep - 1) }, periods = ARGV,
   }
 end
 
--- addToPeriods puts the rows of the hours and minutes that have grown.
-local function addToPeriods(stored, periods, detailWrites, minuteWrites)
-  local hours, minutes = {}, {}
+-- addToPeriods returns the rows of the hours and of the minutes that have grown,
+-- by field, and whether a minute has begun.
+local function addToPeriods(stored, periods)
+  local hours, minutes, begun = {}, {}, false
   for step = firstStep, #ARGV, stepArgs do
-    local more, hourField, minute = periods[step], ARGV[step], ARGV[step + 1]
+    local hourField, minute, more = ARGV[step], ARGV[step + 1], periods[step + 3] or ''
     if more ~= '' then
       local row = hours[hourField] or step == firstStep and stored.firstHour or read(detailKey, hourField)[1]
       hours[hourField] = addPacked(row, more, detailKey)
@@ -79,25 +79,24 @@ local function addToPeriods(stored, periods, detailWrites, minuteWrites)
     if more ~= '' and minute ~= '' then
       -- The fields form a ring, so this one may hold an earlier minute, or a later one.
       local field = format('%d', minute % KEPT_MINUTES)
-      local held, row = string.match(minutes[field] or read(minutesKey, field)[1] or '', '^(%d+)|(.*)')
+      local held, row = match(minutes[field] or read(minutesKey, field)[1] or '', '^(%d+)|(.*)')
       if held == minute then
         minutes[field] = minute .. '|' .. addPacked(row, more, minutesKey)
       elseif not held or tonumber(held) < tonumber(minute) then
-        minutes[field] = minute .. '|' .. more
+        minutes[field], begun = minute .. '|' .. more, true
       end
     end
   end
-  for field, row in pairs(hours) do put(detailWrites, field, row) end
-  for field, row in pairs(minutes) do put(minuteWrites, field, row) end
+  return hours, minutes, begun
 end
 
 -- checkHash fails now if adding to the hash would fail halfway.
-local function checkHash(values, increments)
-  for i, field in ipairs({ HASH_FIELDS }) do
+local function checkHash(fields, values, increments)
+  for i = 1, #fields do
     local value = values[i]
     if value and value ~= '0' then
-      if not find(value, '^%-?[1-9]%d*$') then reject(hashKey, 'has a non-integer ' .. field) end
-      if #value > 18 and math.abs(value + increments[i]) > 9.2e18 then reject(hashKey, 'would overflow ' .. field) end
+      if not find(value, '^%-?[1-9]%d*$') then reject(hashKey, 'has a non-integer ' .. fields[i]) end
+      if #value > 18 and math.abs(value + increments[i]) > 9.2e18 then reject(hashKey, 'would overflow ' .. fields[i]) end
     end
   end
   local allowed = redis.acl_check_cmd
@@ -105,54 +104,58 @@ local function checkHash(values, increments)
   if allowed and not allowed('EXPIRE', hashKey, '1') then error('NOPERM this user may not run EXPIRE', 0) end
 end
 
-local function commit(stored, change, ledgerWrites, detailWrites)
-  local call, minuteWrites = redis.call, {}
-  local function set(key, writes, seconds)
-    if #writes == 0 then return end
-    call('HSET', key, unpack(writes))
-    call('EXPIRE', key, seconds)
-  end
-
-  local increments = change.increments
-  if change.mark then put(ledgerWrites, markField, change.mark) end
-  if change.day then
-    checkHash(stored.hash, increments)
-    put(ledgerWrites, 'sum', change.sum)
-    put(ledgerWrites, 'day', change.day)
-    put(ledgerWrites, 'queries', format('%d', (stored.queries or 0) + increments[1]))
-    put(detailWrites, 'day', change.day)
-    if change.periods then addToPeriods(stored, change.periods, detailWrites, minuteWrites) end
-  end
-
-  -- A full server refuses only a script's first write, and never an EXPIRE, so
-  -- an HSET must come first.
-  set(ledgerKey, ledgerWrites, LEDGER_TTL)
-  set(detailKey, detailWrites, ttl)
-  set(minutesKey, minuteWrites, MINUTES_TTL)
-  if change.day then
-    for i, field in ipairs({ HASH_FIELDS }) do
-      if increments[i] ~= '0' or not stored.hash[i] then call('HINCRBY', hashKey, field, increments[i]) end
+-- commit stores a change. A full server refuses only a script's first write, and
+-- never an EXPIRE, so an HSET must come first.
+local function commit(stored, change)
+  local call, increments, others = redis.call, change.increments, change.ledger or {}
+  if not change.day then
+    if #others > 0 then
+      call('HSET', ledgerKey, unpack(others))
+      call('EXPIRE', ledgerKey, LEDGER_TTL)
     end
-    call('EXPIRE', hashKey, ttl)
+    return
   end
+  local fields = { HASH_FIELDS }
+  checkHash(fields, stored.hash, increments)
+  local hours, minutes, begun = addToPeriods(stored, change.periods)
+
+  local queries = format('%d', (stored.queries or 0) + increments[1])
+  if change.mark then
+    call('HSET', ledgerKey, 'sum', change.sum, 'day', change.day, 'queries', queries, markField, change.mark, unpack(others))
+  else
+    call('HSET', ledgerKey, 'sum', change.sum, 'day', change.day, 'queries', queries, unpack(others))
+  end
+  others = change.detail or {}
+  for field, row in pairs(hours) do put(others, field, row) end
+  call('HSET', detailKey, 'day', change.day, unpack(others))
+  for field, row in pairs(minutes) do call('HSET', minutesKey, field, row) end
+  for i = 1, #fields do
+    if increments[i] ~= '0' or not stored.hash[i] then call('HINCRBY', hashKey, fields[i], increments[i]) end
+  end
+
+  call('EXPIRE', hashKey, ttl)
+  call('EXPIRE', detailKey, ttl)
+  -- These two last for hours, so renewing them once a minute is enough.
+  if begun or change.detail then call('EXPIRE', ledgerKey, LEDGER_TTL) end
+  if begun then call('EXPIRE', minutesKey, MINUTES_TTL) end
 end
 
 -- The steps.
 
 local stored, run = readDay(), serverRun()
-local intact = isIntact(stored)
-local notes = intact and { ledger = {}, detail = {}, lost = {} } or noteLosses(stored, run)
-local verdict = judge(stored)
-
-local change = {}
-if intact and verdict == 'written' and (stored.mark or '') == acked and (stored.day == stored.sum or sureEpoch ~= '') then
+local intact, verdict, change = isIntact(stored), judge(stored), nil
+if intact and verdict ~= 'written' then
+  change = {}
+elseif intact and (stored.mark or '') == acked and (stored.day == stored.sum or sureEpoch ~= '') then
   change = usualChange(stored)
-elseif not intact or verdict == 'written' then
-  change = carefulChange(stored, notes, verdict == 'written')
-  if change.day then put(notes.detail, 'v', VERSION) end
+else
+  verdict, change = reconcile(stored, run, judge)
 end
-if verdict == 'written' and base ~= '' and base ~= stored.base then put(notes.ledger, baseField, base) end
-commit(stored, change, notes.ledger, notes.detail)
+if verdict == 'written' and base ~= '' and base ~= stored.base then
+  change.ledger = change.ledger or {}
+  put(change.ledger, baseField, base)
+end
+commit(stored, change)
 
 local held = verdict == 'sealed' and packRow(unpackRow(stored.mark, ledgerKey)) or verdict == 'rebased' and stored.base or ''
-return { verdict, stored.epoch, run, table.concat(notes.lost, ', '), held }
+return { verdict, stored.epoch, run, change.lost and table.concat(change.lost, ', ') or '', held }

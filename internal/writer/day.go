@@ -107,17 +107,23 @@ func (d *day) shrink(by schema.Row) (rest schema.Row) {
 	return by.Above(&totals)
 }
 
-// write returns the request that brings Valkey up to date.
+// introduced reports whether Valkey has told the day its ledger's epoch. Totals are
+// offered only after that. If the answer to them is lost, an unchanged epoch then
+// proves that the stored mark still shows whether they were counted.
+func (d *day) introduced() bool { return d.receipt != store.Receipt{} }
+
+// write returns the request that brings Valkey up to date, or that introduces the day.
 func (d *day) write(engine string) store.Write {
 	w := store.Write{
 		Stream: store.Stream{Writer: d.writer, Engine: engine}, Day: d.start,
 		Acked: d.acked, Receipt: d.receipt, Sure: d.offered == d.acked,
 	}
+	if len(d.steps) == 0 || !d.introduced() {
+		w.Steps = []store.Step{{Totals: d.acked}}
+		return w
+	}
 	for _, s := range d.steps {
 		w.Steps = append(w.Steps, s.Step)
-	}
-	if len(w.Steps) == 0 {
-		w.Steps = []store.Step{{Totals: d.acked, HourOnly: true}}
 	}
 	return w
 }
@@ -128,7 +134,7 @@ func (d *day) fail(totals string, r store.Result) {
 	if errors.Is(r.Err, store.ErrBadKey) {
 		d.state = blocked
 	}
-	if !r.Refused {
+	if !r.Refused && totals != d.acked {
 		d.offered = totals
 	}
 }

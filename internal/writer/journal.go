@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"crypto/rand"
 	"iter"
 	"slices"
@@ -91,7 +92,8 @@ func (j *journal) pending(now time.Time, resend bool) (writes []store.Write, sen
 			// A day that has outlived its TTL is meant to be gone.
 			recent := !d.start.Before(yesterday) && now.Sub(d.grownAt) < j.layout.TTL
 			if d.state == due || d.state == blocked || d.state == written && resend && recent {
-				writes, sent = append(writes, d.write(s.id.Engine)), append(sent, inFlight{s, d, d.totals(), d.changes})
+				w := d.write(s.id.Engine)
+				writes, sent = append(writes, w), append(sent, inFlight{s, d, w.Steps[len(w.Steps)-1].Totals, d.changes})
 			}
 		}
 	}
@@ -105,22 +107,25 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-// settle takes the answers to pending's writes. It reports whether calls moved
-// to another day, and the worst failure.
-func (j *journal) settle(sent []inFlight, results []store.Result) (carried bool, err error) {
+// settle takes the answers to pending's writes. It reports whether they have made
+// more ready to send, and the worst failure.
+func (j *journal) settle(sent []inFlight, results []store.Result) (more bool, err error) {
 	for i, w := range sent {
-		switch r := results[i]; {
+		r, introduced := results[i], w.day.introduced()
+		w.day.receipt = cmp.Or(r.Receipt, w.day.receipt)
+		switch {
 		case r.Err != nil:
 			w.day.fail(w.totals, r)
 			err = store.Worse(err, r.Err)
 		case r.Verdict == store.Sealed:
-			carried = j.carry(w.stream, w.day, schema.RowOf(r.Stored)) || carried
+			more = j.carry(w.stream, w.day, schema.RowOf(r.Stored)) || more
+		case !introduced:
+			more = true
 		default:
-			w.day.receipt = r.Receipt
 			w.day.acknowledge(w.totals, w.changes)
 		}
 	}
-	return carried, err
+	return more, err
 }
 
 // carry moves to the next day whatever a sealed day's mark lacks, since the next

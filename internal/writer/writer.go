@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/valkey-io/valkey-go"
 	"golang.org/x/time/rate"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -23,7 +24,7 @@ const (
 	// retryEvery is the first wait after a failure. Each further one doubles it.
 	retryEvery = time.Second
 	// sendTimeout is how long Valkey may take to answer, besides timePerWrite for
-	// each write in the pipeline.
+	// each stream.
 	sendTimeout  = 5 * time.Second
 	timePerWrite = time.Millisecond
 
@@ -153,24 +154,29 @@ func (w *Writer) attempt(ctx context.Context, all bool) error {
 	}
 }
 
-// round makes one pass. It reports whether that has made more days ready to send.
+// round makes one pass. It reports whether that has made more ready to send.
 func (w *Writer) round(ctx context.Context, all bool) (more bool, err error) {
 	w.mu.Lock()
-	// Whatever broke the last attempt may have taken acknowledged writes with it.
-	writes, sent := w.journal.pending(time.Now(), all || w.trouble == unavailable)
-	ready, _ := w.journal.openings()
-	idle := len(writes)+len(ready) == 0 && w.trouble == none
+	trouble, timeout := w.trouble, sendTimeout+time.Duration(len(w.journal.streams))*timePerWrite
 	w.mu.Unlock()
-	if idle {
-		return false, nil
-	}
-
-	sendCtx, cancel := context.WithTimeout(ctx, sendTimeout+time.Duration(len(writes)+len(ready))*timePerWrite)
+	sendCtx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if _, err = w.store.Client(sendCtx); err == nil {
-		carried, errWrite := w.write(sendCtx, writes, sent)
+
+	if trouble == unavailable {
+		err = w.ping(sendCtx)
+	}
+	if err == nil {
+		w.mu.Lock()
+		// Whatever broke the last attempt may have taken acknowledged writes with it.
+		writes, sent := w.journal.pending(time.Now(), all || trouble == unavailable)
+		ready, _ := w.journal.openings()
+		w.mu.Unlock()
+		if len(writes)+len(ready) == 0 && trouble == none {
+			return false, nil
+		}
+		settled, errWrite := w.write(sendCtx, writes, sent)
 		opened, errOpen := w.open(sendCtx)
-		more, err = carried || opened, store.Worse(errWrite, errOpen)
+		more, err = settled || opened, store.Worse(errWrite, errOpen)
 	}
 	if !more && !errors.Is(ctx.Err(), context.Canceled) {
 		w.note(err)
@@ -178,11 +184,21 @@ func (w *Writer) round(ctx context.Context, all bool) (more bool, err error) {
 	return more, err
 }
 
-// write sends the writes, and reports whether calls moved to another day.
-func (w *Writer) write(ctx context.Context, writes []store.Write, sent []inFlight) (carried bool, err error) {
+// ping saves preparing a whole backlog for a server that is still away. In a
+// cluster one node says nothing of the others, and a refusal is left to the writes.
+func (w *Writer) ping(ctx context.Context) error {
+	client, err := w.store.Client(ctx)
+	if err != nil || client.Mode() == valkey.ClientModeCluster {
+		return err
+	}
+	return client.Do(ctx, client.B().Ping().Build()).NonValkeyError()
+}
+
+// write sends the writes, and reports whether that has made more ready to send.
+func (w *Writer) write(ctx context.Context, writes []store.Write, sent []inFlight) (more bool, err error) {
 	results := w.store.Write(ctx, writes)
 	w.mu.Lock()
-	carried, err = w.journal.settle(sent, results)
+	more, err = w.journal.settle(sent, results)
 	w.mu.Unlock()
 
 	if i := slices.IndexFunc(results, func(r store.Result) bool { return r.Lost != "" }); i >= 0 {
@@ -192,10 +208,10 @@ func (w *Writer) write(ctx context.Context, writes []store.Write, sent []inFligh
 				"key", w.store.Keys(writes[i].Engine, writes[i].Day).Hash, "lost", results[i].Lost)
 		})
 	}
-	if slices.ContainsFunc(results, func(r store.Result) bool { return r.Err == nil }) {
+	if slices.ContainsFunc(results, func(r store.Result) bool { return r.Err == nil }) && !more {
 		w.keepZone(ctx)
 	}
-	return carried, err
+	return more, err
 }
 
 // keepZone renews the time zone that readers look up. No count depends on it, so

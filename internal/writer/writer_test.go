@@ -1,0 +1,50 @@
+package writer_test
+
+import (
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/otelsearch/otelsearch/internal/schema"
+	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
+	"github.com/otelsearch/otelsearch/internal/writer"
+)
+
+// The clock runs for a week, is set back by two days, and then jumps about.
+func TestNoCallIsLostOrDoubledWhereverTheClockJumps(t *testing.T) {
+	server := valkeytest.Start(t)
+	client, layout := valkeytest.Client(t, server.Addr), store.DefaultLayout()
+	for seed := range uint64(10) {
+		server.Do("FLUSHALL")
+		rng := rand.New(rand.NewPCG(seed, 0))
+		w := writer.New(store.Store{Conn: valkeyconn.Borrow(client), Layout: layout}, slog.New(slog.DiscardHandler))
+		offsets := []int{-6, -5, -4, -3, -2, -1, 0, -2}
+		for range 20 {
+			offsets = append(offsets, rng.IntN(12)-8)
+		}
+		var lifetime schema.Row
+		for _, offset := range offsets {
+			lifetime[schema.OK] += 1 + rng.Int64N(50)
+			w.Observe(time.Now().AddDate(0, 0, offset), maps.All(map[store.Stream]*schema.Row{{Writer: "w", Engine: "e"}: &lifetime}))
+			if err := w.Flush(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+			var stored int64
+			for day := -9; day <= 5; day++ {
+				key := layout.Keys("e", time.Now().AddDate(0, 0, day)).Hash
+				n, _ := client.Do(t.Context(), client.B().Hget().Key(key).Field("queries").Build()).AsInt64()
+				stored += n
+			}
+			if stored != lifetime.Calls() {
+				t.Fatalf("seed %d: %d of %d calls are stored after day %+d of %v", seed, stored, lifetime.Calls(), offset, offsets)
+			}
+		}
+		if err := w.Close(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
