@@ -17,8 +17,12 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/valkey-io/valkey-go"
 	"go.opentelemetry.io/otel/metric"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
+	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/exporter"
+	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
@@ -168,6 +172,106 @@ func TestStuckCallbackOfAnotherLibraryDelaysNothing(t *testing.T) {
 		if reports.count("stuck") != 1 {
 			t.Errorf("reported: %s", reports)
 		}
+	})
+}
+
+func TestSlowCallbackAtMidnightKeepsCallsWithTheirBuckets(t *testing.T) {
+	startBubbled(t, func(t *testing.T, b *bubbled) {
+		midnight := time.Now().Add(24 * time.Hour)
+		time.Sleep(24*time.Hour - 7*time.Second)
+		a, l := b.app(t, time.UTC, 5*time.Second, exporter.WithForward(&sink{}))
+		_, _ = a.Meter("other").Int64ObservableGauge("slow", metric.WithInt64Callback(func(context.Context, metric.Int64Observer) error {
+			time.Sleep(80 * time.Millisecond)
+			return nil
+		}))
+		a.search("e", 1)
+		time.Sleep(time.Until(midnight) - time.Second)
+		a.search("e", 99)
+		time.Sleep(time.Second + 10*time.Millisecond)
+		a.search("e", 1)
+		time.Sleep(time.Minute)
+		if err := a.Shutdown(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		for at, want := range map[time.Time]int64{midnight.Add(-1): 100, midnight: 1} {
+			b.wantCalls(l.Keys("e", at), want)
+			if got := b.row(l.Keys("e", at).Detail, store.DayField)[schema.FirstBucket(engine.StatusOK)+6]; got != want {
+				t.Errorf("%v has %d calls, and %d in their bucket", at, want, got)
+			}
+		}
+	})
+}
+
+func TestAnotherReaderStuckFromTheStartDelaysNothing(t *testing.T) {
+	for _, stock := range []bool{false, true} {
+		startBubbled(t, func(t *testing.T, b *bubbled) {
+			other, release := sdkmetric.NewManualReader(), make(chan struct{})
+			defer close(release)
+			a := appConfig{
+				stock: stock, provider: []sdkmetric.Option{sdkmetric.WithReader(other)},
+				options: []exporter.Option{exporter.WithClient(b.Client), exporter.WithLocation(time.UTC)},
+			}.start(t, "")
+			var calls atomic.Int32
+			gauge, _ := a.Meter("other").Int64ObservableGauge("stuck")
+			_, _ = a.Meter("other").RegisterCallback(func(context.Context, metric.Observer) error {
+				if calls.Add(1) == 1 || !stock { // a stock reader cannot get past a callback
+					<-release
+				}
+				return nil
+			}, gauge)
+			a.search("e", 3)
+			go func() { _ = other.Collect(context.Background(), &metricdata.ResourceMetrics{}) }()
+			synctest.Wait()
+
+			start := time.Now()
+			if err := a.Shutdown(within(t, time.Second)); err != nil || time.Since(start) > 0 {
+				t.Errorf("stock=%v: Shutdown: %v after %v", stock, err, time.Since(start))
+			}
+			b.wantCalls(store.DefaultLayout().Keys("e", start), 3)
+		})
+	}
+}
+
+func TestCallsKeepTheirMinutesThroughAnOutage(t *testing.T) {
+	onBoth(t, func(t *testing.T, b *bubbled) {
+		const minutes = store.KeptMinutes + 70
+		time.Sleep(time.Second)
+		a, l := b.app(t, time.UTC, 7*time.Second)
+		keys := l.Keys("e", time.Now())
+		for m := range minutes {
+			b.down.Store(m >= 5)
+			a.search("e", 1)
+			time.Sleep(58*time.Second + 900*time.Millisecond)
+			a.search("e", m%3)
+			time.Sleep(1100 * time.Millisecond)
+		}
+		b.down.Store(false)
+		a.flush()
+
+		for m := minutes - store.KeptMinutes; m < minutes; m++ {
+			if row := b.minute(keys, m); row.Calls() != int64(1+m%3) {
+				t.Errorf("minute %d has %d calls", m, row.Calls())
+			}
+		}
+		for hour := range minutes / 60 {
+			if row := b.row(keys.Detail, store.HourField(hour)); row.Calls() != 120 {
+				t.Errorf("hour %d has %d calls", hour, row.Calls())
+			}
+		}
+		if ttl, _ := b.do("TTL", keys.Minutes).AsInt64(); ttl <= 0 {
+			t.Errorf("the minutes have TTL %d", ttl)
+		}
+	})
+}
+
+func TestDayPastItsTTLIsNotRestored(t *testing.T) {
+	startBubbled(t, func(t *testing.T, b *bubbled) {
+		a, l := b.app(t, time.UTC, 5*time.Second, exporter.WithTTL(10*time.Minute))
+		a.search("e", 3)
+		time.Sleep(11 * time.Minute)
+		b.FastForward(11 * time.Minute)
+		time.Sleep(5 * time.Minute)
+		b.wantHash(l.Keys("e", time.Now()).Hash, nil)
 	})
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -12,6 +14,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/metric/noop"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.uber.org/goleak"
@@ -19,6 +22,7 @@ import (
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/exporter"
+	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
@@ -128,6 +132,47 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		if _, err := exporter.New(opt); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("bad %s: got %v", want, err)
 		}
+	}
+}
+
+func TestBadReaderOptionsPanicWithTheCause(t *testing.T) {
+	e, _ := exporter.New(exporter.WithURL(""), exporter.WithLogger(slog.New(slog.DiscardHandler)))
+	for want, build := range map[string]func(){
+		"exporter is nil": func() { exporter.NewReader(nil) },
+		"option is nil":   func() { exporter.NewReader(e, nil) },
+		"producer is nil": func() { exporter.NewReader(e, exporter.WithProducer(nil)) },
+		"not positive":    func() { exporter.NewReader(e, exporter.WithInterval(0)) },
+	} {
+		t.Run(want, func(t *testing.T) {
+			defer func() {
+				if p := recover(); !strings.Contains(fmt.Sprint(p), want) {
+					t.Errorf("panic: %v", p)
+				}
+			}()
+			build()
+		})
+	}
+}
+
+func TestOptionalCountersReachDayHourAndMinute(t *testing.T) {
+	for _, stock := range []bool{false, true} {
+		onBoth(t, func(t *testing.T, b *bubbled) {
+			time.Sleep(4*time.Hour + 90*time.Second)
+			a := appConfig{stock: stock, options: []exporter.Option{exporter.WithClient(b.Client), exporter.WithLocation(time.UTC)}}.start(t, "")
+			r, _ := record.For(a.MeterProvider, "e")
+			keys := store.DefaultLayout().Keys("e", time.Now())
+			for range 2 {
+				r.Refuse(engine.CauseOther)
+				r.AddRanking(record.Ranking{Shown: 5, Compared: 3})
+				a.flush()
+			}
+			b.wantHash(keys.Hash, hashOf(0))
+			var want schema.Row
+			want[schema.RefusalColumn(engine.CauseOther)], want[schema.Shown], want[schema.Compared] = 2, 10, 6
+			if b.row(keys.Detail, store.DayField) != want || b.row(keys.Detail, store.HourField(4)) != want || b.minute(keys, 241) != want {
+				t.Errorf("stock=%v: %v and %v", stock, b.do("HGETALL", keys.Detail), b.do("HGETALL", keys.Minutes))
+			}
+		})
 	}
 }
 
@@ -245,6 +290,23 @@ func TestCallsThatNeverReachTheExporterAreReported(t *testing.T) {
 	}
 }
 
+func TestProvidersThatAreReadOrSwitchedOffAreNotStray(t *testing.T) {
+	runtime.GC() // forgets the providers of earlier tests
+	reports, addr := handled(), miniredis.RunT(t).Addr()
+	idle := startApp(t, addr)
+	for _, provider := range []metric.MeterProvider{
+		noop.NewMeterProvider(), sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewManualReader())), startApp(t, addr).MeterProvider,
+	} {
+		r, _ := otelsearch.NewRecorder("e", otelsearch.WithMeterProvider(provider))
+		r.Record(t.Context(), engine.Outcome{}, 0)
+		idle.flush()
+		runtime.KeepAlive(provider)
+	}
+	if reports.String() != "" {
+		t.Errorf("reported: %s", reports)
+	}
+}
+
 func TestEngineBornDuringACollectionIsNoFault(t *testing.T) {
 	t.Setenv("OTEL_METRIC_EXPORT_MAX_BATCH_SIZE", "1")
 	addr := miniredis.RunT(t).Addr()
@@ -267,6 +329,7 @@ func TestViewOfTheHistogramLeavesTheHashWhole(t *testing.T) {
 	}{
 		"dropped":     {sdkmetric.AggregationDrop{}, 0},
 		"own bounds":  {sdkmetric.AggregationExplicitBucketHistogram{Boundaries: []float64{0.006, 0.008}}, 4},
+		"too coarse":  {sdkmetric.AggregationExplicitBucketHistogram{Boundaries: []float64{0, 5, 10, 25}}, 0},
 		"exponential": {sdkmetric.AggregationBase2ExponentialHistogram{MaxSize: 160, MaxScale: 20}, 4},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -276,8 +339,10 @@ func TestViewOfTheHistogramLeavesTheHashWhole(t *testing.T) {
 			a.search("e", 4)
 			a.flush()
 			db.wantCalls(today("e"), 4)
-			if got := db.row(today("e").Detail, store.DayField)[schema.FirstBucket(engine.StatusOK)+6]; got != c.in5to10ms {
-				t.Errorf("bucket has %d calls", got)
+			var want schema.Buckets
+			want[6] = c.in5to10ms
+			if day := db.row(today("e").Detail, store.DayField); schema.Buckets(day[schema.FirstBucket(engine.StatusOK):]) != want {
+				t.Errorf("the day is %s", schema.Pack(day[:]))
 			}
 		})
 	}
@@ -383,6 +448,53 @@ func TestShutdownGivesUpOnAHungValkey(t *testing.T) {
 		cancel()
 		wantUnwritten(t, a.Shutdown(ctx), 5)
 		goleak.VerifyNone(t, running)
+	}
+}
+
+func TestShutdownUsesItsDeadlineToOutlastAnOutage(t *testing.T) {
+	for name, c := range map[string]struct {
+		deadline, outage, atLeast, atMost time.Duration
+		written                           bool
+	}{
+		"short outage": {30 * time.Second, 4 * time.Second, 4 * time.Second, 5 * time.Second, true},
+		"long outage":  {30 * time.Second, time.Minute, 20 * time.Second, 25 * time.Second, false},
+		"no deadline":  {0, time.Minute, time.Second, 3 * time.Second, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			startBubbled(t, func(t *testing.T, b *bubbled) {
+				a, l := b.app(t, time.UTC, time.Hour)
+				a.search("e", 5)
+				b.down.Store(true)
+				defer time.AfterFunc(c.outage, func() { b.down.Store(false) }).Stop()
+				ctx, start := t.Context(), time.Now()
+				if c.deadline > 0 {
+					ctx = within(t, c.deadline)
+				}
+				err := a.Shutdown(ctx)
+				if took := time.Since(start); took < c.atLeast || took > c.atMost {
+					t.Errorf("Shutdown took %v", took)
+				}
+				if !c.written {
+					wantUnwritten(t, err, 5)
+				} else if b.wantCalls(l.Keys("e", start), 5); err != nil {
+					t.Error(err)
+				}
+			})
+		})
+	}
+}
+
+func TestShutdownWithoutADeadlineGivesUpOnAHungValkey(t *testing.T) {
+	t.Parallel()
+	proxy := valkeytest.StartProxy(t, valkeytest.Start(t).Addr)
+	a := startApp(t, proxy.Addr)
+	a.search("e", 1)
+	a.flush()
+	proxy.Set(valkeytest.Hang)
+	a.search("e", 5)
+	start := time.Now()
+	if wantUnwritten(t, a.Shutdown(t.Context()), 5); time.Since(start) >= 5*time.Second {
+		t.Errorf("Shutdown took %v, as long as a write may", time.Since(start))
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +17,7 @@ import (
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
 	"go.opentelemetry.io/otel/metric"
@@ -22,6 +25,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata/metricdatatest"
 
+	"github.com/otelsearch/otelsearch"
+	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/exporter"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
@@ -196,6 +201,65 @@ func TestStuckExporterLosesNoDeltasAndDelaysNoStats(t *testing.T) {
 			t.Errorf("stock=%v: forwarded %d calls and %d durations, want 10", stock, calls, timed)
 		}
 		db.wantCalls(today("e"), 10)
+	}
+}
+
+type producerFunc func() []metricdata.ScopeMetrics
+
+func (f producerFunc) Produce(context.Context) ([]metricdata.ScopeMetrics, error) { return f(), nil }
+
+func TestProducersAreForwardedEvenIfACallbackFails(t *testing.T) {
+	next, bridge := &sink{}, producerFunc(func() []metricdata.ScopeMetrics {
+		gauge := metricdata.Gauge[int64]{DataPoints: []metricdata.DataPoint[int64]{{Value: 42}}}
+		return []metricdata.ScopeMetrics{{Metrics: []metricdata.Metrics{{Name: "bridged", Data: gauge}}}}
+	})
+	a := appConfig{options: []exporter.Option{exporter.WithForward(next)}, reader: []exporter.ReaderOption{exporter.WithProducer(bridge)}}.start(t, "")
+	_, _ = a.Meter("other").Int64ObservableGauge("broken", metric.WithInt64Callback(func(context.Context, metric.Int64Observer) error { return io.EOF }))
+	a.flush()
+	if got := total(next.last(), "bridged"); got != 42 {
+		t.Errorf("forwarded %d", got)
+	}
+}
+
+func TestOnlyOurSeriesLimitIsRaised(t *testing.T) {
+	next := &sink{}
+	a := appConfig{options: []exporter.Option{exporter.WithForward(next)}, provider: []sdkmetric.Option{sdkmetric.WithCardinalityLimit(5)}}.start(t, "")
+	sizes, _ := a.Meter("other").Float64Histogram("sizes")
+	for i := range 20 {
+		sizes.Record(t.Context(), 1, metric.WithAttributes(attribute.Int("k", i)))
+		a.search(string(rune('a'+i)), 1)
+	}
+	a.flush()
+	for name, want := range map[string]int{"sizes": 5, "search.engine.duration": 20} {
+		if got := len(find(next.last(), name).(metricdata.Histogram[float64]).DataPoints); got != want {
+			t.Errorf("%s has %d series, want %d", name, got, want)
+		}
+	}
+}
+
+// The global provider can be set only once, so this runs in a process of its own.
+func TestEnginesWrappedBeforeTheProviderIsSetAreAllCounted(t *testing.T) {
+	if os.Getenv("OTELSEARCH_TEST_CHILD") == "" {
+		child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), "OTELSEARCH_TEST_CHILD=1")
+		if out, err := child.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+		return
+	}
+	r, _ := otelsearch.NewRecorder("e")
+	addr, next, reports := miniredis.RunT(t).Addr(), &sink{}, handled()
+	a := appConfig{options: []exporter.Option{exporter.WithForward(next)}, provider: []sdkmetric.Option{sdkmetric.WithCardinalityLimit(2)}}.start(t, addr)
+	r.Record(t.Context(), engine.Outcome{Results: 3, AvgScore: 0.5}, 7*time.Millisecond)
+	a.flush()
+	if reports.count("otel.SetMeterProvider") != 1 {
+		t.Errorf("reported: %s", reports)
+	}
+	otel.SetMeterProvider(a.MeterProvider)
+	a.flush()
+	openDB(t, addr).wantCalls(today("e"), 1)
+	if got := len(find(next.last(), "search.engine.calls").(metricdata.Sum[int64]).DataPoints); got != 7 {
+		t.Errorf("forwarded %d series of calls", got)
 	}
 }
 

@@ -39,6 +39,7 @@ type appConfig struct {
 	provider []sdkmetric.Option
 	interval time.Duration // the default leaves collecting to the test
 	stock    bool
+	reader   []exporter.ReaderOption
 }
 
 func startApp(t *testing.T, url string, options ...exporter.Option) *app {
@@ -62,7 +63,7 @@ func (c appConfig) start(t *testing.T, url string) *app {
 	if c.stock {
 		reader = sdkmetric.NewPeriodicReader(e, sdkmetric.WithInterval(c.interval))
 	} else {
-		reader = exporter.NewReader(e, exporter.WithInterval(c.interval))
+		reader = exporter.NewReader(e, append(c.reader, exporter.WithInterval(c.interval))...)
 	}
 	a.MeterProvider = sdkmetric.NewMeterProvider(append(c.provider, sdkmetric.WithReader(reader))...)
 	t.Cleanup(func() {
@@ -152,6 +153,17 @@ func (d db) row(key, field string) (row schema.Row) {
 		d.t.Fatal(err)
 	}
 	return row
+}
+
+// minute returns the row of the n'th minute of the day, which is empty if another
+// has taken its place.
+func (d db) minute(keys store.Keys, n int) schema.Row {
+	d.t.Helper()
+	value, _ := d.do("HGET", keys.Minutes, store.MinuteField(n)).ToString()
+	if held, packed, _ := store.ParseMinute(value); held == n {
+		return schema.RowOf(packed)
+	}
+	return schema.Row{}
 }
 
 func (d db) wantHash(key string, want map[string]int64) {

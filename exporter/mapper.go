@@ -3,7 +3,9 @@ package exporter
 import (
 	"fmt"
 	"strings"
+	"sync"
 
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
@@ -21,6 +23,7 @@ type mapper struct {
 
 	// problem is why some calls are not stored. It lasts, as views and limits do.
 	problem error
+	coarse  sync.Once // tells of a histogram that is left out
 }
 
 type assembly struct {
@@ -59,12 +62,13 @@ func (m *mapper) add(writerID string, metrics []metricdata.Metrics) map[store.St
 			}
 		case metricdata.Histogram[float64]:
 			for _, p := range data.DataPoints {
-				m.addLatency(writerID, metric.Name, data.Temporality, &p.Attributes, schema.ExplicitBuckets(p.Bounds, p.BucketCounts))
+				buckets := schema.ExplicitBuckets(p.Bounds, p.BucketCounts)
+				m.addLatency(writerID, metric.Name, data.Temporality, &p.Attributes, buckets, schema.CheckBounds(p.Bounds))
 			}
 		case metricdata.ExponentialHistogram[float64]:
 			for _, p := range data.DataPoints {
 				buckets := schema.ExponentialBuckets(p.Scale, p.PositiveBucket.Offset, p.ZeroCount, p.PositiveBucket.Counts)
-				m.addLatency(writerID, metric.Name, data.Temporality, &p.Attributes, buckets)
+				m.addLatency(writerID, metric.Name, data.Temporality, &p.Attributes, buckets, schema.CheckScale(p.Scale))
 			}
 		}
 	}
@@ -106,11 +110,17 @@ func (m *mapper) release(a *assembly) {
 	}
 }
 
-func (m *mapper) addLatency(writerID, metric string, t metricdata.Temporality, attrs *attribute.Set, buckets schema.Buckets) {
+func (m *mapper) addLatency(writerID, metric string, t metricdata.Temporality, attrs *attribute.Set,
+	buckets schema.Buckets, tooCoarse error,
+) {
 	status, ok := schema.ParseStatus(text(attrs, schema.StatusKey))
 	a := m.assembly(writerID, attrs)
 	if metric != schema.Duration || a == nil || !ok {
 		return
+	}
+	if tooCoarse != nil {
+		m.coarse.Do(func() { otel.Handle(fmt.Errorf("otelsearch: a view on %s: %w", schema.Duration, tooCoarse)) })
+		buckets = schema.Buckets{}
 	}
 	for i, n := range buckets {
 		a.set(t, schema.FirstBucket(status)+schema.Column(i), n)

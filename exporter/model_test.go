@@ -4,19 +4,20 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
 // Processes come and go, search and flush, while the network and the server
 // misbehave. No hash may ever hold more than was made, and in the end each must
-// hold exactly that. A seed draws one kind of data loss, as the guarantee in
-// docs/delivery.md covers each alone.
+// hold exactly that. A seed draws one kind of data loss; "any" loses one key
+// after another, with a write in between.
 func TestModelOfCallsFlushesAndFaults(t *testing.T) {
 	t.Parallel()
 	server := valkeytest.Start(t)
-	for seed := range uint64(60) {
-		loss := []string{"none", "rollback", "empty", "detail", "ledger"}[seed%5]
+	for seed := range uint64(63) {
+		loss := []string{"none", "rollback", "empty", "hash", "detail", "ledger", "any"}[seed%7]
 		t.Run(fmt.Sprint(seed, " ", loss), func(t *testing.T) {
 			m := &model{
 				t: t, rng: rand.New(rand.NewPCG(seed, 0)), server: server, loss: loss,
@@ -58,9 +59,7 @@ func (m *model) step() {
 	i, name := m.rng.IntN(len(m.apps)), fmt.Sprint("e", m.rng.IntN(3))
 	switch n := m.rng.IntN(20); {
 	case n < 7:
-		calls := 1 + m.rng.IntN(9)
-		m.apps[i].search(name, calls)
-		m.made[name] += int64(calls)
+		m.search(i, name)
 	case n < 12:
 		_ = m.apps[i].ForceFlush(m.t.Context())
 	case n < 15:
@@ -74,21 +73,43 @@ func (m *model) step() {
 	}
 }
 
+func (m *model) search(i int, name string) {
+	calls := 1 + m.rng.IntN(9)
+	m.apps[i].search(name, calls)
+	m.made[name] += int64(calls)
+}
+
+// replace ends a process, which can restore nothing afterwards, and starts another.
+func (m *model) replace(i int) {
+	if err := m.apps[i].Shutdown(within(m.t, time.Minute)); err != nil {
+		m.t.Fatal(err)
+	}
+	m.apps[i] = startApp(m.t, m.proxy.Addr)
+}
+
 func (m *model) lose(i int, name string) {
+	keys := today(name)
 	switch m.loss {
-	case "none": // only here may a process leave: it cannot restore anything afterwards
-		if err := m.apps[i].Shutdown(m.t.Context()); err != nil {
-			m.t.Fatal(err)
-		}
-		m.apps[i] = startApp(m.t, m.proxy.Addr)
+	case "none":
+		m.replace(i)
+	case "hash":
+		m.replace(i)
+		m.db.do("DEL", keys.Hash)
+		m.search(i, name) // only a live writer of the day can rebuild it
+	case "any":
+		m.settle()
+		m.replace(i)
+		m.db.do("DEL", []string{keys.Hash, keys.Detail, keys.Ledger, keys.Minutes}[m.rng.IntN(4)])
+		m.search(i, name)
+		m.settle()
 	case "rollback":
 		m.failOver()
 	case "empty":
 		m.server.Do("FLUSHALL")
 	case "detail":
-		m.db.do("DEL", today(name).Detail)
+		m.db.do("DEL", keys.Detail)
 	case "ledger":
-		m.db.do("DEL", today(name).Ledger)
+		m.db.do("DEL", keys.Ledger)
 	}
 }
 

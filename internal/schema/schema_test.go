@@ -3,7 +3,9 @@ package schema_test
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -68,4 +70,17 @@ func FuzzUnpack(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestBucketOfAgreesWithTheHistogram(t *testing.T) {
+	latencies := []time.Duration{0, 1, math.MaxInt64}
+	for i := range schema.Bounds {
+		latencies = append(latencies, schema.Bound(i)-1, schema.Bound(i), schema.Bound(i)+1)
+	}
+	for _, latency := range latencies {
+		want, _ := slices.BinarySearch(schema.Bounds[:], float64(latency)/float64(time.Second))
+		if got := schema.BucketOf(latency); int(got) != want {
+			t.Errorf("%v is in bucket %d, want %d", latency, got, want)
+		}
+	}
 }
