@@ -26,7 +26,7 @@ import (
 
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/fanout"
+	"github.com/otelsearch/otelsearch/gate"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/internal/testkit/vectors"
 	"github.com/otelsearch/otelsearch/overload"
@@ -127,13 +127,22 @@ func faultyEngines(names textEngine, emptied *atomic.Bool) map[string]textEngine
 		return after(func(context.Context) error { return []error{nil, err}[calls.Add(1)%2] })
 	}
 	return map[string]textEngine{
-		"healthy":   names,
-		"garbage":   scrambled(names, sharedDocs()),
-		"flaky":     everyOther(errors.New("broken")),
-		"throttled": everyOther(engine.ErrRateLimited),
-		"down":      after(func(context.Context) error { return errors.New("broken") }),
-		"slow":      after(func(context.Context) error { time.Sleep(2600 * time.Millisecond); return nil }),
-		"hoarder":   after(func(ctx context.Context) error { overload.AddBytes(ctx, 1); <-ctx.Done(); return ctx.Err() }),
+		"healthy":    names,
+		"garbage":    scrambled(names, sharedDocs()),
+		"flaky":      everyOther(errors.New("broken")),
+		"throttled":  everyOther(engine.ErrRateLimited),
+		"down":       after(func(context.Context) error { return errors.New("broken") }),
+		"slow":       after(func(context.Context) error { time.Sleep(2600 * time.Millisecond); return nil }),
+		"hung":       after(func(context.Context) error { return context.Canceled }),
+		"locked-out": after(func(context.Context) error { return engine.ErrBlocked }),
+		"metered":    names,
+		"strained":   everyOther(&engine.RefusedError{Cause: engine.CauseSaturated}),
+		"patchy": engine.Func(func(ctx context.Context, q engine.Query) (engine.Response, error) {
+			r, err := names.Search(ctx, q)
+			r.Partial = true
+			return r, err
+		}),
+		"hoarder": after(func(ctx context.Context) error { overload.AddBytes(ctx, 1); <-ctx.Done(); return ctx.Err() }),
 		"emptied": engine.Func(func(ctx context.Context, q engine.Query) (engine.Response, error) {
 			if emptied.Load() {
 				return engine.Response{}, nil
@@ -143,15 +152,15 @@ func faultyEngines(names textEngine, emptied *atomic.Bool) map[string]textEngine
 	}
 }
 
-func TestEveryAlertFiresInARealPrometheus(t *testing.T) {
+func TestAlertsFireInARealPrometheus(t *testing.T) {
 	program := valkeytest.Program(t, "prometheus")
 	var emptied atomic.Bool
-	s, engines := new(server), faultyEngines(sharedEngines()[namesName], &emptied)
-	_, guard, base := serveMetrics(t, valkeytest.FreeAddr(t), s)
-	for name, e := range engines {
-		engines[name] = must(otelsearch.Wrap(name, overload.Wrap(guard, name, e), engine.Describe))
+	noValkey := valkeytest.FreeAddr(t)
+	_, guard, base := serveMetrics(t, noValkey, new(server))
+	gates := map[string]*gate.Gate{
+		"locked-out": must(gate.New(gate.WithURL(noValkey))),
+		"metered":    must(gate.New(gate.WithURL(""), gate.WithLimits("metered", gate.Limits{PerMonth: 100}))),
 	}
-	s.group = must(fanout.New(engines, fanout.WithMinWait(searchTimeout)))
 	if err := guard.Update(func(s *overload.Settings) {
 		s.Duress.Memory, s.Call.Bytes, s.Call.Rate, s.Search.BodyBytes = 1e-9, 1, 1000, 1
 	}); err != nil {
@@ -161,23 +170,36 @@ func TestEveryAlertFiresInARealPrometheus(t *testing.T) {
 
 	var clients sync.WaitGroup
 	t.Cleanup(clients.Wait)
-	for range 30 {
+	repeat := func(call func()) {
 		clients.Go(func() {
-			for t.Context().Err() == nil {
-				get(t, searchURL(base, "gzip"))
-				tooLarge := must(http.NewRequest(http.MethodGet, base+"/search", strings.NewReader("body")))
-				must(http.DefaultClient.Do(tooLarge)).Body.Close() //nolint:bodyclose // closed here
+			for ; t.Context().Err() == nil; time.Sleep(50 * time.Millisecond) {
+				clients.Go(call)
 			}
 		})
 	}
+	for name, e := range faultyEngines(sharedEngines()[namesName], &emptied) {
+		var opts []otelsearch.Option
+		if g := gates[name]; g != nil {
+			t.Cleanup(func() { _ = g.Close() })
+			opts = append(opts, otelsearch.WithGate(g))
+		}
+		counted := must(otelsearch.Wrap(name, overload.Wrap(guard, name, e), engine.Describe, opts...))
+		repeat(func() { _, _ = counted.Search(t.Context(), engine.Query{Text: "gzip"}) })
+	}
+	repeat(func() {
+		tooLarge := must(http.NewRequest(http.MethodGet, base+"/search", strings.NewReader("body")))
+		must(http.DefaultClient.Do(tooLarge)).Body.Close() //nolint:bodyclose // closed here
+	})
 	valkeytest.Eventually(t, "Prometheus has seen healthy answers", func() bool {
 		return len(query(`increase(search_engine_calls_total{search_engine_name="emptied"}[1m]) > 50`)) > 0
 	})
 	emptied.Store(true)
 
 	want := []string{
-		"SearchEngineDown down", "SearchEngineEmpty emptied", "SearchEngineErrors flaky", "SearchEngineOffTopic garbage",
-		"SearchEngineSlow slow", "SearchEngineThrottled throttled", "SearchLoadShed", "SearchRequestsRefused", "SearchStatsBacklog",
+		"SearchEngineDown down", "SearchEngineDown hung", "SearchEngineDown locked-out", "SearchEngineEmpty emptied",
+		"SearchEngineErrors flaky", "SearchEngineOffTopic garbage", "SearchEnginePartial patchy", "SearchEngineQuotaSpent metered",
+		"SearchEngineRefused strained", "SearchEngineSlow slow", "SearchEngineSuspended locked-out", "SearchEngineThrottled throttled",
+		"SearchGateDisconnected", "SearchLoadShed", "SearchRequestsRefused", "SearchStatsBacklog",
 	}
 	var fired []string
 	defer func() { t.Logf("fired: %q", fired) }()
@@ -186,6 +208,8 @@ func TestEveryAlertFiresInARealPrometheus(t *testing.T) {
 		for _, alert := range query(`last_over_time(ALERTS{alertstate="firing"}[5m])`) {
 			fired = append(fired, strings.TrimSpace(string(alert.Metric["alertname"]+" "+alert.Metric["search_engine_name"])))
 		}
+		// Whether a scrape falls in the quota's last tenth is chance.
+		fired = slices.DeleteFunc(fired, func(alert string) bool { return alert == "SearchEngineQuotaLow metered" })
 		slices.Sort(fired)
 		return !slices.ContainsFunc(want, func(alert string) bool { return !slices.Contains(fired, alert) })
 	})
@@ -200,6 +224,7 @@ func startPrometheus(t *testing.T, program, target string) (query func(string) m
 	rules := string(must(os.ReadFile(filepath.Join(rulesDir, "alerts.yml"))))
 	rules = regexp.MustCompile(`\[\d+m\]`).ReplaceAllString(rules, "[10s]")
 	rules = regexp.MustCompile(`for: \w+`).ReplaceAllString(rules, "for: 0s")
+	rules = regexp.MustCompile(`interval: \w+`).ReplaceAllString(rules, "interval: 1s")
 	rules = strings.ReplaceAll(rules, "offset 1h", "offset 10s")
 	config := fmt.Sprintf(`
 global: {scrape_interval: 1s, evaluation_interval: 1s}
