@@ -90,7 +90,8 @@ func (b *baseline) margin(noises *noises, calls float64, coarsest resolution) fl
 	}
 	unit := b.unit(b.level)
 	explained, finest := square(unit*b.callNoise), true
-	total := allowed[byMinute] * explained * (1/calls + 1/b.calls) // the usual has sampling noise too
+	chances := max(leastCalls/calls, 1)                                                    // and a few calls have more still
+	total := (allowed[byMinute] + 2*math.Log(chances)) * explained * (1/calls + 1/b.calls) // the usual has sampling noise too
 	for r := range coarsest + 1 {
 		n := noises[r]
 		if r == byDay {

@@ -63,9 +63,9 @@ const (
 	// fast engine's jitter and the six fields' truncation do not count.
 	latencyJitter = 2
 
-	// rarestShare is the least that a usual share, or the rest of it, is taken
-	// for. Otherwise two failures of a flawless engine would be proof.
-	rarestShare = 0.01
+	// A usual share is taken to lie between these. Otherwise two failures of a
+	// flawless engine would be proof of a fault, and one answer proof of its end.
+	leastShare, mostShare = 0.02, 0.99
 )
 
 // residual returns how much worse r is than usual. It is for learning the
@@ -90,7 +90,7 @@ func (g *gauge) distance(r ratio, usual float64) float64 {
 	if g.scale != shareScale {
 		return g.residual(r, usual)
 	}
-	u := clamp(usual, rarestShare, 1-rarestShare)
+	u := clamp(usual, leastShare, mostShare)
 	excess := r.sum - u*r.n
 	// Counts are whole numbers, so half a call is given the benefit of the doubt.
 	v := clamp(u+math.Copysign(max(math.Abs(excess)-0.5, 0), excess)/r.n, 1e-12, 1-1e-12)

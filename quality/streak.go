@@ -90,7 +90,7 @@ func (f *failure) streaks(timeline []*entry, streaks []streak) []streak {
 
 // surprise returns the evidence in one more failed call.
 func (f *failure) surprise(past ratio, least float64) float64 {
-	return -math.Log(clamp((past.sum+f.prior*priorWeight)/(past.n+priorWeight), least, 1-rarestShare))
+	return -math.Log(clamp((past.sum+f.prior*priorWeight)/(past.n+priorWeight), least, mostShare))
 }
 
 func (f *failure) streak(timeline []*entry, first, end int, calls float64, past ratio) streak {

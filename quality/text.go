@@ -4,12 +4,19 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/otelsearch/otelsearch/engine"
 )
 
 const (
 	dayLayout  = "Mon 2 Jan"
 	timeLayout = "15:04 MST on " + dayLayout
 )
+
+// namedStatus is the reason that a signal's label already gives.
+var namedStatus = map[Signal]string{
+	Errors: engine.StatusError.String(), Blocked: engine.StatusBlocked.String(), RateLimited: engine.StatusRateLimited.String(),
+}
 
 // finding returns the episode as it is reported, with its reason and its text.
 func (e *episode) finding() Finding {
@@ -31,7 +38,7 @@ func (e *episode) finding() Finding {
 	} else {
 		f.Text = e.past(&f)
 	}
-	if f.Reason != "" {
+	if f.Reason != "" && f.Reason != namedStatus[s] {
 		f.Text += " (main reason: " + f.Reason + ")"
 	}
 	f.Text += "."
