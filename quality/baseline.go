@@ -21,7 +21,7 @@ const (
 
 	// spikeRoom is how many times wider spikes that come every few days can make a
 	// range. More room silences a spiky engine, and hides a fault that keeps coming back.
-	spikeRoom = 2.5
+	spikeRoom = 3
 
 	// A period needs this many calls to show more than the gauge's least noise.
 	callsForNoise = 10
@@ -300,7 +300,8 @@ func (l *learner) jumps(b *baseline, timeline []sample, r resolution) noise {
 	}
 	variance := varianceBy(10, 1.645)
 	if b.spiky {
-		variance = clamp(varianceBy(60, 2.39), variance, variance*square(spikeRoom))
+		// Rare spikes count as two deviations, so that a fault must be well beyond them.
+		variance = clamp(varianceBy(60, 2), variance, variance*square(spikeRoom))
 	}
 	return noise{variance, calls}
 }

@@ -125,7 +125,8 @@ func (d *detector) likeliestStart() (start int) {
 // findEnd runs the sum the other way, over a timeline whose first samples are
 // known to be bad. It returns how many are bad in all, and how many it took to
 // see that. The fault is over once the samples after it are surely better than
-// it was. They count from halfway back to usual, so that a finding does not flicker.
+// it was. To count they must be within the limit, and halfway back to usual, so
+// that a fault near the limit does not flicker.
 func (d *detector) findEnd(timeline []sample, known int) (bad, seen int, ended bool) {
 	var cusum float64
 	var after stretch
@@ -134,14 +135,15 @@ func (d *detector) findEnd(timeline []sample, known int) (bad, seen int, ended b
 	for i := known; i < len(timeline); i++ {
 		s := d.stretch(timeline[i])
 		after.add(s)
-		cusum += d.worse * ((s.n*d.limit(s.usualValue())+s.usual)/2 - s.sum)
+		usual, excess := s.usualValue(), during.value()-during.usualValue()
+		allowance := min(d.worse*(d.limit(usual)-usual), d.worse*excess/2)
+		cusum += s.n*allowance - d.worse*(s.sum-s.usual)
 		if cusum <= 0 {
 			during.add(after)
 			bad, cusum, after = i+1, 0, stretch{}
 			continue
 		}
-		unchanged := during.value() + after.usualValue() - during.usualValue()
-		if d.beyond(-d.distance(after.ratio, unchanged), after.n, byHour) && !d.tooEarly(timeline[bad].period) {
+		if d.beyond(-d.distance(after.ratio, after.usualValue()+excess), after.n, byHour) && !d.tooEarly(timeline[bad].period) {
 			return bad, i + 1, true
 		}
 	}

@@ -47,7 +47,7 @@ var (
 	}
 
 	latencyGauge = gauge{
-		scale: logScale, worse: 1, callNoise: 0.8, dayNoise: 0.1, spiky: true,
+		scale: logScale, worse: 1, callNoise: 0.8, dayNoise: 0.12, spiky: true,
 		limit: func(usual float64) float64 { return 1.5*usual + latencyJitter/2 },
 	}
 

@@ -82,6 +82,8 @@ func (j *judge) verdict(s Signal) (v verdict) {
 		v.episodes = j.findStreaks(s, &unanswered, v.episodes)
 	case s == Partial:
 		v.episodes = j.findStreaks(s, &partial, v.episodes)
+	case s == OffTopic:
+		v.episodes = j.findStreaks(s, &offTopic, v.episodes)
 	case s == Empty && !j.sixFields, s == Results && j.sixFields:
 		v.episodes = j.findStreaks(s, &empty, v.episodes)
 	}

@@ -89,6 +89,7 @@ func TestPlainFailureNeverBecomesUsual(t *testing.T) {
 	for _, days := range []int{1, 30} {
 		for signal, change := range map[quality.Signal]func(*profile){
 			quality.Empty:      allEmpty,
+			quality.OffTopic:   garbage,
 			quality.Partial:    func(p *profile) { p.Partial = 1 },
 			quality.Unanswered: func(p *profile) { p.Errors = 0.9 },
 		} {

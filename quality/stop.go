@@ -16,7 +16,7 @@ func stopOf(engines map[string][]*stats.Day, now time.Time) *Stop {
 	var last time.Time
 	for _, days := range engines {
 		if len(days) > 0 {
-			if end := lastStats(days[len(days)-1], now); end.After(last) {
+			if end := lastStats(days[len(days)-1]); end.After(last) {
 				last = end
 			}
 		}
@@ -34,7 +34,7 @@ func stopOf(engines map[string][]*stats.Day, now time.Time) *Stop {
 }
 
 // lastStats returns the end of the last minute, hour or day of d that has stats.
-func lastStats(d *stats.Day, now time.Time) time.Time {
+func lastStats(d *stats.Day) time.Time {
 	if d.Detail == nil || len(d.Detail.Hours) == 0 || !covers(float64(d.Detail.Calls()), float64(d.Queries)) {
 		return d.Start.AddDate(0, 0, 1)
 	}

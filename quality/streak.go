@@ -28,6 +28,7 @@ type failure struct {
 var (
 	unanswered = failure{func(t *tally) ratio { return t[missed] }, 0.2}
 	partial    = failure{func(t *tally) ratio { return t[Partial] }, burstShare}
+	offTopic   = failure{func(t *tally) ratio { return t[OffTopic] }, 0.8}
 	empty      = failure{func(t *tally) ratio {
 		answers := t.answers()
 		switch {

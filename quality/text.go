@@ -76,10 +76,14 @@ func (e *episode) past(f *Finding) string {
 }
 
 func flaw(s Signal) string {
-	if s == Partial {
+	switch s {
+	case Partial:
 		return "partial"
+	case OffTopic:
+		return "off topic"
+	default:
+		return "empty"
 	}
-	return "empty"
 }
 
 // when writes a time as exactly as a period tells it.

@@ -55,9 +55,9 @@ func newExperiment(s shape, seed uint64, engines int, detail bool) *experiment {
 	return e
 }
 
-// check returns the reports at now on fleet, which is all or part of e's. Its
+// assess returns the verdicts at now on fleet, which is all or part of e's. Its
 // faults must start on the day of now.
-func (e *experiment) check(fleet simulate.Fleet, now time.Time) []quality.Report {
+func (e *experiment) assess(fleet simulate.Fleet, now time.Time) quality.Assessment {
 	// The days that have minutes are drawn again, up to now.
 	fresh := now.Add(-3 * time.Hour).Truncate(24 * time.Hour)
 	e.scratch = append(e.scratch[:0], fleet.Days(now, 1+int(now.Add(-1).Sub(fresh).Hours()/24))...)
@@ -68,7 +68,7 @@ func (e *experiment) check(fleet simulate.Fleet, now time.Time) []quality.Report
 			}
 		}
 	}
-	return quality.Check(e.scratch, now)
+	return quality.Assess(e.scratch, now)
 }
 
 // caught breaks every engine once on each day of the trial, and returns the
@@ -84,7 +84,7 @@ func (e *experiment) caught(f fault) float64 {
 			engine.Faults = []simulate.Fault{{From: from, Change: f.change}}
 			broken := e.fleet
 			broken.Engines = []simulate.Engine{engine}
-			findings := e.check(broken, from.Add(within))[0].Findings
+			findings := e.assess(broken, from.Add(within)).Reports[0].Findings
 			if slices.ContainsFunc(findings, func(got quality.Finding) bool { return got.Signal == f.signal }) {
 				found++
 			}
@@ -103,7 +103,7 @@ func (e *experiment) falseAlarms(interval time.Duration) float64 {
 		for after := time.Duration(0); after <= 24*time.Hour; after += interval {
 			now := start.Add(min(after+1+time.Duration(e.rng.Int64N(int64(interval))), 24*time.Hour))
 			justEnded := func(f quality.Finding) bool { return f.Until.After(start) && now.Sub(f.Until) < 2*interval }
-			for _, r := range e.check(e.fleet, now) {
+			for _, r := range e.assess(e.fleet, now).Reports {
 				if r.State == quality.Degraded || slices.ContainsFunc(r.Recovered, justEnded) {
 					degraded[r.Engine] = true
 				}

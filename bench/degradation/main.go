@@ -19,6 +19,7 @@ func main() {
 	only := flag.String("fleet", "", "simulate only the fleets whose name contains this `text`")
 	interval := flag.Duration("every", time.Hour, "how often a healthy fleet is checked for false alarms")
 	spiky := flag.Int("spiky", 0, "simulated latency series to score like those of -series")
+	timed := flag.Int("timings", 0, "engines on which to time how soon a fault is found and cleared")
 	flag.Parse()
 
 	if *series != "" {
@@ -30,6 +31,9 @@ func main() {
 	}
 	if *spiky > 0 {
 		evaluateSeries(os.Stdout, spikySeries(*seed, *spiky))
+	}
+	if *timed > 0 {
+		evaluateTimings(os.Stdout, *seed, *timed)
 	}
 	if *engines > 0 {
 		evaluateFleets(os.Stdout, *seed, *engines, *only, *interval)
