@@ -5,10 +5,6 @@ import (
 	"time"
 )
 
-// deviations is how many standard deviations a day must stray to be a fault.
-// Fewer find milder faults in noisy engines, and raise more false alarms.
-const deviations = 3.0
-
 // A fault is a stretch of a timeline in which a signal was out of its range.
 type fault struct {
 	samples []sample // from the first bad one to the last
@@ -21,9 +17,8 @@ type stretch struct {
 	usual float64 // what sum would usually be
 }
 
-func (s *stretch) add(other stretch) {
-	s.ratio.add(other.ratio)
-	s.usual += other.usual
+func (s stretch) plus(other stretch) stretch {
+	return stretch{ratio{s.sum + other.sum, s.n + other.n}, s.usual + other.usual}
 }
 
 func (s stretch) minus(other stretch) stretch {
@@ -34,7 +29,7 @@ func (s stretch) usualValue() float64 { return s.usual / s.n }
 
 func (b *baseline) stretch(samples ...sample) (s stretch) {
 	for _, x := range samples {
-		s.add(stretch{x.ratio, x.n * b.usual(x.period)})
+		s = s.plus(stretch{x.ratio, x.n * b.usual(x.period)})
 	}
 	return s
 }
@@ -67,10 +62,12 @@ func (d *detector) faults(timeline []sample, faults []fault) []fault {
 // findStart returns the index at which the first fault began, and that at which
 // it became certain: the sum is above zero, and its latest samples are out of range.
 func (d *detector) findStart(timeline []sample) (first, alarm int, found bool) {
-	var cusum float64
+	cusum, usual, limit := 0.0, 0.0, d.limit(0)
 	for i, x := range timeline {
-		usual := d.usual(x.period)
-		step := d.worse * (x.sum - x.n*d.limit(usual))
+		if u := d.usual(x.period); u != usual { // it seldom is
+			usual, limit = u, d.limit(u)
+		}
+		step := d.worse * (x.sum - x.n*limit)
 		if cusum <= 0 {
 			if step <= 0 {
 				continue
@@ -78,8 +75,8 @@ func (d *detector) findStart(timeline []sample) (first, alarm int, found bool) {
 			cusum, first, d.totals = 0, i, append(d.totals[:0], stretch{})
 		}
 		cusum += step
-		n, all := len(d.totals), d.totals[len(d.totals)-1]
-		all.add(stretch{x.ratio, x.n * usual})
+		n := len(d.totals)
+		all := d.totals[n-1].plus(stretch{x.ratio, x.n * usual})
 		d.totals = append(d.totals, all)
 
 		// Doubling the length keeps a long run cheap, and misses little.
@@ -134,12 +131,12 @@ func (d *detector) findEnd(timeline []sample, known int) (bad, seen int, ended b
 	bad = known
 	for i := known; i < len(timeline); i++ {
 		s := d.stretch(timeline[i])
-		after.add(s)
+		after = after.plus(s)
 		usual, excess := s.usualValue(), during.value()-during.usualValue()
 		allowance := min(d.worse*(d.limit(usual)-usual), d.worse*excess/2)
 		cusum += s.n*allowance - d.worse*(s.sum-s.usual)
 		if cusum <= 0 {
-			during.add(after)
+			during = during.plus(after)
 			bad, cusum, after = i+1, 0, stretch{}
 			continue
 		}

@@ -237,38 +237,3 @@ func sum(entries []*entry) *stats.Counts {
 	}
 	return &total
 }
-
-// A sample is one signal in one period.
-type sample struct {
-	*period
-	ratio
-}
-
-// A series is one signal of a history, without the periods in which it is unknown.
-type series struct{ days, timeline []sample }
-
-// extract fills x with one of the history's signals.
-func (h *history) extract(s Signal, x *series) {
-	x.days, x.timeline = h.samples(s, h.by[byDay], x.days[:0]), x.timeline[:0]
-	if len(x.days) > 0 || s != Agreement { // which most engines never have
-		x.timeline = h.samples(s, h.timeline, x.timeline)
-	}
-}
-
-func (h *history) samples(s Signal, entries []*entry, samples []sample) []sample {
-	withEmpty := h.sixFields && (s == Results || s == Score)
-	for _, e := range entries {
-		r := e.tally[s]
-		switch {
-		case withEmpty:
-			r.n = e.answers()
-		case s == Latency && (e.answers() <= e.tally[Unanswered].sum || r.sum == 0 && e.day == nil):
-			// How quickly an engine fails says nothing of how quickly it answers.
-			continue
-		}
-		if r.n > 0 {
-			samples = append(samples, sample{&e.period, r})
-		}
-	}
-	return samples
-}

@@ -140,7 +140,7 @@ func TestOutageShowsIn30SecondsAndClearsIn2Minutes(t *testing.T) {
 				for _, after := range []time.Duration{30 * time.Second, 2 * time.Minute, 10 * time.Minute} {
 					now := until.Add(after)
 					r := wantWell(t, lone(now, days, faults...), now)
-					if len(r.Recovered) == 0 || !r.Recovered[0].Since.Equal(from) || !r.Recovered[0].Until.Equal(until) {
+					if len(r.Recovered) != 1 || !r.Recovered[0].Since.Equal(from) || !r.Recovered[0].Until.Equal(until) {
 						t.Errorf("after %v got %+v", after, r.Recovered)
 					}
 				}
@@ -314,6 +314,14 @@ func TestBusyFleetIsStoppedAfterFiveMinutes(t *testing.T) {
 	}
 	if stop := quality.Assess(days, noon.Add(5*time.Minute)).Stopped; stop == nil || stop.Text != "No stats since 12:00 UTC on Wed 10 Jun." {
 		t.Errorf("got %+v", stop)
+	}
+}
+
+func TestShortRunIsStoppedAfterAnHour(t *testing.T) {
+	from := noon.Add(-5 * time.Minute)
+	days := lone(noon, 1, newFrom(from), busyFrom(from))
+	if quality.Assess(days, noon.Add(30*time.Minute)).Stopped != nil || quality.Assess(days, noon.Add(time.Hour)).Stopped == nil {
+		t.Error("want no stop after half an hour, and one after an hour")
 	}
 }
 

@@ -7,7 +7,7 @@ func (l *learner) learnWeekdays(b *baseline, days []sample) {
 	}
 	var slots [7]slot
 	for _, d := range days {
-		slots[d.weekday].add(d.value()/b.level, 1)
+		slots[d.weekday].add(d.value()/b.level, d.n)
 	}
 	// So few days show no noise of their own, so every weekday gets that of all
 	// the days, as judged by how far each is from the one a week before.
@@ -24,7 +24,7 @@ func (l *learner) learnWeekdays(b *baseline, days []sample) {
 		return
 	}
 	const medianOfSquaredNormal = 0.455
-	variance := median(l.values) / medianOfSquaredNormal
+	variance := max(median(l.values)/medianOfSquaredNormal, b.factorVariance(total(days).n/float64(len(days))))
 	for i := range slots {
 		factor, _ := slots[i].middle()
 		b.weekday[i] = shrink(factor, variance/slots[i].count)
@@ -55,7 +55,21 @@ func learnHours(b *baseline, timeline []sample) {
 	}
 	for i := range slots {
 		factor, variance := slots[i].middle()
-		b.hour[i] = shrink(factor, variance/slots[i].count)
+		b.hour[i] = shrink(factor, max(variance, b.factorVariance(slots[i].calls/slots[i].count))/slots[i].count)
+	}
+}
+
+// factorVariance returns the least variance of the mean of so many calls, as a
+// multiple of the level. Without it a rare event that happens never to have come
+// at some hour would be taken never to come then.
+func (b *baseline) factorVariance(calls float64) float64 {
+	switch b.scale {
+	case shareScale:
+		return square(2*b.callNoise) * (1 - b.level) / b.level / calls
+	case rootScale:
+		return square(2*b.callNoise) / calls
+	default:
+		return square(b.callNoise) / calls
 	}
 }
 
@@ -68,24 +82,14 @@ func shrink(factor, variance float64) float64 {
 }
 
 // A slot gathers the factors seen on one weekday, or in one hour of the day.
-type slot struct {
-	count, weight, sum, squares float64
-	low, high                   weighted
-}
+type slot struct{ count, calls, sum, squares, low, high float64 }
 
-type weighted struct{ factor, weight float64 }
-
-func (s *slot) add(factor, weight float64) {
-	if s.count == 0 || factor < s.low.factor {
-		s.low = weighted{factor, weight}
+func (s *slot) add(factor, calls float64) {
+	if s.count == 0 {
+		s.low, s.high = factor, factor
 	}
-	if s.count == 0 || factor >= s.high.factor {
-		s.high = weighted{factor, weight}
-	}
-	s.count++
-	s.weight += weight
-	s.sum += weight * factor
-	s.squares += weight * factor * factor
+	s.low, s.high = min(s.low, factor), max(s.high, factor)
+	s.count, s.calls, s.sum, s.squares = s.count+1, s.calls+calls, s.sum+factor, s.squares+factor*factor
 }
 
 // middle returns the mean and variance of the factors without the highest and
@@ -96,11 +100,8 @@ func (s *slot) middle() (mean, variance float64) {
 	case s.count < 2:
 		return 1, 0
 	case s.count == 2:
-		return clamp(1, s.low.factor, s.high.factor), square(s.high.factor-s.low.factor) / 2
+		return clamp(1, s.low, s.high), square(s.high-s.low) / 2
 	}
-	lo, hi := s.low, s.high
-	weight := s.weight - lo.weight - hi.weight
-	mean = (s.sum - lo.weight*lo.factor - hi.weight*hi.factor) / weight
-	squares := (s.squares - lo.weight*square(lo.factor) - hi.weight*square(hi.factor)) / weight
-	return mean, max(squares-mean*mean, 0)
+	mean = (s.sum - s.low - s.high) / (s.count - 2)
+	return mean, max((s.squares-square(s.low)-square(s.high))/(s.count-2)-mean*mean, 0)
 }

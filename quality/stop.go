@@ -66,10 +66,14 @@ func (h *history) callsMissed(end, now time.Time) float64 {
 	if silence > day && end.Sub(first) < 7*day || silence > 7*day {
 		return callsIn(h.between(end.Add(-silence), end))
 	}
-	if !h.steady() {
+	switch {
+	case h.steady():
+		return callsIn(h.between(end.Add(-min(silence, time.Hour)), end))
+	case silence >= time.Hour && len(h.by[byMinute]) > 0: // a night begins gradually, and a stop at once
+		return callsIn(h.between(end.Add(-exportLag), end))
+	default:
 		return 0
 	}
-	return callsIn(h.between(end.Add(-min(silence, time.Hour)), end))
 }
 
 // callsWithin returns the calls that surely fell between two times. Of a period

@@ -110,7 +110,7 @@ func (f *failure) streak(timeline []*entry, first, end int, calls float64, past 
 	}
 	if previous.resolution == byMinute && previous.end().Equal(s.since.start) &&
 		shareGauge.distance(r, s.usual)*math.Sqrt(r.n) > deviations*shareGauge.callNoise {
-		s.since = &previous.period
+		s.since, s.calls = &previous.period, s.calls+math.Round(r.sum-s.usual*r.n)
 	}
 	return s
 }
