@@ -3,6 +3,7 @@ package stats
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 
@@ -38,8 +39,9 @@ type fetcher struct {
 	src   source
 	batch []address
 
-	mu     sync.Mutex
-	result Result
+	mu       sync.Mutex
+	days     [][]Day // by batch
+	problems []Problem
 }
 
 // newFetcher also returns a context that ends when a batch fails.
@@ -65,7 +67,7 @@ func (f *fetcher) flush() {
 func (f *fetcher) wait() (Result, error) {
 	f.flush()
 	err := f.group.Wait()
-	return f.result, err
+	return Result{Days: slices.Concat(f.days...), Problems: f.problems}, err
 }
 
 func (f *fetcher) fetch(batch []address) error {
@@ -99,8 +101,8 @@ func (f *fetcher) fetch(batch []address) error {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.result.Days = append(f.result.Days, days...)
-	f.result.Problems = append(f.result.Problems, b.problems...)
+	f.days = append(f.days, days)
+	f.problems = append(f.problems, b.problems...)
 	return b.err
 }
 
@@ -108,14 +110,15 @@ func (f *fetcher) fetch(batch []address) error {
 type replies struct {
 	left     []valkey.ValkeyResult
 	decoder  decoder
-	engine   string // whose replies are next
+	values   []string // of the current day's replies; reused for the next
+	engine   string   // whose replies are next
 	problems []Problem
 	err      error // the first failure that is not one key's own
 }
 
 // day takes the replies for keys, of which those that are empty were not read.
 func (r *replies) day(at address, keys store.Keys) (day Day, found bool) {
-	r.engine = at.engine
+	r.engine, r.values = at.engine, r.values[:0]
 	hash, detail := r.next(keys.Hash, false), r.next(keys.Detail, true)
 	known := len(r.problems)
 	minutes := r.next(keys.Minutes, true)
@@ -157,7 +160,7 @@ func (r *replies) next(key string, isSibling bool) []string {
 	if key == "" {
 		return nil
 	}
-	values, err := r.left[0].AsStrSlice()
+	messages, err := r.left[0].ToArray()
 	r.left = r.left[1:]
 	switch refusal, refused := valkey.IsValkeyErr(err); {
 	case refused && strings.HasPrefix(refusal.Error(), "WRONGTYPE"):
@@ -167,7 +170,15 @@ func (r *replies) next(key string, isSibling bool) []string {
 	case r.err == nil:
 		r.err = err
 	}
-	return values
+	if err != nil {
+		return nil
+	}
+	first := len(r.values)
+	for i := range messages {
+		value, _ := messages[i].ToString() // empty for a missing field
+		r.values = append(r.values, value)
+	}
+	return r.values[first:]
 }
 
 func (r *replies) report(key string, err error) {

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -36,28 +37,44 @@ type scan struct {
 	ended  time.Time
 }
 
-// poll starts a scan if one is due, and returns the result of one that has ended.
-func (d *discovery) poll(ctx context.Context) (result stats.Result, ok bool) {
+// before is called before a refresh. It returns the result of a scan that has
+// ended since the last one, or that is quick enough to run now.
+func (d *discovery) before(ctx context.Context) (result stats.Result, ok bool) {
+	if d.took < scanPatience {
+		d.startIfDue(ctx)
+	}
 	if d.pending == nil {
-		if time.Now().Before(d.next) {
-			return result, false
-		}
-		pending := make(chan scan, 1)
-		d.pending = pending
-		d.running.Go(func() {
-			ctx, cancel := context.WithTimeout(ctx, readTimeout)
-			defer cancel()
-			began := time.Now()
-			result, err := d.reader.Read(ctx, stats.Query{})
-			pending <- scan{result, err, time.Since(began), time.Now()}
-		})
+		return result, false
 	}
 	select {
 	case s := <-d.pending:
 		// One slow scan may only have met a stall, so the quicker of two counts.
-		d.pending, d.next, d.took = nil, s.ended.Add(restFactor*min(d.took, s.took)), s.took
+		rest := restFactor * min(cmp.Or(d.took, s.took), s.took)
+		d.pending, d.next, d.took = nil, s.ended.Add(rest), s.took
 		return s.result, s.err == nil // the refresh reports a Valkey that cannot be read
 	case <-time.After(scanPatience):
 		return result, false
 	}
+}
+
+// after is called after a refresh, when a slow scan competes with none.
+func (d *discovery) after(ctx context.Context) {
+	if d.took >= scanPatience {
+		d.startIfDue(ctx)
+	}
+}
+
+func (d *discovery) startIfDue(ctx context.Context) {
+	if d.pending != nil || time.Now().Before(d.next) {
+		return
+	}
+	pending := make(chan scan, 1)
+	d.pending = pending
+	d.running.Go(func() {
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
+		defer cancel()
+		began := time.Now()
+		result, err := d.reader.Read(ctx, stats.Query{})
+		pending <- scan{result, err, time.Since(began), time.Now()}
+	})
 }

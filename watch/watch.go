@@ -196,9 +196,10 @@ func (w *Watcher) read() (*Snapshot, error) {
 	}
 	h := &w.history
 	if len(h.named) == 0 && h.canUpdate(w.now()) { // otherwise it reads everything, and so scans
-		if scan, ok := w.discovery.poll(w.ctx); ok {
+		if scan, ok := w.discovery.before(w.ctx); ok {
 			h.noteScan(scan, w.now())
 		}
+		defer w.discovery.after(w.ctx)
 	}
 	ctx, cancel = context.WithTimeout(w.ctx, readTimeout)
 	defer cancel()

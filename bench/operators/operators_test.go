@@ -24,19 +24,20 @@ import (
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/testkit/seed"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
+	"github.com/otelsearch/otelsearch/quality"
 	"github.com/otelsearch/otelsearch/stats"
 	"github.com/otelsearch/otelsearch/watch"
 )
 
-func BenchmarkEngines200(b *testing.B)  { benchmark(b, 200) }
-func BenchmarkEngines2000(b *testing.B) { benchmark(b, 2000) }
+func BenchmarkEngines200(b *testing.B)  { benchmark(b, 200, 90) }
+func BenchmarkEngines2000(b *testing.B) { benchmark(b, 2000, 90) }
 
-// BenchmarkEngines10000 needs about 8 GB of memory.
-func BenchmarkEngines10000(b *testing.B) { benchmark(b, 10_000) }
+// BenchmarkEngines10000 stores fewer days, and still needs about 8 GB of memory.
+func BenchmarkEngines10000(b *testing.B) { benchmark(b, 10_000, quality.HistoryDays) }
 
 var peer = flag.String("peer", "", "also time the check of this enginestats `program`, such as an earlier release")
 
-func benchmark(b *testing.B, engines int) {
+func benchmark(b *testing.B, engines, days int) {
 	program := filepath.Join(b.TempDir(), "enginestats")
 	build := exec.Command("go", "build", "-C", "../..", "-o", program, "./cmd/enginestats")
 	if out, err := build.CombinedOutput(); err != nil {
@@ -44,7 +45,7 @@ func benchmark(b *testing.B, engines int) {
 	}
 	server := valkeytest.Start(b, "enable-debug-command local")
 	server.Do("DEBUG", "POPULATE", "1000000", "session")
-	names := fill(b, server.Addr, engines)
+	names := fill(b, server.Addr, engines, days)
 
 	// Any reader has to find the engines. This is the server's own tool doing only that.
 	b.Run("valkey-cli --scan", func(b *testing.B) {
@@ -95,19 +96,19 @@ func benchmark(b *testing.B, engines int) {
 }
 
 // fill stores copies of the sample's engines that have detail and hours on all
-// 90 days, and returns their names. Half of them are degraded.
-func fill(b *testing.B, addr string, engines int) (names []string) {
+// n days, and returns their names. Half of them are degraded.
+func fill(b *testing.B, addr string, engines, n int) (names []string) {
 	var sample []stats.Day
-	for _, day := range seed.Sample(time.Now().UTC(), 90) {
+	for _, day := range seed.Sample(time.Now().UTC(), n) {
 		if day.Engine != "legacy" && day.Engine != "videos" {
 			sample = append(sample, day)
 		}
 	}
 	client := valkeytest.Client(b, addr)
-	for n := range engines / 4 {
+	for i := range engines / 4 {
 		var days []stats.Day
 		for _, day := range sample {
-			day.Engine = fmt.Sprint(day.Engine, "-", n)
+			day.Engine = fmt.Sprint(day.Engine, "-", i)
 			days, names = append(days, day), append(names, day.Engine)
 		}
 		names = slices.Compact(names)
