@@ -104,6 +104,19 @@ func TestVerdictIsThatOfTheCallWhoseResultIsReturned(t *testing.T) {
 	}
 }
 
+type (
+	errorList []string
+	boxed     struct{ error }
+)
+
+func (errorList) Error() string { return "list" }
+
+func TestErrorThatCannotBeComparedKeepsItsVerdict(t *testing.T) {
+	limited := otelsearch.WithClassifier(func(error) engine.Status { return engine.StatusRateLimited })
+	e := newRig(t).wrap(returning(engine.Outcome{}, boxed{errorList{}}), limited)
+	wantVerdict(t.Context(), t, engine.Func(e.Search), engine.Verdict{Status: engine.StatusRateLimited})
+}
+
 func TestCallMayOutliveItsCaller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)

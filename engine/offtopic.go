@@ -12,9 +12,9 @@ const topResults = 10
 //
 // Words match in any case, with or without accents, and count for less with
 // another ending, a typing mistake, or as part of a compound. A word that only
-// one result in ten mentions counts half. Chinese, Thai and other scripts
-// without spaces match by pairs or triples of characters. Stop words, search
-// operators and a link's parameters do not count.
+// one result in ten mentions counts half, and less outside its title.
+// Chinese, Thai and other scripts without spaces match by pairs or triples of
+// characters. Stop words, search operators and a link's parameters do not count.
 //
 // It reports false when there is nothing to compare: no results, no text in
 // them, or no word in the query. It reads 32 words of the query and the first

@@ -23,7 +23,7 @@ func readingIntTotals(client *opensearchapi.Client) *opensearchapi.Client {
 type intTotals struct{ client *opensearch.Client }
 
 func (t intTotals) Perform(req *http.Request) (*http.Response, error) {
-	resp, err := t.client.Perform(req)
+	resp, err := t.client.Perform(req) //nolint:staticcheck // the client itself still searches through it
 	if err != nil || resp.StatusCode != http.StatusOK || resp.Body == nil {
 		return resp, err
 	}

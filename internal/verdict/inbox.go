@@ -3,6 +3,7 @@ package verdict
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,6 +27,12 @@ type Inbox struct {
 type failure struct {
 	verdict engine.Verdict
 	err     error
+}
+
+// causes reports whether err is or wraps f's error. errors.Is alone would panic
+// on a struct that holds an error which cannot be compared.
+func (f failure) causes(err error) bool {
+	return reflect.ValueOf(f.err).Comparable() && errors.Is(err, f.err)
 }
 
 type inboxKey struct{}
@@ -75,7 +82,7 @@ func (in *Inbox) Put(v engine.Verdict, err error) {
 	case in.read:
 	case err != nil:
 		// Where attempts fail with the same error value, the last one speaks for it.
-		in.failures = slices.DeleteFunc(in.failures, func(f failure) bool { return errors.Is(err, f.err) })
+		in.failures = slices.DeleteFunc(in.failures, func(f failure) bool { return f.causes(err) })
 		in.failures = append(in.failures, failure{v, err})
 	case v.Status == engine.StatusOK:
 		in.succeeded = true
@@ -117,7 +124,7 @@ func (in *Inbox) verdict(err error) engine.Verdict {
 // several, it prefers the latest that is more than a plain error.
 func (in *Inbox) wrappedBy(err error) (v engine.Verdict, found bool) {
 	for _, f := range in.failures {
-		if errors.Is(err, f.err) && (!found || v.Status == engine.StatusError || f.verdict.Status != engine.StatusError) {
+		if f.causes(err) && (!found || v.Status == engine.StatusError || f.verdict.Status != engine.StatusError) {
 			v, found = f.verdict, true
 		}
 	}

@@ -147,7 +147,7 @@ var variants = strings.NewReplacer(
 	"æ", "ae", "œ", "oe", "ø", "o", "đ", "d", "ð", "d", "þ", "th", "ħ", "h", "ı", "i", "ł", "l", "ə", "e",
 	"\u0671", "\u0627", // alef wasla, alef
 	"\u0649", "\u064a", "\u06cc", "\u064a", // alef maksura and Farsi yeh, yeh
-	"\u0629", "\u0647", // teh marbuta, heh
+	"\u0629", "\u0647", // ta marbuta, heh
 	"\u06a9", "\u0643", // keheh, kaf
 )
 
