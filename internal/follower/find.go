@@ -35,11 +35,11 @@ func (d *delivery) findBases(ctx context.Context, tasks []*task) (found []*task)
 			continue
 		}
 		c := stored[i].Checkpoint
-		if c.IsAheadOf(t.from.Checkpoint) && isSound(c) {
-			if t.ledgerLost {
-				c.Receipt = t.from.Receipt // of the ledger that there is now
-			}
-			t.from, t.inLedger = checkpoint{Checkpoint: c}, c.Day.Equal(t.Day)
+		if c.IsAheadOf(t.from.Checkpoint) && d.isSound(c) {
+			t.from = checkpoint{Checkpoint: c}
+		}
+		if t.origin == earlierDays && t.from.Day.Equal(t.Day) {
+			t.origin = inLedger
 		}
 		t.neverCounted = c.Base != "" && c.Day.Before(t.Day) || t.isNew(stored[i], d.now)
 		if t.from.Day.Before(t.Day) {
@@ -51,9 +51,10 @@ func (d *delivery) findBases(ctx context.Context, tasks []*task) (found []*task)
 	return append(found, d.openDay(ctx, firstOfDay)...)
 }
 
-func isSound(c store.Checkpoint) bool {
+// isSound reports whether a stored checkpoint can be read, and has a likely date.
+func (d *delivery) isSound(c store.Checkpoint) bool {
 	_, err := parseBase(c.Base, c.Day)
-	return err == nil
+	return err == nil && c.Day.Before(d.now.Add(maxAge))
 }
 
 // isNew reports whether a stream's lack of a checkpoint shows that no Follower

@@ -72,7 +72,7 @@ type Notice struct {
 
 // Write delivers a batch. An error that wraps [store.ErrBadKey] means that all
 // else was delivered. After any other, the same points may safely be written
-// again, in a new batch. The report holds whatever the error.
+// again, in a new batch. The report is valid even with an error.
 func (f *Follower) Write(ctx context.Context, b *Batch) (Report, error) {
 	d := delivery{Follower: f, now: b.now}
 	for _, u := range b.updates {
@@ -107,19 +107,27 @@ type task struct {
 	from checkpoint       // the base to add the points to
 	to   store.Checkpoint // the base with the points added
 
-	// inLedger is whether from.Base has been in the day's ledger, rather than
-	// being worked out from earlier days.
-	inLedger bool
+	origin origin // of from.Base
+
 	// neverCounted is whether the stream is known to have counted nothing on
 	// this day. It matters only if the ledger, which would tell, is lost.
 	neverCounted bool
-	// ledgerLost is whether the ledger has been lost since from.Receipt was given.
-	ledgerLost bool
+	// newEpoch is whether Valkey has answered that the day's ledger was once lost.
+	newEpoch bool
 
 	// What the latest write held besides totals, to report if it succeeds.
 	missing   []string
 	uncertain string
 }
+
+// An origin says where a task's base stands with the day's ledger.
+type origin uint8
+
+const (
+	earlierDays    origin = iota // it was worked out from them, and is yet to be stored
+	inLedger                     // it is there, unless a peer has replaced it
+	lostFromLedger               // it was there, and only a checkpoint is left
+)
 
 // writeDay writes updates of one day. It returns those that came too late for
 // that day, moved to the next.
@@ -127,7 +135,8 @@ func (d *delivery) writeDay(ctx context.Context, updates []*update) (late []*upd
 	var ready, unprepared, written []*task
 	for _, u := range updates {
 		t := &task{update: u, from: d.cache.get(u.Stream)}
-		if t.inLedger = t.from.Day.Equal(u.Day); t.inLedger {
+		if t.from.Day.Equal(u.Day) {
+			t.origin = inLedger
 			ready = append(ready, t)
 		} else {
 			unprepared = append(unprepared, t)
@@ -157,13 +166,17 @@ func (d *delivery) writeDay(ctx context.Context, updates []*update) (late []*upd
 				d.fail(result.Err)
 			case result.Verdict == store.Sealed:
 				late = append(late, d.nextDay(t))
-			case result.Verdict == store.Rebased:
-				t.from.Base, t.from.saved, t.inLedger, t.ledgerLost = result.Stored, time.Time{}, true, false
+			case result.Verdict == store.Rebased && result.Stored != "":
+				t.from.Base, t.from.saved, t.origin = result.Stored, time.Time{}, inLedger
 				ready = append(ready, t)
-			case result.Verdict == store.Stale:
-				// A peer may have counted more than this Follower knows, so look again.
-				t.from.Receipt, t.from.saved, t.ledgerLost = result.Receipt, time.Time{}, true
+			case result.Verdict == store.Rebased:
+				// The base is gone. A peer may have counted more than this Follower
+				// knows, so read the stored checkpoint.
+				t.from.saved, t.origin = time.Time{}, lostFromLedger
 				unprepared = append(unprepared, t)
+			case result.Verdict == store.Stale:
+				t.from.Receipt, t.from.saved, t.newEpoch = result.Receipt, time.Time{}, true
+				ready = append(ready, t)
 			default:
 				d.reportWritten(t)
 				t.to.Receipt = result.Receipt
@@ -189,12 +202,15 @@ func (d *delivery) buildWrite(t *task) (w store.Write, due bool) {
 		return w, false
 	}
 	t.from.Progress = b.progress() // a peer's base comes without it
-	if t.ledgerLost && !t.inLedger && !t.neverCounted {
+	if t.newEpoch && t.origin == earlierDays && !t.neverCounted {
 		b.lostAt = t.points[0].at
 	}
 	acked := b.dayTotals()
 
-	w = store.Write{Stream: t.Stream, Day: t.Day, Sure: true, Receipt: t.from.Receipt, OldBase: t.from.Base}
+	w = store.Write{Stream: t.Stream, Day: t.Day, Sure: true, Receipt: t.from.Receipt}
+	if t.origin == inLedger {
+		w.OldBase = t.from.Base
+	}
 	var effects effect
 	for minute, points := range t.byMinute() {
 		for _, p := range points {

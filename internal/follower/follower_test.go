@@ -162,7 +162,7 @@ func TestCallsGoToTheMinuteAndHourOfTheirPoint(t *testing.T) {
 	second, third := s.ok(2).collect(clock(0, 11, 0)), s.search(engine.StatusError, 3).collect(clock(0, 11, 2))
 	f.send(to, third, second)
 
-	detail, minutes := f.read(f.keys(0).Detail), f.read(f.keys(0).Minutes)
+	detail, minutes := f.read(f.keys().Detail), f.read(f.keys().Minutes)
 	for hour, want := range map[int]int64{9: 5, 10: 0, 11: 5} {
 		if row := schema.RowOf(detail[store.HourField(hour)]); row.Calls() != want {
 			t.Errorf("hour %d has %d calls, want %d", hour, row.Calls(), want)

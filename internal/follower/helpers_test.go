@@ -163,7 +163,8 @@ func (f fleet) evict(keys ...string) { f.server.Do(append([]string{"DEL"}, keys.
 // expire deletes a source's checkpoints.
 func (f fleet) expire(s *source) { f.evict(f.store.CheckpointKey(s.Writer)) }
 
-func (f fleet) keys(day int) store.Keys { return f.store.Keys("brave", clock(day, 0, 0)) }
+// keys returns those of day 0.
+func (f fleet) keys() store.Keys { return f.store.Keys("brave", clock(0, 0, 0)) }
 
 func (f fleet) wantUncertain(r follower.Report) {
 	f.Helper()

@@ -31,7 +31,7 @@ func TestJobsAfterALostLedgerCountInFull(t *testing.T) {
 		lost := 0
 		for job := range 20 {
 			if job == 10 {
-				f.evict(f.keys(0).Ledger)
+				f.evict(f.keys().Ledger)
 			}
 			s := newSource(clock(0, 9, job))
 			s.Writer = strconv.Itoa(job)
@@ -54,7 +54,7 @@ func TestLivingWriterLosesNothingWithTheLedgerOfEndedOnes(t *testing.T) {
 		ended.Writer = "ended"
 		f.send(to(), living.ok(10).collect(clock(0, 9, 0)), ended.ok(1000).collect(clock(0, 9, 0)))
 		f.send(f.follower(), living.ok(10).collect(clock(0, 9, 1))) // through a peer
-		f.evict(f.keys(0).Ledger)
+		f.evict(f.keys().Ledger)
 		for minute := 2; minute < 4; minute++ {
 			f.wantCertain(f.send(to(), living.ok(10).collect(clock(0, 9, minute))))
 		}
@@ -66,7 +66,7 @@ func TestYesterdaysCallsDoNotMoveToTodayWhenItsKeysAreLost(t *testing.T) {
 	eachFollower(t, func(f fleet, to func() *follower.Follower) {
 		s := newSource(clock(0, 9, 0))
 		f.send(to(), s.ok(5000).collect(clock(0, 23, 59)))
-		f.evict(f.keys(0).Hash, f.keys(0).Detail, f.keys(0).Ledger)
+		f.evict(f.keys().Hash, f.keys().Detail, f.keys().Ledger)
 		f.wantCertain(f.send(to(), s.ok(2000).collect(clock(1, 9, 0))))
 		f.wantCalls(0, 2000)
 	})
@@ -101,7 +101,7 @@ func TestLossOfLedgerAndCheckpointIsReportedAndDoublesNothing(t *testing.T) {
 			s, ended := newSource(clock(0, 1, 0)), newSource(clock(0, 8, 59))
 			ended.Writer = "ended"
 			f.send(f.follower(), s.ok(100).collect(clock(0, 9, 0)), ended.ok(c.endedCalls).collect(clock(0, 9, 0)))
-			f.evict(f.keys(0).Ledger)
+			f.evict(f.keys().Ledger)
 			f.expire(s)
 
 			split := s.ok(10).collect(clock(0, 9, 1))
@@ -119,7 +119,7 @@ func TestIdleWriterRebuildsALostHash(t *testing.T) {
 	eachFollower(t, func(f fleet, to func() *follower.Follower) {
 		s := newSource(clock(0, 9, 0)).ok(5)
 		f.send(to(), s.collect(clock(0, 9, 1)))
-		f.evict(f.keys(0).Hash)
+		f.evict(f.keys().Hash)
 		f.send(to(), s.collect(clock(0, 9, 2)))
 		f.wantCalls(5)
 	})
@@ -193,4 +193,14 @@ func TestWriterWithTheMostEnginesHasACheckpointForEach(t *testing.T) {
 			t.Fatalf("got %+v, want the engine's name as its base", c)
 		}
 	}
+}
+
+func TestPeersCallsAreNotCountedAgainWhenOnlyTheHashIsLeft(t *testing.T) {
+	f := startFleet(t)
+	s, to := newSource(clock(0, 9, 0)), f.follower()
+	f.send(to, s.ok(1).collect(clock(0, 9, 1)))
+	f.send(f.follower(), s.ok(10).collect(clock(0, 9, 2)))
+	f.evict(f.keys().Detail, f.keys().Ledger)
+	f.send(to, s.ok(100).collect(clock(0, 9, 3)))
+	f.wantCalls(111)
 }

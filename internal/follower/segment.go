@@ -37,7 +37,7 @@ func findSegment(series []segment, p point) *segment {
 			return &series[i]
 		}
 	}
-	for i := len(series) - 1; i >= 0; i-- {
+	for i := range slices.Backward(series) {
 		if series[i].fitsDespiteStart(p) {
 			return &series[i]
 		}

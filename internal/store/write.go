@@ -35,7 +35,8 @@ type Write struct {
 
 	// A writer that does not know the stream's totals at the day's start has to
 	// agree on them with its peers. The write applies only if the stored base is
-	// absent or one of these, and stores Base. Others leave both empty.
+	// one of these, where an empty OldBase stands for none, and stores Base.
+	// Others leave both empty.
 	OldBase, Base string
 }
 

@@ -44,7 +44,7 @@ end
 -- judge returns the verdict. Only 'written' lets the request change anything.
 local function judge(stored)
   if stored.sealed then return 'sealed' end
-  if base ~= '' and stored.base and stored.base ~= base and stored.base ~= oldBase then return 'rebased' end
+  if base ~= '' and stored.base ~= base and (stored.base or '') ~= oldBase then return 'rebased' end
   -- A writer is sure which of its calls are new only in the epoch that it
   -- names. Otherwise a late copy of its request could claim them again.
   if sureEpoch ~= '' and sureEpoch ~= stored.epoch then return 'stale' end
