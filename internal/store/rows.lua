@@ -25,6 +25,19 @@ local function packRow(row)
   return sub(format(string.rep(' %s:%d', #columns), unpack(cells)), 2)
 end
 
+-- placeFor returns where a column that text lacks belongs, at or after at. It
+-- returns nothing if a damaged cell is in the way.
+local function placeFor(text, label, at)
+  local column = tonumber(sub(label, 2, -2))
+  while at <= #text do
+    local other, after = match(text, '^ (%d+):%d+()', at)
+    if not other then return end
+    if tonumber(other) > column then break end
+    at = after
+  end
+  return at
+end
+
 -- addPacked returns the sum of two packed rows. A write changes few of a day's
 -- columns, so it splices in their new values and leaves the others as text.
 local function addPacked(packed, growth, key)
@@ -33,16 +46,20 @@ local function addPacked(packed, growth, key)
   for label, more in string.gmatch(' ' .. growth, '( %d+:)(%d+)') do
     local start, colon = find(text, label, at, true)
     local value = start and match(text, '^%d+', colon + 1)
-    if not value then -- the column is new, or out of order
+    local place = not value and not find(text, label, 1, true) and placeFor(text, label, at)
+    if value then
+      local total = value + more
+      pieces[n + 1], pieces[n + 2] = start == at and label or sub(text, at, colon), total < MAX_VALUE and total or MAX_VALUE
+      at = colon + #value + 1
+    elseif place then
+      pieces[n + 1], pieces[n + 2], at = sub(text, at, place - 1) .. label, more + 0, place
+    else -- the row is out of order, as release 1 writes it, or damaged
       local row = unpackRow(packed, key)
       for column, added in pairs(unpackRow(growth)) do row[column] = math.min((row[column] or 0) + added, MAX_VALUE) end
       return packRow(row)
     end
-    local total = value + more
-    pieces[n + 1] = n == 0 and sub(text, 2, colon) or start == at and label or sub(text, at, colon)
-    pieces[n + 2] = total < MAX_VALUE and total or MAX_VALUE
-    n, at = n + 2, colon + #value + 1
+    n = n + 2
   end
-  pieces[n + 1] = sub(text, at)
+  pieces[1], pieces[n + 1] = sub(pieces[1], 2), sub(text, at)
   return format(string.rep('%s%d', n / 2) .. '%s', unpack(pieces))
 end
