@@ -57,15 +57,15 @@ func TestIndexingYieldsToSearch(t *testing.T) {
 	})
 }
 
-func TestBurstMayWaitButNotForEver(t *testing.T) {
+func TestNoGraceExcusesHalfASecond(t *testing.T) {
 	scripted(t, func(t *testing.T, r *rig) {
 		r.warm()
-		r.arrivals = 100
-		if r.age = 499 * ms; r.run(interval) > 0 {
-			t.Error("refused during a burst")
+		r.age = 500 * ms
+		for range 13 {
+			_ = r.search()
 		}
-		if r.age = 500 * ms; r.run(interval) == 0 {
-			t.Error("all admitted after half a second in the queue")
+		if r.search() == nil {
+			t.Error("the excess was admitted after half a second in the queue")
 		}
 	})
 }

@@ -32,11 +32,11 @@ type body struct {
 // admitRequest is admit for a request. The caller must release the body, if any.
 func (g *Guard) admitRequest(s *Settings, route task.Route, r *http.Request) (*body, *admission.Refusal) {
 	if r.Body == nil || r.Body == http.NoBody {
-		return nil, g.admit(s, route)
+		return nil, g.admit(r.Context(), s, route)
 	}
 	b := &body{ReadCloser: r.Body, guard: g, settings: s, route: route}
 	if b.refused = g.routes[route].bodies.Admit(r.ContentLength, s.bodyLimits(route)); b.refused == nil {
-		b.refused = g.admit(s, route)
+		b.refused = g.admit(r.Context(), s, route)
 	}
 	return b, b.refused
 }

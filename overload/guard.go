@@ -38,7 +38,7 @@ type Guard struct {
 
 	tasks   *task.Tracker
 	probe   probe
-	queue   admission.Queue
+	queue   *admission.Queue
 	routes  [task.NumRoutes]controls
 	monitor monitor
 	tally   tally
@@ -102,6 +102,8 @@ func New(opts ...Option) (*Guard, error) {
 	g.close = sync.OnceValue(func() error {
 		disabled := g.Update(func(s *Settings) { s.Mode, g.closed = Disabled, true })
 		stop()
+		g.tasks.TimeChecks(0)
+		g.queue.Close()
 		return errors.Join(disabled, probe.Close(), g.tally.close())
 	})
 	return g, nil
@@ -122,7 +124,7 @@ func newGuard(opts []Option) (*Guard, error) {
 	if err := c.settings.validate(); err != nil {
 		return nil, err
 	}
-	g := new(Guard)
+	g := &Guard{queue: admission.NewQueue()}
 	g.tasks = task.NewTracker(g.monitor.claim)
 	g.settings.Store(&c.settings)
 	g.monitor.init(g)
@@ -159,15 +161,20 @@ func (g *Guard) Update(change func(*Settings)) error {
 // and new ones pass through.
 func (g *Guard) Close() error { return g.close() }
 
-// admit returns why new work should be refused, or nil.
-func (g *Guard) admit(s *Settings, route task.Route) *admission.Refusal {
+// admit returns why new work should be refused, or nil. In a burst it may wait.
+func (g *Guard) admit(ctx context.Context, s *Settings, route task.Route) *admission.Refusal {
 	if r := g.routes[route].memory.Admit(); r != nil {
 		return r
 	}
 	if r := g.routes[route].cpu.Admit(); r != nil {
 		return r
 	}
-	return g.queue.Admit(route, g.probe.Age(), s.limits(route).QueueDelay)
+	r, held := g.queue.Admit(route, g.probe.Age(), s.limits(route).QueueDelay, s.Mode == Enforced)
+	if !held {
+		return r
+	}
+	g.probe.Send() // in case the round has just ended
+	return g.queue.Wait(ctx)
 }
 
 // refuses counts r, unless it is nil, and reports whether to act on it.

@@ -143,12 +143,13 @@ func (m *monitor) step(r host.Reading) time.Duration {
 	}
 
 	var short shortage
+	var busy bool
 	if s.Mode != Disabled {
-		busy := !m.asleep.Load() && (now.cpuShare >= s.Duress.CPU || now.Wait >= s.lateAfter())
-		g.tasks.TimeTasks(busy)
+		busy = !m.asleep.Load() && (now.cpuShare >= s.Duress.CPU || now.Wait >= s.lateAfter())
 		m.ledger.Account(&now.Sample, busy)
 		short = m.duress.judge(&s.Duress, &now, busy, m.ledger.Active())
 	}
+	m.ledger.Instruct(g.tasks, &now.Sample, busy, s.Mode == Enforced)
 	var applied [task.NumKinds]bounds
 	for k := range task.NumKinds {
 		m.budgets[k].refill(s.thresholds(k), now.Span, now.Completed[k])

@@ -141,7 +141,9 @@ func (r *rig) saturate() { r.load, r.wait = r.cores, timeSlice }
 func (r *rig) flood() {
 	r.queue.Expect(admission.Forecast{Cores: 1, Cost: [task.NumRoutes]time.Duration{time.Second}})
 	r.age = time.Second
-	_ = r.queue.Admit(task.Search, r.age, interval)
+	for range 2 {
+		_, _ = r.queue.Admit(task.Search, r.age, interval, false)
+	}
 }
 
 // A cost is what a scripted task uses.

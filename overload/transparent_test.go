@@ -123,6 +123,8 @@ func transcript(t *testing.T, h http.Handler, http2 bool) string {
 
 func TestHealthyExchangeIsUnchanged(t *testing.T) {
 	g := newGuard(t, nil)
+	var wg sync.WaitGroup
+	defer wg.Wait()
 	for name, h := range map[string]http.HandlerFunc{
 		"nothing": func(http.ResponseWriter, *http.Request) {},
 		"a panic": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
@@ -167,9 +169,11 @@ func TestHealthyExchangeIsUnchanged(t *testing.T) {
 		},
 	} {
 		for _, http2 := range []bool{false, true} {
-			if got, want := transcript(t, g.Handler(h), http2), transcript(t, h, http2); got != want {
-				t.Errorf("%s: got\n%swant\n%s", name, got, want)
-			}
+			wg.Go(func() { // a server that has closed a connection lingers for a while
+				if got, want := transcript(t, g.Handler(h), http2), transcript(t, h, http2); got != want {
+					t.Errorf("%s: got\n%swant\n%s", name, got, want)
+				}
+			})
 		}
 	}
 }

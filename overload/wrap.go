@@ -51,7 +51,7 @@ func (e *guarded[Q, R]) Search(ctx context.Context, query Q) (result R, err erro
 	}
 	parent := g.tasks.Enclosing(ctx)
 	if parent == nil {
-		if r := g.admit(s, task.Search); g.refuses(s, task.Search, r) {
+		if r := g.admit(ctx, s, task.Search); g.refuses(s, task.Search, r) {
 			return result, r
 		}
 	}

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"math"
 	"sync"
 	"time"
 
@@ -17,7 +18,8 @@ const (
 	// standingDecay is how much faster than it grew a standing queue is forgotten.
 	standingDecay = 4
 
-	// burstDelay is the wait that no grace period excuses.
+	// burstDelay is the wait that no grace period excuses, and so the most work
+	// that is held back.
 	burstDelay = 500 * time.Millisecond
 
 	// calmAfter is how long without a refusal ends the shedding.
@@ -36,6 +38,10 @@ const (
 // A round ends when the CPU has caught up, so the CPU itself sets the pace. It
 // stays full, only the excess is refused, and there is no rate to overshoot.
 //
+// Before it sheds, the Queue cannot know whether the excess is a burst or the start
+// of a flood, so it holds that back. A burst is let in as soon as arrivals ease. A
+// flood's excess is refused in the end, and has delayed nobody meanwhile.
+//
 // Only admitted work counts against the allowance. However late other work makes
 // the rounds, a light load is never refused.
 type Queue struct {
@@ -45,13 +51,20 @@ type Queue struct {
 	standing time.Duration // how long rounds have been late
 	shedding bool
 	calm     time.Duration                 // the clock at which shedding ends
-	booked   [task.NumRoutes]time.Duration // the work admitted to this round while shedding
+	booked   [task.NumRoutes]time.Duration // the work admitted to this round
 	refusals [task.NumRoutes]*Refusal      // of this round
+	held     held
+	closed   bool
 
 	admitted      bool          // in this round
+	arrived       time.Duration // the work that arrived in it
+	outran        bool          // in the last round, work came faster than it was done
 	began         time.Duration // the clock at the end of the last round
 	last, longest time.Duration // lengths: of that round, and since the last sample
 }
+
+// NewQueue returns a Queue that admits everything until rounds are late.
+func NewQueue() *Queue { return &Queue{held: held{decisions: make(chan *Refusal, maxHeld)}} }
 
 // A Forecast says what lengthens a round.
 type Forecast struct {
@@ -78,27 +91,43 @@ func (q *Queue) Expect(f Forecast) {
 
 // Admit returns why an arrival should be refused, or nil. Age is how long the
 // present round has lasted, and limit is the delay that the route may add.
-func (q *Queue) Admit(route task.Route, age, limit time.Duration) *Refusal {
+//
+// If it holds the arrival back, the caller must see to it that a round is under
+// way, and then call Wait.
+func (q *Queue) Admit(route task.Route, age, limit time.Duration, mayHold bool) (r *Refusal, holds bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if age >= limit && (age >= burstDelay || q.standing > 0 && q.standing+age >= q.forecast.grace()) {
+	if !q.shedding && age >= limit && (age >= burstDelay || q.standing > 0 && q.standing+age >= q.forecast.grace()) {
 		q.shedding = true
-	}
-	if q.shedding {
-		ahead := q.booked[task.Search]
-		if route == task.Indexing { // it yields to search
-			ahead += q.booked[task.Indexing]
+		for route, work := range q.booked { // what went beyond that has been done by now
+			q.booked[route] = min(work, limit)
 		}
-		if allowed := q.forecast.allowance(route, limit); ahead >= allowed {
+	}
+	ahead, cost := q.booked[task.Search], q.forecast.Cost[route]
+	if route == task.Indexing { // it yields to search
+		ahead += q.booked[task.Indexing]
+	}
+	q.arrived += cost
+	if allowed := q.forecast.allowance(route, limit); ahead >= allowed {
+		if q.shedding || q.held.full(max(burstDelay, q.forecast.grace())) {
 			if q.refusals[route] == nil {
-				q.refusals[route] = &Refusal{QueueDelay, units.Duration(ahead), units.Duration(allowed)}
+				q.refusals[route] = delayRefusal(ahead, allowed)
 			}
-			return q.refusals[route]
+			return q.refusals[route], false
 		}
-		q.booked[route] += q.forecast.Cost[route]
+		if mayHold && age > 0 && cost > 0 && !q.closed {
+			q.held.count++
+			q.held.work += cost
+			return nil, true
+		}
 	}
+	q.booked[route] += cost
 	q.admitted = true
-	return nil
+	return nil, false
+}
+
+func delayRefusal(delay, limit time.Duration) *Refusal {
+	return &Refusal{QueueDelay, units.Duration(delay), units.Duration(limit)}
 }
 
 // EndRound takes the length of a round, and that from which one is late. It reports
@@ -106,21 +135,34 @@ func (q *Queue) Admit(route task.Route, age, limit time.Duration) *Refusal {
 func (q *Queue) EndRound(now, length, lateAfter time.Duration) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	grace := q.forecast.grace()
-	if length < lateAfter {
+	span, grace := now-q.began, q.forecast.grace()
+	switch {
+	case q.held.count > 0:
+		q.standing = min(q.standing+span, grace)
+	case length < lateAfter:
 		// New connections queue twice, to be accepted and to be read, and a
 		// round can slip between. So one timely round does not clear the record.
-		q.standing = max(q.standing-standingDecay*(now-q.began), 0)
-	} else if q.admitted { // or else it kept nobody waiting
+		q.standing = max(q.standing-standingDecay*span, 0)
+	case q.admitted: // or else it kept nobody waiting
 		q.standing = min(q.standing+length, grace)
 	}
-	if q.refusals != [task.NumRoutes]*Refusal{} {
+
+	wasShedding := q.shedding
+	refused := wasShedding && q.refusals != [task.NumRoutes]*Refusal{}
+	outrun := q.held.count > 0 && q.arrived > span // work comes faster than it is done
+	if refused || outrun && q.standing == grace {  // a flood
 		q.calm = now + calmAfter
+		if q.held.count > 0 {
+			q.held.decide(math.MaxInt64, delayRefusal(q.held.work+lateAfter, lateAfter))
+		}
+	} else if !outrun && !q.outran { // a burst; again, one round could have slipped between
+		q.held.decide(q.forecast.allowance(task.Search, lateAfter), nil)
 	}
 	q.shedding = now < q.calm || q.standing == grace
+
 	queued := length >= lateAfter/4
 	for route := range task.NumRoutes {
-		if q.shedding && queued {
+		if wasShedding && q.shedding && queued {
 			// What was booked beyond one round's worth is still to be done.
 			q.booked[route] = max(q.booked[route]-q.forecast.allowance(route, lateAfter), 0)
 		} else {
@@ -128,9 +170,17 @@ func (q *Queue) EndRound(now, length, lateAfter time.Duration) bool {
 		}
 		q.refusals[route] = nil
 	}
-	q.admitted = false
+	q.admitted, q.arrived, q.outran = false, 0, outrun
 	q.began, q.last, q.longest = now, length, max(q.longest, length)
-	return q.shedding || q.standing > 0 || queued
+	return q.shedding || q.standing > 0 || queued || q.held.count > 0
+}
+
+// Close lets in whatever is held back, and holds nothing more.
+func (q *Queue) Close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.held.decide(math.MaxInt64, nil)
 }
 
 // LongestWait returns the longest wait since it was last called, given the age of

@@ -18,7 +18,7 @@ const ms = time.Millisecond
 // refused, the share of the CPU that searches got, and their longest wait.
 func simulate(random *rand.Rand, cost time.Duration, load, misjudged float64) (refused, useful float64, longest time.Duration) {
 	const bound, settled, end, pause = 25 * ms, 3 * time.Second, 20 * time.Second, 2 * ms
-	var q Queue
+	q := NewQueue()
 	q.Expect(Forecast{Cores: 1, Cost: [task.NumRoutes]time.Duration{rolling.Scale(cost, misjudged)}})
 	var now, arrival, probeSent time.Duration
 	var seen int
@@ -33,7 +33,8 @@ func simulate(random *rand.Rand, cost time.Duration, load, misjudged float64) (r
 			continue
 		}
 		now = max(now, arrival)
-		ok := q.Admit(task.Search, max(now-probeSent, 0), bound) == nil
+		refusal, _ := q.Admit(task.Search, max(now-probeSent, 0), bound, false)
+		ok := refusal == nil
 		if now >= settled {
 			seen++
 			if ok {

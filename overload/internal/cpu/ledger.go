@@ -8,6 +8,7 @@
 package cpu
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -31,12 +32,13 @@ const (
 	lazySpacing   = 50  // tasks only seem to wait, or there may be background work
 	seldomSpacing = 500 // a plain flood, which needs all of the CPU for searches
 
-	// From manyGoroutines on, a profile takes half a time slice, and checks of contexts
-	// are timed. That slows a tight loop, so it is not done where a profile will do.
-	manyGoroutines = 1000
+	// From manyGoroutines on, a profile takes a fifth of each Interval, and checks of
+	// contexts are timed. That slows a tight loop, so it is not done where a
+	// profile will do.
+	manyGoroutines = 500
 
 	// leastTimed in one sample shows that a task is staying on the CPU.
-	leastTimed = TimeSlice / 4
+	leastTimed = 2 * time.Millisecond
 )
 
 // A Sample is what happened since the one before.
@@ -51,9 +53,15 @@ type Sample struct {
 	Goroutines int
 }
 
-// outlasted reports whether t has been there for a time slice and a pass of the
-// scheduler's queue, so that it is either waiting or staying on the CPU.
-func (s *Sample) outlasted(t *task.Task) bool { return s.At-t.Start >= TimeSlice+s.Wait }
+// isSuspect reports whether t has been there long enough to be either waiting or
+// staying on the CPU. In a flood, a short task may also have sat out a pass of the
+// scheduler's queue.
+func (s *Sample) isSuspect(t *task.Task) bool {
+	if s.Refused > 0 {
+		return s.At-t.Start >= TimeSlice+s.Wait
+	}
+	return s.At-t.Start >= TimeSlice
+}
 
 // A Ledger charges tasks for the CPU, and learns what is usual. It is not safe
 // for concurrent use.
@@ -66,7 +74,7 @@ type Ledger struct {
 
 // A spell is the state of one unbroken stretch of busy samples.
 type spell struct {
-	profiles int
+	profiled bool
 	last     findings
 
 	// Since the last profile:
@@ -93,6 +101,24 @@ func NewLedger(running func() map[string]int) *Ledger {
 	return &Ledger{profiler: profiler{running: running}, timed: make(map[*task.Task]time.Duration)}
 }
 
+// Instruct tells tasks what to measure until the next sample. MayYield says whether
+// a task that stays on the CPU may be made to give way to others.
+func (l *Ledger) Instruct(tasks *task.Tracker, s *Sample, busy, mayYield bool) {
+	tasks.TimeTasks(busy)
+	usual := time.Duration(l.usual.perAdmission.Value())
+	switch {
+	case !busy || s.Goroutines < manyGoroutines:
+		tasks.TimeChecks(0)
+	case mayYield && usual > 0 && outlierFactor*usual < TimeSlice:
+		// Until a heavy task has used enough to be cancelled, each of its time slices
+		// would hold up many searches.
+		tasks.TimeChecks(TimeSlice / 2)
+	default:
+		// Where searches are long, short slices would only make them all finish late.
+		tasks.TimeChecks(math.MaxInt64)
+	}
+}
+
 // Close waits for a profile that is under way.
 func (l *Ledger) Close() { l.profiler.wg.Wait() }
 
@@ -100,7 +126,7 @@ func (l *Ledger) Close() { l.profiler.wg.Wait() }
 // was traffic; otherwise nobody is charged, and no profile is taken.
 func (l *Ledger) Account(s *Sample, busy bool) {
 	p := l.profiler.poll()
-	seen := l.chargeTimed(s, busy && s.Goroutines >= manyGoroutines)
+	seen := l.chargeTimed(s)
 	if !busy {
 		l.spell = spell{}
 		if len(s.Tasks) > 0 || s.Admitted > 0 || s.Searches > 0 {
@@ -115,7 +141,7 @@ func (l *Ledger) Account(s *Sample, busy bool) {
 	if seen == 0 {
 		sp.unexplained += s.Span
 	}
-	suspects := slices.ContainsFunc(s.Tasks, s.outlasted)
+	suspects := slices.ContainsFunc(s.Tasks, s.isSuspect)
 	if p != nil {
 		seen += l.chargeProfiled(s, p, suspects)
 	}
@@ -134,7 +160,7 @@ func (sp *spell) wantsProfile(s *Sample, suspects bool) bool {
 	switch {
 	case suspects && !sp.last.waiters && worth(sp.unexplained, eagerSpacing):
 		return true
-	case suspects || sp.last.others > 0 || sp.profiles == 0:
+	case suspects || sp.last.others > 0 || s.Refused == 0 || !sp.profiled && s.Wait >= 2*TimeSlice:
 		return worth(sp.span, lazySpacing)
 	default:
 		return worth(sp.span, seldomSpacing)
@@ -142,11 +168,11 @@ func (sp *spell) wantsProfile(s *Sample, suspects bool) bool {
 }
 
 // chargeTimed charges tasks for the time between their checks of their contexts,
-// and returns the sum. On says whether to go on timing them.
-func (l *Ledger) chargeTimed(s *Sample, on bool) (sum time.Duration) {
+// and returns the sum.
+func (l *Ledger) chargeTimed(s *Sample) (sum time.Duration) {
 	clear(l.timed)
 	for _, t := range s.Tasks {
-		if d := t.TimeChecks(on); d >= leastTimed {
+		if d := t.TakeTimed(); d >= leastTimed {
 			l.timed[t] = d
 		}
 	}
@@ -179,6 +205,9 @@ func (l *Ledger) chargeProfiled(s *Sample, p *profile, suspects bool) (sum time.
 	)
 	found := findings{seen: make(map[*task.Task]int), others: p.others, background: min(p.others, sp.last.others)}
 	found.cores = float64(found.background) * share
+	if !sp.profiled { // refusals begin before a second profile could confirm it
+		found.background = p.others
+	}
 
 	for t, goroutines := range p.byTask {
 		if t = payer(t); t == nil {
@@ -201,7 +230,7 @@ func (l *Ledger) chargeProfiled(s *Sample, p *profile, suspects bool) (sum time.
 		t.Charge(rolling.Scale(span, cores))
 	}
 	found.waiters = suspects && len(found.seen) == 0
-	*sp = spell{profiles: sp.profiles + 1, last: found}
+	*sp = spell{profiled: true, last: found}
 	return sum
 }
 

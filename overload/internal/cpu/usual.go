@@ -68,13 +68,21 @@ func (l *Ledger) Outlier() time.Duration { return l.usual.outlier() }
 // the scheduler's queue.
 func (l *Ledger) Costs(s *Sample) (costs [task.NumRoutes]time.Duration) {
 	var recent [task.NumRoutes]time.Duration
-	for t := range l.spell.last.seen {
+	count := func(t *task.Task) {
 		root := t
 		for root.Parent != nil {
 			root = root.Parent
 		}
 		if root.Serial+recentTasks > s.Serial[t.Route] && !t.Stopping() {
 			recent[t.Route] += min(t.CPU(), recentMost)
+		}
+	}
+	for t := range l.spell.last.seen {
+		count(t)
+	}
+	for t := range l.timed {
+		if l.spell.last.seen[t] == 0 {
+			count(t)
 		}
 	}
 	for route := range costs {

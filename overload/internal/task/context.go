@@ -3,7 +3,6 @@ package task
 import (
 	"context"
 	"sync/atomic"
-	"time"
 )
 
 type taskKey struct{}
@@ -17,10 +16,6 @@ type taskContext struct {
 
 	derived atomic.Pointer[cancelable]
 	ended   atomic.Bool
-
-	timed     atomic.Bool  // see Task.TimeChecks
-	lastCheck atomic.Int64 // on the Tracker's clock
-	between   atomic.Int64 // the sum of the short gaps between checks
 }
 
 type cancelable struct {
@@ -60,16 +55,12 @@ func (c *taskContext) current() context.Context {
 }
 
 func (c *taskContext) Done() <-chan struct{} {
-	if c.timed.Load() {
-		c.timeCheck()
-	}
+	c.task.noteCheck()
 	return c.derive().Done()
 }
 
 func (c *taskContext) Err() error {
-	if c.timed.Load() {
-		c.timeCheck()
-	}
+	c.task.noteCheck()
 	if c.expired() {
 		return c.derive().Err()
 	}
@@ -81,30 +72,4 @@ func (c *taskContext) Value(key any) any {
 		return c.task
 	}
 	return c.current().Value(key)
-}
-
-// checkGap is the longest time between two checks of a context that counts as
-// work. A goroutine that blocks on a busy CPU is away for far longer. A larger gap
-// would suit engines that check rarely, and take more waits for work.
-const checkGap = 500 * time.Microsecond
-
-func (c *taskContext) timeCheck() {
-	now := int64(c.task.tracker.Now())
-	if gap := now - c.lastCheck.Swap(now); gap > 0 && gap <= int64(checkGap) {
-		c.between.Add(gap)
-	}
-}
-
-// TimeChecks turns on or off the timing of the task's calls to its context's Err
-// and Done. It returns how long the task has spent between closely spaced calls
-// since TimeChecks was last called, which is time spent working.
-func (t *Task) TimeChecks(on bool) time.Duration {
-	c := &t.ctx
-	if c.timed.Load() != on {
-		c.timed.Store(on)
-	}
-	if c.between.Load() == 0 {
-		return 0
-	}
-	return time.Duration(c.between.Swap(0))
 }

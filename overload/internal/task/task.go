@@ -54,6 +54,7 @@ type Task struct {
 	tracker *Tracker
 	index   int // in tracker.running
 
+	checks       checks
 	cpu          atomic.Int64 // nanoseconds
 	bytes, peak  atomic.Int64
 	cancellation atomic.Pointer[Cancellation]

@@ -18,10 +18,11 @@ const maxOpenStreams = 1024
 
 // A Tracker holds the running tasks, and sums up those that come and go.
 type Tracker struct {
-	epoch       time.Time
-	claimed     func(bytes int64)
-	timing      atomic.Bool
-	openStreams atomic.Int64
+	epoch        time.Time
+	claimed      func(bytes int64)
+	timing       atomic.Bool  // see TimeTasks
+	giveWayAfter atomic.Int64 // see TimeChecks
+	openStreams  atomic.Int64
 
 	mu      sync.Mutex
 	running []*Task
@@ -111,7 +112,6 @@ func (r *Tracker) End(ctx context.Context, t *Task) {
 // keepOpen leaves t's context to end with its caller's, and counts it until then
 // if that takes memory.
 func (r *Tracker) keepOpen(t *Task) {
-	t.TimeChecks(false)
 	countedByParent := t.Parent != nil && t.Parent.Streams
 	if t.ctx.followCaller() || t.Exempt.Load() || countedByParent || t.ctx.Context.Done() == nil {
 		return
