@@ -26,9 +26,13 @@ func TestStandingQueueRefusesOnlyTheExcess(t *testing.T) {
 			continue
 		}
 		w := r.serve(get(), ok)
+		reading, _ := lookup(t, w.Body.Bytes(), "error.reading").(string)
+		if d, _ := time.ParseDuration(reading); d < 25*ms || d > 28*ms {
+			t.Errorf("the reading is %q, want 25ms and at most one search more", reading)
+		}
 		wantError(t, w, http.StatusTooManyRequests, "rejected_execution_exception",
-			"rejected by admission control: queue delay exceeded [26.9ms >= 25ms]")
-		for path, want := range map[string]string{"error.limit": "queue_delay", "error.reading": "26.9ms", "error.threshold": "25ms"} {
+			"rejected by admission control: queue delay exceeded ["+reading+" >= 25ms]")
+		for path, want := range map[string]string{"error.limit": "queue_delay", "error.threshold": "25ms"} {
 			if got := lookup(t, w.Body.Bytes(), path); got != want {
 				t.Errorf("%s = %v, want %s", path, got, want)
 			}

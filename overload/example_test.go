@@ -83,6 +83,25 @@ func ExampleWrap() {
 	// 429 {"error":{"root_cause":[{"type":"task_cancelled_exception","reason":"cancelled task with reason: heap usage exceeded [2mb >= 1mb]"}],"type":"task_cancelled_exception","reason":"cancelled task with reason: heap usage exceeded [2mb >= 1mb]"},"status":429}
 }
 
+func ExampleWithErrorHandler() {
+	guard, err := overload.New()
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer guard.Close()
+	page := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "results") })
+
+	busy := func(w http.ResponseWriter, _ *http.Request, err error) {
+		http.Error(w, "We cannot take this search now.", overload.StatusCode(err))
+	}
+	guarded := guard.Handler(page, overload.WithErrorHandler(busy))
+
+	w := httptest.NewRecorder()
+	guarded.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(strings.Repeat("?", 11<<20))))
+	fmt.Print(w.Code, " ", w.Body)
+	// Output: 413 We cannot take this search now.
+}
+
 func ExampleGuard_Update() {
 	guard, err := overload.New(overload.WithMode(overload.MonitorOnly))
 	if err != nil {

@@ -1,6 +1,7 @@
 package overload
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -8,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/otelsearch/otelsearch/engine"
 )
 
 // These are servers that would be fine without a guard, and must be fine with one.
@@ -108,6 +111,23 @@ func TestLightLoadBesideAReindexIsNotRefused(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestReindexThatCameFirstIsNotTheCostOfTheFirstSearch(t *testing.T) {
+	scripted(t, func(t *testing.T, r *rig) {
+		r.running[""], r.load = 8, 1
+		r.run(time.Second)
+		r.wait, r.age, r.realRounds = 8*timeSlice, 7*timeSlice, true
+		slow := Wrap(r.Guard, "remote", engine.Func(func(context.Context, int) (int, error) { time.Sleep(30 * ms); return 0, nil }))
+		for i := range 100 {
+			go func() {
+				if _, err := slow.Search(t.Context(), 0); err != nil {
+					t.Errorf("search %d: %v", i, err)
+				}
+			}()
+			r.run(2 * interval)
+		}
+	})
 }
 
 func TestStalledUploadsHoldOnlyWhatHasArrived(t *testing.T) {

@@ -149,7 +149,8 @@ func (m *monitor) step(r host.Reading) time.Duration {
 		m.ledger.Account(&now.Sample, busy)
 		short = m.duress.judge(&s.Duress, &now, busy, m.ledger.Active())
 	}
-	m.ledger.Instruct(g.tasks, &now.Sample, busy, s.Mode == Enforced)
+	g.tasks.TimeTasks(busy || m.asleep.Load()) // the first tasks may meet a CPU that is full already
+	g.tasks.TimeChecks(m.ledger.Checks(&now.Sample, busy, s.Mode == Enforced))
 	var applied [task.NumKinds]bounds
 	for k := range task.NumKinds {
 		m.budgets[k].refill(s.thresholds(k), now.Span, now.Completed[k])

@@ -101,21 +101,20 @@ func NewLedger(running func() map[string]int) *Ledger {
 	return &Ledger{profiler: profiler{running: running}, timed: make(map[*task.Task]time.Duration)}
 }
 
-// Instruct tells tasks what to measure until the next sample. MayYield says whether
-// a task that stays on the CPU may be made to give way to others.
-func (l *Ledger) Instruct(tasks *task.Tracker, s *Sample, busy, mayYield bool) {
-	tasks.TimeTasks(busy)
+// Checks returns what to tell [task.Tracker.TimeChecks] until the next sample. MayYield
+// says whether a task that stays on the CPU may be made to give way to others.
+func (l *Ledger) Checks(s *Sample, busy, mayYield bool) (giveWayAfter time.Duration) {
 	usual := time.Duration(l.usual.perAdmission.Value())
 	switch {
 	case !busy || s.Goroutines < manyGoroutines:
-		tasks.TimeChecks(0)
+		return 0
 	case mayYield && usual > 0 && outlierFactor*usual < TimeSlice:
 		// Until a heavy task has used enough to be cancelled, each of its time slices
 		// would hold up many searches.
-		tasks.TimeChecks(TimeSlice / 2)
+		return TimeSlice / 2
 	default:
 		// Where searches are long, short slices would only make them all finish late.
-		tasks.TimeChecks(math.MaxInt64)
+		return math.MaxInt64
 	}
 }
 
@@ -142,14 +141,19 @@ func (l *Ledger) Account(s *Sample, busy bool) {
 		sp.unexplained += s.Span
 	}
 	suspects := slices.ContainsFunc(s.Tasks, s.isSuspect)
+	backgroundSpan := s.Span
 	if p != nil {
+		if !sp.profiled {
+			backgroundSpan = sp.span // none has been taken off so far
+		}
 		seen += l.chargeProfiled(s, p, suspects)
 	}
-	// With suspects, the means wait for a profile to say whose CPU it was.
-	l.usual.learn(s, s.Used-seen-rolling.Scale(s.Span, sp.last.cores), p != nil || !suspects)
 	if sp.wantsProfile(s, suspects) {
 		l.profiler.start(s.Tasks)
 	}
+	// The means wait for a profile if it has yet to say whose CPU this was.
+	pending := suspects || !sp.profiled && l.profiler.result != nil
+	l.usual.learn(s, s.Used-seen-rolling.Scale(backgroundSpan, sp.last.cores), p != nil || !pending)
 }
 
 func (sp *spell) wantsProfile(s *Sample, suspects bool) bool {
@@ -204,10 +208,10 @@ func (l *Ledger) chargeProfiled(s *Sample, p *profile, suspects bool) (sum time.
 		float64(TimeSlice)/float64(max(s.Wait, TimeSlice)),
 	)
 	found := findings{seen: make(map[*task.Task]int), others: p.others, background: min(p.others, sp.last.others)}
-	found.cores = float64(found.background) * share
-	if !sp.profiled { // refusals begin before a second profile could confirm it
+	if !sp.profiled { // refusals would begin before a second profile could confirm it
 		found.background = p.others
 	}
+	found.cores = float64(found.background) * share
 
 	for t, goroutines := range p.byTask {
 		if t = payer(t); t == nil {

@@ -36,6 +36,8 @@ func (r Route) String() string { return [NumRoutes]string{"search", "indexing"}[
 
 // A Task is one request or engine call.
 type Task struct {
+	Exempt atomic.Bool // never to be cancelled
+
 	// The caller sets these before [Tracker.Begin].
 	Kind    Kind
 	Route   Route // a nested task gets its parent's
@@ -47,8 +49,6 @@ type Task struct {
 	ID     string        // the value of [Label] on its goroutines
 	Start  time.Duration // on the Tracker's clock
 	Serial uint64        // its place among the tasks admitted on its route; zero if nested
-
-	Exempt atomic.Bool // never to be cancelled
 
 	ctx     taskContext
 	tracker *Tracker
