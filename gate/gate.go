@@ -14,9 +14,11 @@ package gate
 import (
 	"context"
 	"fmt"
+	"hash/maphash"
 	"iter"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
@@ -30,6 +32,8 @@ type Gate struct {
 	fleet *fleet
 
 	lanes  sync.Map // an engine's name to its *lane
+	shortcut [256]atomic.Pointer[lane] // the first lane for each hash of a name, which is quicker to find
+	seed maphash.Seed
 	unused *unusedLimits
 
 	close func() error
@@ -45,7 +49,7 @@ func New(opts ...Option) (*Gate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("gate: %w", err)
 	}
-	g := &Gate{epoch: time.Now(), log: c.log, unused: newUnusedLimits(c)}
+	g := &Gate{epoch: time.Now(), log: c.log, seed: maphash.MakeSeed(), unused: newUnusedLimits(c)}
 	g.fleet = newFleet(g, conn, c.layout)
 	for name, limits := range c.limits {
 		l := g.lane(name)
@@ -88,10 +92,15 @@ func (g *Gate) Resume(name string) bool {
 func (g *Gate) Close() error { return g.close() }
 
 func (g *Gate) lane(name string) *lane {
+	slot := &g.shortcut[maphash.String(g.seed, name)%uint64(len(g.shortcut))]
+	if l := slot.Load(); l != nil && l.name == name {
+		return l
+	}
 	l, known := g.lanes.Load(name)
 	if !known {
 		l, _ = g.lanes.LoadOrStore(name, &lane{gate: g, name: name})
 	}
+	slot.CompareAndSwap(nil, l.(*lane))
 	return l.(*lane)
 }
 

@@ -55,19 +55,9 @@ func (l *lane) admit(ctx context.Context) (*permit, error) {
 
 	l.mu.Lock()
 	l.timing.asked(deadline - now)
-	giveUp := now + l.timing.canWait(deadline-now)
 	err := l.refusal(now)
-	if err == nil {
-		now, err = l.hold(ctx, now, giveUp)
-	}
-	if err == nil && l.rate != nil {
-		l.mu.Unlock()
-		err = l.rate.wait(ctx, giveUp, deadline)
-		now = l.gate.now()
-		l.mu.Lock()
-		if err == nil {
-			err = l.refusal(now)
-		}
+	if err == nil && (l.rate != nil || l.saturation.inFlight > 0) {
+		now, err = l.wait(ctx, now, deadline)
 	}
 	if err != nil {
 		l.mu.Unlock()
@@ -101,8 +91,24 @@ func (l *lane) saturated(now instant) error {
 	return &engine.RefusedError{Cause: engine.CauseSaturated, Until: time.Now().Add(wait)}
 }
 
-// hold keeps a call for as long as saturation holds it, and returns the time and
+// wait keeps a call through any hold and until its turn, and returns the time and
 // any refusal. mu is held, except while it waits.
+func (l *lane) wait(ctx context.Context, now, deadline instant) (instant, error) {
+	giveUp := now + l.timing.canWait(deadline-now)
+	now, err := l.hold(ctx, now, giveUp)
+	if err != nil || l.rate == nil {
+		return now, err
+	}
+	l.mu.Unlock()
+	err = l.rate.wait(ctx, giveUp, deadline)
+	l.mu.Lock()
+	if now = l.gate.now(); err == nil {
+		err = l.refusal(now)
+	}
+	return now, err
+}
+
+// hold keeps a call for as long as saturation holds it.
 func (l *lane) hold(ctx context.Context, now, giveUp instant) (_ instant, err error) {
 	for err == nil {
 		wait, held := l.saturation.holds(now, &l.backlog, &l.timing)
@@ -146,8 +152,8 @@ type permit struct {
 	lane           *lane
 	number         uint64 // in the backlog
 	sent, deadline instant
-	load float64 // calls in flight when it was sent
-	trial          *trial // nil for an ordinary call
+	load           float64 // calls in flight when it was sent
+	trial          *trial  // nil for an ordinary call
 	next           *permit
 }
 
@@ -171,7 +177,9 @@ func (p *permit) Done(v engine.Verdict, latency time.Duration) {
 func (l *lane) answered(p *permit, latency time.Duration) {
 	now, inOrder := p.sent+latency, l.backlog.answered(p.number)
 	l.timing.answered(now, latency, l.saturation.limit == 0)
-	l.saturation.answered(now, p.number, p.load, latency, &l.timing)
+	if s := &l.saturation; s.limit > 0 || s.hold != nil {
+s.answered(now, p.number, p.load, latency, &l.timing)
+}
 	l.failures.answered()
 	if inOrder {
 		l.suspension.doubted, l.suspension.accuser = false, false

@@ -29,7 +29,7 @@ type account struct {
 // unshared marks a share that is to be worked out when it is needed.
 const unshared = -1
 
-func (a *account) left() int64 { return max(a.Limit-a.Used-a.Owed, 0) }
+func (a *account) left() int64 { return max(a.Limit-max(a.Used, a.Lost)-a.Owed, 0) }
 
 func newQuota(l *lane, limits Limits, layout store.Layout) *quota {
 	q := &quota{lane: l, layout: layout}
@@ -179,6 +179,9 @@ func (q *quota) hear(stored gatestore.Quota, kind gatestore.Kind) {
 	defer q.mu.Unlock()
 	for i := range q.accounts {
 		if a := &q.accounts[i]; a.Kind == kind && a.Resets.Equal(stored.Resets) {
+			if !a.Since.Equal(stored.Since) {
+				a.Since, a.Used, a.Lost = stored.Since, 0, max(a.Lost, a.Used)
+			}
 			a.Used = max(a.Used, stored.Used)
 			if !q.lane.gate.fleet.view().away {
 				a.share = unshared

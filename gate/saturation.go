@@ -13,6 +13,10 @@ const (
 
 	// liftAfter is how long a limit lasts once it refuses nothing and no answer is overdue.
 	liftAfter = 5 * time.Second
+
+	// doubtEvery is how often a steady limit is put to the test, which briefly lengthens
+	// the engine's queue.
+	doubtEvery = 30 * time.Second
 )
 
 // saturation limits the calls in flight to an engine that cannot keep up. It is
@@ -36,11 +40,16 @@ type saturation struct {
 
 	limit       float64 // zero unless limiting
 	pausedUntil instant
-	lastNeeded instant
-	cutFrom     struct { // where the present run of cuts to the limit began
-		limit   float64
-		latency time.Duration
-	}
+	lastNeeded  instant
+	doubt       doubt
+}
+
+// A doubt is a test of whether the latency that a limit fights is a queue's at all.
+type doubt struct {
+	due         instant
+	peak        float64       // the highest limit since the last doubt
+	failed bool // the last one did, so none begins before due
+	usual, mean time.Duration // as they were when it began; zero until then
 }
 
 // limitAt returns the limit, or zero if there is none or the next call will lift it.
@@ -53,6 +62,9 @@ func (s *saturation) limitAt(now instant) float64 {
 
 // full reports whether the limit leaves no room for a call.
 func (s *saturation) full(now instant) bool {
+	if s.limit == 0 {
+		return false
+	}
 	s.limit = s.limitAt(now)
 	full := s.limit > 0 && (float64(s.inFlight) >= max(math.Round(s.limit), 1) || now < s.pausedUntil)
 	if full {
@@ -94,16 +106,15 @@ func (s *saturation) release() {
 func (s *saturation) startLimit(now instant, limit float64) {
 	s.release()
 	s.limit, s.pausedUntil, s.lastNeeded = max(limit, leastLimit), 0, now
-	s.cutFrom.limit = 0
+	s.doubt = doubt{due: now + doubtEvery}
 }
 
-// answered learns from the answer to call n.
+// answered learns from the answer to call n, while holding or limiting.
 func (s *saturation) answered(now instant, n uint64, load float64, latency time.Duration, t *timing) {
 	switch h := s.hold; {
 	case s.limit > 0:
 		s.adjust(now, load, latency, t)
-		s.doubtCuts(t)
-	case h == nil:
+		s.doubtQueue(now, t)
 	case latency <= t.overdue():
 		s.release()
 	case n >= h.first:
@@ -120,7 +131,10 @@ func (s *saturation) answered(now instant, n uint64, load float64, latency time.
 func (s *saturation) unanswered(now instant, load float64, waited time.Duration, t *timing) {
 	switch {
 	case s.limit > 0:
-		s.cutFrom.limit = 0
+		if s.doubt.mean != 0 {
+			t.usual = min(t.usual, s.doubt.usual)
+		}
+		s.doubt = doubt{due: now + doubtEvery}
 		s.adjust(now, load, max(waited, 3*target(t, s.limit)), t)
 	case s.hold != nil:
 		if s.hold.unanswered++; s.hold.suggestsQueue(t) || t.tooManyOverdue(s.hold.unanswered) {
@@ -144,7 +158,8 @@ func target(t *timing, limit float64) time.Duration {
 }
 
 // adjust moves the limit after one call. A whole limit's worth of calls at most
-// doubles it, or takes it halfway to what would have met the target.
+// doubles it, or takes it most of the way to what would have met the target. A
+// small limit grows more slowly, since it is probably one of many.
 func (s *saturation) adjust(now instant, load float64, latency time.Duration, t *timing) {
 	aim, step := target(t, s.limit), min(s.limit, 1)
 	if latency < aim {
@@ -164,16 +179,20 @@ func (s *saturation) adjust(now instant, load float64, latency time.Duration, t 
 	}
 }
 
-// doubtCuts takes a latency for the engine's own if halving the limit has not
-// lowered it. Otherwise an engine that slows down while limited would starve.
-func (s *saturation) doubtCuts(t *timing) {
-	switch from, latency := &s.cutFrom, t.mean; {
-	case latency < target(t, s.limit):
-		from.limit = 0
-	case from.limit == 0 || latency < from.latency-from.latency/8:
-		from.limit, from.latency = s.limit, latency
-	case s.limit <= max(from.limit/2, leastLimit):
-		t.usual, from.limit = max(t.usual, min(latency, from.latency)), 0
-		s.limit *= 2
+// doubtQueue takes the present latency for the engine's own, which raises the
+// target, and goes back on that if the latency follows. It does so when the limit
+// has fallen far, and otherwise seldom. Without it, an engine that became slower
+// while limited would be starved for good.
+func (s *saturation) doubtQueue(now instant, t *timing) {
+	d := &s.doubt
+	d.peak, d.failed = max(d.peak, s.limit), d.failed && now < d.due
+	fallen := s.limit < d.peak/4-1 && !d.failed
+	steady := now > d.due && t.mean < target(t, s.limit)+t.spread
+	switch {
+	case d.mean == 0 && (fallen || steady) && t.mean > t.usual:
+		d.usual, d.mean, t.usual = t.usual, t.mean, t.mean
+	case d.mean != 0 && t.mean > d.mean+max(t.slack()/5, t.spread):
+		t.usual = min(t.usual, d.usual)
+		*d = doubt{due: now + doubtEvery, failed: true}
 	}
 }

@@ -23,10 +23,10 @@ const (
 
 // timing is how long an engine takes, and how long its callers wait.
 type timing struct {
-	usual        time.Duration // of the quicker answers, which met no queue; zero before the first
-	mean, spread time.Duration // of recent answers, as TCP keeps them
-	overdueShare float64       // of answers, in ordinary times
-	lastAnswer, lastOverdue   instant
+	usual                   time.Duration // of the quicker answers, which met no queue; zero before the first
+	mean, spread            time.Duration // of recent answers, as TCP keeps them
+	overdueShare            float64       // of answers, in ordinary times
+	lastAnswer, lastOverdue instant
 
 	allowed time.Duration // the median of what callers' deadlines allow
 	cutoff  time.Duration // when callers without such a deadline give up, as an http.Client's Timeout does
@@ -56,12 +56,12 @@ func (t *timing) answered(now instant, latency time.Duration, ordinary bool) {
 		t.cutoff = 0
 	}
 
+	passed := min(max(now-t.lastAnswer, 0), drift/8)
+	t.lastAnswer = max(t.lastAnswer, now)
 	weight := 0.0
 	if ordinary {
-		weight = min(float64(now-t.lastAnswer)*(1/float64(drift)), 1.0/8)
+		weight = float64(passed) * (1 / float64(drift))
 	}
-	t.lastAnswer = max(t.lastAnswer, now)
-	weight = max(weight, 0)
 	t.overdueShare -= weight * t.overdueShare
 	if latency > t.overdue() {
 		t.overdueShare += weight

@@ -96,15 +96,22 @@ end
 
 function ops.charge(wanted)
   local quotas, charged = {}, tonumber(wanted)
-  for i = 3, #ARGV, 6 do
-    local field, limit, period, known, owed, reserve = unpack(ARGV, i, i + 5)
+  for i = 3, #ARGV, 8 do
+    local field, limit, period, knownSince, known, lost, owed, reserve = unpack(ARGV, i, i + 7)
     local stored = redis.call('HGET', records, field) or ''
-    local used, since, resets = string.match(stored, '^%d+ (%d+) (%d+) (%d+)$')
-    if not resets or tonumber(resets) <= now then used, since, resets = 0, text(now), period end
-    used = tonumber(used)
-    if resets == period then used = math.max(used, tonumber(known)) + owed end
+    local used, restored, since, resets = string.match(stored, '^%d+ (%d+) (%d+) (%d+) (%d+)$')
+    if not resets or tonumber(resets) <= now then used, restored, since, resets = 0, 0, text(now), period end
+    used, restored, known, lost = tonumber(used), tonumber(restored), tonumber(known), tonumber(lost)
+    if resets == period then
+      -- What a replica knows of a record that has been lost adds to this one. Several
+      -- know of the same calls, so only the most that any knows is restored.
+      if knownSince ~= since then known, lost = 0, math.max(lost, known) end
+      used = math.max(used + math.max(lost - restored, 0), known) + owed
+      restored = math.max(restored, lost)
+    end
     if used + charged + reserve > tonumber(limit) then charged = 0 end
-    quotas[#quotas + 1] = {field = field, stored = stored, limit = limit, used = used, rest = since .. ' ' .. resets}
+    local rest = text(restored) .. ' ' .. since .. ' ' .. resets
+    quotas[#quotas + 1] = {field = field, stored = stored, limit = limit, used = used, rest = rest}
   end
 
   local reply = {charged == tonumber(wanted) and '1' or '0'}

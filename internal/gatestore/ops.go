@@ -68,7 +68,9 @@ type Account struct {
 	Kind    Kind
 	Limit   int64
 	Resets  time.Time // the end of the period that the replica takes to be the current one
-	Used    int64     // as Valkey last told it, which restores a count that Valkey has lost
+	Since   time.Time // of the record from which Used comes
+	Used    int64     // as Valkey last told it, which mends a count that a failover has set back
+	Lost    int64     // Used, of an earlier record that Valkey has lost
 	Owed    int64     // calls made since, of which Valkey has not heard
 	Reserve int64     // calls to leave for other replicas
 }
@@ -78,7 +80,8 @@ type Account struct {
 func Charge(name string, calls int64, accounts []Account, then func(charged bool, quotas []Quota)) Op {
 	args := []string{"charge", format(calls)}
 	for _, a := range accounts {
-		args = append(args, field(a.Kind, name), format(a.Limit), format(a.Resets.UnixMilli()), format(a.Used), format(a.Owed), format(a.Reserve))
+		args = append(args, field(a.Kind, name), format(a.Limit), format(a.Resets.UnixMilli()),
+			format(a.Since.UnixMilli()), format(a.Used), format(a.Lost), format(a.Owed), format(a.Reserve))
 	}
 	return Op{args, func(reply []string) {
 		var quotas []Quota

@@ -86,6 +86,7 @@ func (r Record) Suspension() (s Suspension) {
 // A Quota is the use of a declared number of calls in one day or month.
 type Quota struct {
 	Limit, Used   int64
+	Restored      int64     // of Used, calls from before Since, whose record was lost
 	Since, Resets time.Time // when counting began, and when the period ends
 }
 
@@ -93,7 +94,7 @@ type Quota struct {
 // that ended long ago.
 func (r Record) Quota() (q Quota) {
 	var since, resets int64
-	if _, err := fmt.Sscan(r.Value, &q.Limit, &q.Used, &since, &resets); err != nil {
+	if _, err := fmt.Sscan(r.Value, &q.Limit, &q.Used, &q.Restored, &since, &resets); err != nil {
 		return Quota{}
 	}
 	q.Since, q.Resets = time.UnixMilli(since), time.UnixMilli(resets)
@@ -103,10 +104,10 @@ func (r Record) Quota() (q Quota) {
 // RunsOut returns when the last call will be used, at the mean pace since
 // counting began. It is zero if that has happened, or would be after Resets.
 func (q Quota) RunsOut(now time.Time) time.Time {
-	if q.Used == 0 || q.Used >= q.Limit {
+	if q.Used <= q.Restored || q.Used >= q.Limit {
 		return time.Time{}
 	}
-	lasts := float64(max(now.Sub(q.Since), time.Second)) * float64(q.Limit-q.Used) / float64(q.Used)
+	lasts := float64(max(now.Sub(q.Since), time.Second)) * float64(q.Limit-q.Used) / float64(q.Used-q.Restored)
 	if lasts >= float64(q.Resets.Sub(now)) {
 		return time.Time{}
 	}

@@ -50,8 +50,10 @@ type Latency struct {
 // Mean returns the mean latency.
 func (l Latency) Mean() time.Duration { return l.times(math.Exp(l.Sigma * l.Sigma / 2)) }
 
-func (l Latency) draw(r *rand.Rand) time.Duration { return l.times(math.Exp(l.Sigma * r.NormFloat64())) }
-func (l Latency) times(f float64) time.Duration   { return time.Duration(f * float64(l.Median)) }
+func (l Latency) draw(r *rand.Rand) time.Duration {
+	return l.times(math.Exp(l.Sigma * r.NormFloat64()))
+}
+func (l Latency) times(f float64) time.Duration { return time.Duration(f * float64(l.Median)) }
 
 // Healthy returns an engine that takes any load, and fails a share of its calls
 // at random and at once.
