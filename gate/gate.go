@@ -31,10 +31,10 @@ type Gate struct {
 	log   *slog.Logger
 	fleet *fleet
 
-	lanes  sync.Map // an engine's name to its *lane
+	lanes    sync.Map                  // an engine's name to its *lane
 	shortcut [256]atomic.Pointer[lane] // the first lane for each hash of a name, which is quicker to find
-	seed maphash.Seed
-	unused *unusedLimits
+	seed     maphash.Seed
+	unused   *unusedLimits
 
 	close func() error
 }

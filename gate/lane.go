@@ -178,8 +178,8 @@ func (l *lane) answered(p *permit, latency time.Duration) {
 	now, inOrder := p.sent+latency, l.backlog.answered(p.number)
 	l.timing.answered(now, latency, l.saturation.limit == 0)
 	if s := &l.saturation; s.limit > 0 || s.hold != nil {
-s.answered(now, p.number, p.load, latency, &l.timing)
-}
+		s.answered(now, p.number, p.load, latency, &l.timing)
+	}
 	l.failures.answered()
 	if inOrder {
 		l.suspension.doubted, l.suspension.accuser = false, false

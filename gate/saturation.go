@@ -48,7 +48,7 @@ type saturation struct {
 type doubt struct {
 	due         instant
 	peak        float64       // the highest limit since the last doubt
-	failed bool // the last one did, so none begins before due
+	failed      bool          // the last one did, so none begins before due
 	usual, mean time.Duration // as they were when it began; zero until then
 }
 
