@@ -65,8 +65,8 @@ func detach(v reflect.Value) (bytes int) {
 			bytes += detach(v.Index(i))
 		}
 	case kind == reflect.Struct:
-		for i := range v.NumField() {
-			bytes += detach(v.Field(i))
+		for _, field := range v.Fields() {
+			bytes += detach(field)
 		}
 	case kind == reflect.Interface && !v.IsNil():
 		inner := reflect.New(v.Elem().Type()).Elem()
