@@ -102,7 +102,7 @@ func (l *learner) learn(g *gauge, x *series, now time.Time) *baseline {
 		if known == nil {
 			known = &noises{byDay: l.spread(b, past), byHour: l.jumps(b, learned, byHour), byMinute: l.jumps(b, x.timeline, byMinute)}
 			if hourly := known[byHour]; hourly.calls > 0 { // a fault that comes and goes must not hide itself
-				known[byMinute].variance = min(known[byMinute].variance, hourly.variance)
+				known[byMinute].variance = min(known[byMinute].variance, 2*hourly.variance)
 			}
 		}
 		return known
@@ -142,7 +142,7 @@ func beforeFault(g *gauge, samples []sample, least int, now time.Time) int {
 // inBlocks joins a young engine's hours and minutes into some twenty samples of
 // like size, which stand in for the days that it does not have yet.
 func (l *learner) inBlocks(samples []sample) []sample {
-	size := max(total(samples).n/20, callsForNoise)
+	size := max(total(samples).n/20, callsForTails)
 	l.blocks = l.blocks[:0]
 	for _, s := range samples {
 		if n := len(l.blocks); n > 0 && l.blocks[n-1].n < size {

@@ -122,7 +122,7 @@ func (d *detector) likeliestStart() (start int) {
 // findEnd runs the sum the other way, over a timeline whose first samples are
 // known to be bad. It returns how many are bad in all, and how many it took to
 // see that. The fault is over once the samples after it are surely better than
-// it was. To count they must be within the limit, and halfway back to usual, so
+// it was, or hold twice its calls. To count they must be within the limit, and halfway back to usual, so
 // that a fault near the limit does not flicker.
 func (d *detector) findEnd(timeline []sample, known int) (bad, seen int, ended bool) {
 	var cusum float64
@@ -140,7 +140,8 @@ func (d *detector) findEnd(timeline []sample, known int) (bad, seen int, ended b
 			bad, cusum, after = i+1, 0, stretch{}
 			continue
 		}
-		if d.beyond(-d.distance(after.ratio, after.usualValue()+excess), after.n, byHour) && !d.tooEarly(timeline[bad].period) {
+		better := d.beyond(-d.distance(after.ratio, after.usualValue()+excess), after.n, byHour)
+		if (better || after.n >= 2*during.n) && !d.tooEarly(timeline[bad].period) {
 			return bad, i + 1, true
 		}
 	}

@@ -14,8 +14,19 @@ const (
 	// range. More room silences a spiky engine, and hides a fault that keeps coming back.
 	spikeRoom = 3
 
-	// A period needs this many calls to show more than the gauge's least noise.
-	callsForNoise = 10
+	// callsForTails is how many calls periods need for their noise to include that
+	// of rare calls, such as the one in a hundred that times out.
+	callsForTails = 10
+
+	// handful is the number of calls below which a stretch can start at so many
+	// places that it has more chances to stray than a minute has.
+	handful = 100
+
+	// luckyDays is the history at which the error in what it teaches is as great
+	// as the noise of a day.
+	luckyDays = 2
+
+	logMinutesPerDay, logHoursPerDay = 7.27, 3.18
 )
 
 // A noise is how far the periods of one resolution stray from usual.
@@ -36,49 +47,38 @@ func (b *baseline) beyond(distance, calls float64, coarsest resolution) bool {
 		distance > b.margin(&noNoise, calls, coarsest) && distance > b.margin(b.noise(), calls, coarsest)
 }
 
-// margin returns how far the mean of so many calls may stray from usual. Each
-// resolution from the minute up to coarsest adds the noise that the finer ones
-// do not explain.
+// margin returns how far the mean of so many calls may stray from usual. It
+// starts with the noise of single calls, as the minutes show it. Hours, and days
+// if they are within coarsest, each add what the finer noise does not explain.
 func (b *baseline) margin(noises *noises, calls float64, coarsest resolution) float64 {
-	// A short stretch has more chances a day to stray, so it must stray further
-	// to be as rare. These are the squares of the deviations that it is allowed.
+	// These are the squares of the deviations allowed. What has more chances a day
+	// to stray must stray further to be as rare: by twice the chances' logarithm.
+	// A short history widens a day's too, since it may have been lucky.
 	allowed := [numResolutions]float64{
-		byMinute: deviations*deviations + 2*logMinutesPerDay,
+		byMinute: deviations*deviations + 2*logMinutesPerDay + 2*math.Log(max(handful/calls, 1)),
 		byHour:   deviations*deviations + 2*logHoursPerDay,
-		byDay:    deviations * deviations * (1 + luck/max(b.days, luck)),
+		byDay:    deviations * deviations * (1 + luckyDays/max(b.days, luckyDays)),
 	}
 	unit := b.unit(b.level)
-	explained, finest := square(unit*b.callNoise), true
-	chances := max(leastCalls/calls, 1)                                                    // and a few calls have more still
-	total := (allowed[byMinute] + 2*math.Log(chances)) * explained * (1/calls + 1/b.calls) // the usual has sampling noise too
-	for r := range coarsest + 1 {
+	explained := max(square(unit*b.callNoise), noises[byMinute].variance)
+	total := allowed[byMinute] * explained * (1/calls + 1/b.calls) // the usual is a mean of calls too
+	callsKnown := noises[byMinute].calls >= callsForTails
+	for r := byHour; r <= coarsest; r++ {
 		n := noises[r]
 		if r == byDay {
 			least := square(unit * b.dayNoise)
 			total, explained = total+allowed[r]*least, explained+least*n.calls
 		}
-		if extra := n.variance - explained; extra > 0 {
-			explained = n.variance
-			if finest && calls < n.calls {
-				// This may be the calls' own noise, which is greater for fewer of them.
-				total += min(allowed[r]+2*math.Log(n.calls/calls), allowed[byMinute]) * extra / calls
-			} else {
-				total += allowed[r] * extra / max(calls, n.calls)
-			}
+		extra := max(n.variance-explained, 0)
+		if callsKnown || calls >= n.calls {
+			total += allowed[r] * extra / max(calls, n.calls)
+		} else { // it may be the calls' own noise, which is greater for fewer of them
+			total += min(allowed[r]+2*math.Log(n.calls/calls), allowed[byMinute]) * extra / calls
 		}
-		finest = finest && n.calls == 0
+		explained, callsKnown = explained+extra, callsKnown || n.calls >= callsForTails
 	}
 	return math.Sqrt(total)
 }
-
-const (
-	logMinutesPerDay = 7.27
-	logHoursPerDay   = 3.18
-
-	// luck is the days of history at which the error in what they teach is as
-	// great as the noise of a day.
-	luck = 2
-)
 
 // spread returns the noise of the samples that are not outliers.
 func (l *learner) spread(b *baseline, samples []sample) noise {
@@ -104,10 +104,6 @@ func (l *learner) jumps(b *baseline, timeline []sample, r resolution) noise {
 	const lag, leastJumps = 2, 10
 	l.alike = slices.DeleteFunc(append(l.alike[:0], timeline...), func(s sample) bool { return s.resolution != r })
 	samples := l.alike
-	calls := total(samples).n / float64(len(samples))
-	if !(calls >= callsForNoise) {
-		return noise{}
-	}
 	l.values, l.residuals = l.values[:0], l.residuals[:0]
 	for i, s := range samples {
 		residual := b.residual(s.ratio, b.usual(s.period))
@@ -119,15 +115,14 @@ func (l *learner) jumps(b *baseline, timeline []sample, r resolution) noise {
 	if len(l.values) < leastJumps {
 		return noise{}
 	}
-	// varianceBy returns the variance of normal noise whose jumps exceed so many
-	// deviations once in so many, as these do.
-	varianceBy := func(oneIn int, deviations float64) float64 {
-		return largest(l.values, max(len(l.values)/oneIn, 2*lag)) / square(deviations)
-	}
-	variance := varianceBy(10, 1.645)
+	// The top tenth is left out, and at least the jumps of one incident.
+	n := len(l.values)
+	top := max(n/10, 2*lag)
+	ifNormal := math.Sqrt2 * math.Erfinv(1-float64(top+1)/float64(n+1))
+	variance := largest(l.values, top) / square(ifNormal)
 	if b.spiky {
-		// Rare spikes count as two deviations, so that a fault must be well beyond them.
-		variance = clamp(varianceBy(60, 2), variance, variance*square(spikeRoom))
+		// A jump that comes every few days counts as two deviations, so that a fault must be well beyond it.
+		variance = clamp(largest(l.values, max(n/60, 2*lag))/square(2), variance, variance*square(spikeRoom))
 	}
-	return noise{variance, calls}
+	return noise{variance, total(samples).n / float64(len(samples))}
 }
