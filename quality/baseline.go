@@ -100,8 +100,11 @@ func (l *learner) learn(g *gauge, x *series, now time.Time) *baseline {
 	var known *noises
 	b.noise = func() *noises {
 		if known == nil {
-			known = &noises{byDay: l.spread(b, past), byHour: l.jumps(b, learned, byHour), byMinute: l.jumps(b, x.timeline, byMinute)}
-			if hourly := known[byHour]; hourly.calls > 0 { // a fault that comes and goes must not hide itself
+			known = &noises{byDay: l.spread(b, past), byHour: l.jumps(b, learned, byHour), byMinute: l.jumps(b, learned, byMinute)}
+			if hourly := known[byHour]; hourly.calls > 0 {
+				// Such an engine's minutes are all too late to be among those learned from.
+				// The hours bound their noise, or a fault that comes and goes would hide itself.
+				known[byMinute] = l.jumps(b, x.timeline, byMinute)
 				known[byMinute].variance = min(known[byMinute].variance, 2*hourly.variance)
 			}
 		}

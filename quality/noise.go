@@ -115,9 +115,9 @@ func (l *learner) jumps(b *baseline, timeline []sample, r resolution) noise {
 	if len(l.values) < leastJumps {
 		return noise{}
 	}
-	// The top tenth is left out, and at least the jumps of one incident.
+	// The top tenth is left out. Of few jumps it is more, to hold an incident's.
 	n := len(l.values)
-	top := max(n/10, 2*lag)
+	top := max(n/10, min(n/3, 4*lag))
 	ifNormal := math.Sqrt2 * math.Erfinv(1-float64(top+1)/float64(n+1))
 	variance := largest(l.values, top) / square(ifNormal)
 	if b.spiky {

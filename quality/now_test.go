@@ -162,18 +162,20 @@ func shifted(days []stats.Day) []stats.Day {
 func TestOutageThatBeginsAndEndsWithinAMinute(t *testing.T) {
 	from, until := noon.Add(20*time.Minute), noon.Add(30*time.Minute)
 	for _, reason := range []string{"network", "timeout", "suspended"} {
-		at := func(now time.Time) []stats.Day {
-			return shifted(lone(now, 20, busyFrom(noon), simulate.Fault{From: from, Until: until, Change: outages[reason]}))
+		for _, begun := range []time.Time{{}, noon} {
+			at := func(now time.Time) []stats.Day {
+				return shifted(lone(now, 20, newFrom(begun.Add(1)), busyFrom(noon), simulate.Fault{From: from, Until: until, Change: outages[reason]}))
+			}
+			now := from.Add(30 * time.Second)
+			if r, _ := assess(at(now), now); r.State != quality.Degraded || !r.Findings[0].Since.Equal(from) {
+				t.Errorf("%s: got %+v", reason, r)
+			}
+			if r := wantDown(t, at(until), until, reason); !r.Findings[0].Since.Equal(from) {
+				t.Errorf("%s: got %+v", reason, r)
+			}
+			now = until.Add(90 * time.Second)
+			wantWell(t, at(now), now)
 		}
-		now := from.Add(30 * time.Second)
-		if r, _ := assess(at(now), now); r.State != quality.Degraded || !r.Findings[0].Since.Equal(from) {
-			t.Errorf("%s: got %+v", reason, r)
-		}
-		if r := wantDown(t, at(until), until, reason); !r.Findings[0].Since.Equal(from) {
-			t.Errorf("%s: got %+v", reason, r)
-		}
-		now = until.Add(90 * time.Second)
-		wantWell(t, at(now), now)
 	}
 }
 
