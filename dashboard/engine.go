@@ -35,7 +35,7 @@ type tab struct {
 }
 
 // A figure is a named number. Its Share, if any, is drawn as a bar.
-type figure struct{ Name, Value, Share string }
+type figure struct{ Name, Value, Share, Note string }
 
 // signalFigure gives a signal the name and value that it has in findings and in
 // enginestats.
@@ -105,7 +105,7 @@ func breakdown[E interface {
 	}
 	for i, n := range counts {
 		if n > 0 {
-			figures = append(figures, figure{words(E(i).String()), printable.Count(n), percent(float64(n) / sum)})
+			figures = append(figures, figure{Name: words(E(i).String()), Value: printable.Count(n), Share: percent(float64(n) / sum)})
 		}
 	}
 	return figures

@@ -43,7 +43,7 @@ type row struct {
 // A finding is shown beside its signal's course since before it began.
 type finding struct {
 	Text  string
-	Spark *plot
+	Spark *plot // nil while there is no course to draw
 }
 
 func newOverview(v *view, query url.Values) *overview {
@@ -107,7 +107,11 @@ func newRow(v *view, e watch.Engine) row {
 	r := row{status: newStatus(e, v.Time)}
 	totals, detail := lastDays(v.Time, 1).sum(e.Days)
 	for _, signal := range overviewSignals {
-		r.Today = append(r.Today, signalFigure(signal, totals, detail))
+		f := signalFigure(signal, totals, detail)
+		if signal == quality.Traffic && detail != nil && refused(&detail.Counts) > 0 {
+			f.Note = "and " + printable.Count(refused(&detail.Counts)) + " refused"
+		}
+		r.Today = append(r.Today, f)
 	}
 	for _, f := range e.Report.Findings {
 		r.Findings = append(r.Findings, finding{f.Text, spark(v, e, f)})
@@ -118,7 +122,11 @@ func newRow(v *view, e watch.Engine) row {
 // spark draws a finding over the shortest window that shows how it began.
 func spark(v *view, e watch.Engine, f quality.Finding) (p *plot) {
 	for _, w := range []window{lastMinutes(v.Time), lastDays(v.Time, 3), lastDays(v.Time, 14)} {
-		p = newPlot(w, w.points(v.charts(), e.Report.Engine, f.Signal))
+		points := w.points(v.charts(), e.Report.Engine, f.Signal)
+		if len(points) < 2 {
+			continue
+		}
+		p = newPlot(w, points)
 		if f.Since.After(w.from) && p.Fault() != "" {
 			break
 		}

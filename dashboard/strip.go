@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/otelsearch/otelsearch/quality"
+	"github.com/otelsearch/otelsearch/stats"
 	"github.com/otelsearch/otelsearch/watch"
 )
 
@@ -23,10 +24,7 @@ func newStrip(w window, e watch.Engine) *strip {
 	calls := make([]float64, len(minutes))
 	for i, m := range minutes {
 		// Refused calls count, or a resting engine would look unused.
-		calls[i] = float64(m.Calls())
-		for _, refused := range m.Refused {
-			calls[i] += float64(refused)
-		}
+		calls[i] = float64(m.Calls()) + float64(refused(&m.Counts))
 	}
 	const lowest = 0.15 // of the full height, so that a lone call shows beside a busy minute
 	most := max(slices.Max(calls), 1)
@@ -46,4 +44,12 @@ func newStrip(w window, e watch.Engine) *strip {
 		}
 	}
 	return &strip{string(all), string(unanswered), w.Span()}
+}
+
+// refused returns how many calls never reached the engine, whatever the cause.
+func refused(c *stats.Counts) (calls int64) {
+	for _, n := range c.Refused {
+		calls += n
+	}
+	return calls
 }

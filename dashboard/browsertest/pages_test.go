@@ -1,9 +1,6 @@
 package browsertest
 
 import (
-	"flag"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,8 +11,6 @@ import (
 
 	"github.com/otelsearch/otelsearch/internal/testkit/seed"
 )
-
-var screenshots = flag.String("screenshots", "", "save screenshots in this `directory`")
 
 func TestPagesFitEveryScreenAndScheme(t *testing.T) {
 	b := newTab(t, seed.Sample(time.Now().UTC(), 90))
@@ -49,11 +44,7 @@ func TestPagesFitEveryScreenAndScheme(t *testing.T) {
 			if b.box("path.line").Width < 50 && !strings.HasSuffix(name, "day") {
 				t.Errorf("%s: the first line is not drawn", name)
 			}
-			if *screenshots != "" {
-				png, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-				b.check(err)
-				b.check(os.WriteFile(filepath.Join(*screenshots, name+".png"), png, 0o644))
-			}
+			b.screenshot(name)
 		}
 	}
 }

@@ -2,9 +2,12 @@ package browsertest
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -16,6 +19,8 @@ import (
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/stats"
 )
+
+var screenshots = flag.String("screenshots", "", "save screenshots in this `directory`")
 
 // A tab is a browser's tab, beside a dashboard that is mounted at /ops/stats/.
 type tab struct {
@@ -119,6 +124,15 @@ func (b *tab) quiet() func() {
 func (b *tab) awaitRefresh() {
 	b.t.Helper()
 	b.until(fmt.Sprintf(`document.querySelector("time").dateTime != %q`, eval[string](b, `document.querySelector("time").dateTime`)))
+}
+
+func (b *tab) screenshot(name string) {
+	if *screenshots == "" {
+		return
+	}
+	png, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+	b.check(err)
+	b.check(os.WriteFile(filepath.Join(*screenshots, name+".png"), png, 0o644))
 }
 
 type box struct{ X, Y, Width, Height float64 }
