@@ -126,7 +126,8 @@ func factorsText(c quality.Calibration) string {
 func restText(s *stats.Suspension, now time.Time) string {
 	text := fmt.Sprintf("Resting since %s (%s).", clock(s.Since.In(now.Location()), now), words(s.Why()))
 	if s.Until.After(now) {
-		return text + " The next trial call is at " + clock(s.Until.In(now.Location()), now) + "."
+		until := s.Until.In(now.Location())
+		return text + " The next trial call is at " + clock(until, now) + until.Format(":05") + "." // most rests are under a minute
 	}
 	return text + " The next call is a trial."
 }

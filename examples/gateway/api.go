@@ -44,3 +44,8 @@ func mockAPI(name string) http.HandlerFunc {
 		_ = json.NewEncoder(w).Encode(results)
 	}
 }
+
+// status stands in for a jsonAPI that fails.
+func status(code int) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
+}

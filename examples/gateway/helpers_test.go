@@ -40,10 +40,6 @@ type api struct {
 func (a *api) fail(fault http.HandlerFunc) { a.fault.Store(&fault) }
 func (a *api) mend()                       { a.fault.Store(nil) }
 
-func status(code int) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
-}
-
 // A fleet is replicas of the gateway, with all that they talk to.
 type fleet struct {
 	t        *testing.T

@@ -3,7 +3,7 @@
 //
 // Usage:
 //
-//	VALKEY_URL=localhost:6379 go run ./examples/gateway [-addr HOST:PORT] [-web URL] [-news URL] [-paid URL]
+//	VALKEY_URL=localhost:6379 go run ./examples/gateway [-addr HOST:PORT] [-web URL] [-news URL] [-paid URL] [-badkey NAME]
 //
 // An API without a URL is a mock in this process. See docs/example.md.
 package main
@@ -28,9 +28,16 @@ func main() {
 		flag.Func(name, "the API's `URL`; the default is a mock", func(url string) error { apis[name] = url; return nil })
 		apis[name] = ""
 	}
+	badKey := flag.String("badkey", "", "the `NAME` of a mock that is to answer 401, as if its key had expired")
 	flag.Parse()
+	if url, known := apis[*badKey]; *badKey != "" && (!known || url != "") {
+		log.Fatalf("-badkey %q names no mock; they are web, news and paid, unless given a URL", *badKey)
+	}
 	for name, url := range apis {
-		if url == "" {
+		switch {
+		case name == *badKey:
+			apis[name] = httptest.NewServer(status(http.StatusUnauthorized)).URL
+		case url == "":
 			apis[name] = httptest.NewServer(mockAPI(name)).URL
 		}
 	}
