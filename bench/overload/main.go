@@ -4,10 +4,10 @@
 //
 // Each run starts a real HTTP server in a child process on one core, and sends
 // it open-loop Poisson traffic over loopback from another. It needs two idle
-// cores and taskset.
+// cores and taskset. It prints each run, and then the median of each figure.
 //
-//	go run ./overload                              # everything
-//	go run ./overload -for 5s -workloads flood -guards otelsearch,none
+//	go run ./overload -workloads heavy,flood       # three runs of 20s behind each guard
+//	go run ./overload -workloads flood -guards otelsearch,none -runs 1 -for 5s
 package main
 
 import (
@@ -35,39 +35,44 @@ func main() {
 	if *child != "" {
 		log.Fatal(serve(*child))
 	}
+	chosenWorkloads, chosenGuards := choose("workload", workloads, *workloadNames), choose("guard", guards, *guardNames)
 	if err := pinSelf(); err != nil {
 		log.Fatal(err)
 	}
-	for name := range strings.SplitSeq(*workloadNames, ",") {
-		w, ok := workloads[name]
-		if !ok {
-			log.Fatalf("unknown workload %q: want some of %s", name, names(workloads))
-		}
-		fmt.Printf("%s: %s\n", name, w.about)
+	for _, name := range chosenWorkloads {
+		fmt.Printf("%s: %s\n", name, workloads[name].about)
 		// The guards take turns, so that a slow spell of the machine falls on all.
 		reports := make(map[string][]*report)
 		for i := range *runs {
-			for guard := range strings.SplitSeq(*guardNames, ",") {
-				if guards[guard] == nil {
-					log.Fatalf("unknown guard %q: want some of %s", guard, names(guards))
-				}
-				r, err := run(w, guard, *length, *seed+uint64(i))
+			for _, guard := range chosenGuards {
+				r, err := run(workloads[name], guard, *length, *seed+uint64(i))
 				if err != nil {
 					log.Fatalf("%s behind %s: %v", name, guard, err)
 				}
 				reports[guard] = append(reports[guard], r)
-				r.print(guard)
+				fmt.Printf("  run %d, %s: %s\n", i+1, guard, medians([]*report{r}))
 				if *timeline {
 					r.printTimeline()
 				}
 			}
 		}
 		if *runs > 1 {
-			for guard := range strings.SplitSeq(*guardNames, ",") {
-				printMedian(guard, reports[guard])
+			for _, guard := range chosenGuards {
+				fmt.Printf("  MEDIAN of %d, %s: %s\n", *runs, guard, medians(reports[guard]))
 			}
 		}
 	}
+}
+
+// choose splits a list of names, and ends the program if one is unknown.
+func choose[V any](what string, known map[string]V, list string) []string {
+	chosen := strings.Split(list, ",")
+	for _, name := range chosen {
+		if _, ok := known[name]; !ok {
+			log.Fatalf("unknown %s %q: want some of %s", what, name, names(known))
+		}
+	}
+	return chosen
 }
 
 func names[V any](m map[string]V) string { return strings.Join(slices.Sorted(maps.Keys(m)), ",") }

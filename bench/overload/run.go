@@ -110,11 +110,14 @@ type request struct {
 type outcome int
 
 const (
-	failed outcome = iota // no answer in time, or an error
+	unanswered outcome = iota // in time, or it got an error
 	answered
 	refused
 	cancelled
+	numOutcomes
 )
+
+var outcomeNames = [numOutcomes]string{"unanswered", "answered", "refused", "cancelled"}
 
 func schedule(streams []stream, length time.Duration, seed uint64) (requests []*request) {
 	for i := range streams {
@@ -126,7 +129,9 @@ func schedule(streams []stream, length time.Duration, seed uint64) (requests []*
 		random := rand.New(rand.NewPCG(seed, uint64(i)))
 		gap := func() time.Duration { return time.Duration(random.ExpFloat64() / s.rate * float64(time.Second)) }
 		for due := gap(); due < s.end(length); due += gap() {
-			requests = append(requests, &request{stream: s, due: due})
+			for range max(s.burst, 1) {
+				requests = append(requests, &request{stream: s, due: due})
+			}
 		}
 	}
 	slices.SortFunc(requests, func(a, b *request) int { return cmp.Compare(a.due, b.due) })
@@ -138,7 +143,7 @@ func (s *stream) end(length time.Duration) time.Duration {
 }
 
 // maxConns keeps both processes within their file limits. A request that would
-// need more counts as failed.
+// need more counts as unanswered.
 const maxConns = 16_000
 
 // A client is a lean HTTP/1.1 client: net/http's would need more than its core.
@@ -217,17 +222,17 @@ func dial(address string, deadline time.Time) *conn {
 func (c *conn) get(query string, deadline time.Time) (outcome, error) {
 	_ = c.SetDeadline(deadline)
 	if _, err := io.WriteString(c, "GET /?"+query+" HTTP/1.1\r\nHost: bench\r\n\r\n"); err != nil {
-		return failed, err
+		return unanswered, err
 	}
 	resp, err := http.ReadResponse(c.reader, nil)
 	if err != nil {
-		return failed, err
+		return unanswered, err
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
 	switch {
 	case err != nil:
-		return failed, err
+		return unanswered, err
 	case resp.StatusCode == http.StatusOK:
 		return answered, nil
 	case resp.StatusCode == http.StatusServiceUnavailable, bytes.Contains(body, []byte("task_cancelled_exception")):
@@ -235,5 +240,5 @@ func (c *conn) get(query string, deadline time.Time) (outcome, error) {
 	case resp.StatusCode == http.StatusTooManyRequests:
 		return refused, nil
 	}
-	return failed, nil
+	return unanswered, nil
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -22,15 +23,22 @@ import (
 var index [][]byte
 
 // serve prints its address, and answers searches until its standard input closes.
-// Beside them it runs $BACKGROUND busy goroutines, and holds an index of $INDEX MiB.
+// Beside them it holds an index of $INDEX MiB, and runs $BACKGROUND goroutines, which
+// work and rest by turns for $SHIFT, or else never rest.
 func serve(guard string) error {
 	handler, err := guards[guard](http.HandlerFunc(search))
 	if err != nil {
 		return err
 	}
 	busy, _ := strconv.Atoi(os.Getenv("BACKGROUND"))
+	shift, _ := time.ParseDuration(cmp.Or(os.Getenv("SHIFT"), "24h"))
 	for range busy {
-		go burn(context.Background(), time.Hour)
+		go func() {
+			for {
+				burn(context.Background(), shift)
+				time.Sleep(shift)
+			}
+		}()
 	}
 	mebibytes, _ := strconv.Atoi(os.Getenv("INDEX"))
 	for range mebibytes {

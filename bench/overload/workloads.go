@@ -22,6 +22,7 @@ type workload struct {
 type stream struct {
 	name, query string
 	rate        float64       // a second; zero sends just one, at the start
+	burst       int           // how many come with each arrival; one if zero
 	share       float64       // of the run, from its start; all of it if zero
 	patience    time.Duration // 5s if zero
 	leftOpen    bool          // the run ends without waiting for its answers
@@ -72,6 +73,11 @@ var workloads = map[string]workload{
 	"reindex":      {about: "20/s of 0.2ms beside eight busy goroutines; good within 500ms", streams: []stream{tiny}, env: reindex, good: slowGood},
 	"reindex-busy": {about: "200 cheap/s beside them; good within 1s", streams: []stream{cheap}, env: reindex, good: time.Second},
 	"reindex-late": {about: "20/s that wait 5ms and burn 0.2ms beside them; good within 500ms", streams: []stream{tiny.of("wait=5ms&burn=200us")}, env: reindex, good: slowGood},
+	"bursts": {
+		about:   "20/s that wait 100ms, and a burst of 100 more each second, beside a job that works half of the time; good within 500ms",
+		streams: []stream{tiny.of("wait=100ms"), {name: "burst", query: "wait=100ms", rate: 1, burst: 100}},
+		env:     []string{"BACKGROUND=1", "SHIFT=10ms"}, good: slowGood,
+	},
 
 	"index-75":    {about: "20/s that hold 3 MiB, beside an index at 75% of GOMEMLIMIT=512MiB", streams: []stream{holding}, env: indexOf(75)},
 	"index-92":    {about: "the same at 92%", streams: []stream{holding}, env: indexOf(92)},
