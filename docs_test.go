@@ -61,3 +61,18 @@ func TestLinksInDocsLeadSomewhere(t *testing.T) {
 		}
 	}
 }
+
+func TestArchitectureListsEveryLibraryPackageAndNoOther(t *testing.T) {
+	page := files(t, ".md")[filepath.Join("docs", "architecture.md")]
+	notLibrary := regexp.MustCompile(`^(\.|bench|examples|collector/.+|dashboard/browsertest)(/|$)|testdata`)
+	for path := range files(t, ".go") {
+		if dir := filepath.ToSlash(filepath.Dir(path)); !notLibrary.MatchString(dir) && !strings.Contains(page, "`"+dir+"`") {
+			t.Fatalf("docs/architecture.md lacks %s", dir)
+		}
+	}
+	for _, listed := range regexp.MustCompile("`([a-z/]*internal/[a-z/]+)`").FindAllStringSubmatch(page, -1) {
+		if _, err := os.Stat(listed[1]); err != nil {
+			t.Errorf("docs/architecture.md lists %s, which is gone", listed[1])
+		}
+	}
+}

@@ -70,7 +70,8 @@ func typos(a, b []rune, limit int) int {
 		row = append(row, j)
 	}
 	for i := range a {
-		older, old, row = old, row, append(older[:0], i+1)
+		older, old, row = old, row, older[:0]
+		row = append(row, i+1)
 		least := i + 1
 		for j := range b {
 			n := min(old[j], old[j+1], row[j]) + 1
