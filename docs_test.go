@@ -9,6 +9,8 @@ import (
 	"testing"
 )
 
+var goSnippet = regexp.MustCompile("(?s)```go\r?\n(.*?)```")
+
 // files returns the text of the repository's files with an extension, by path.
 func files(t *testing.T, ext string) map[string]string {
 	texts := map[string]string{}
@@ -37,7 +39,7 @@ func TestGoSnippetsInDocsAreCompiledCode(t *testing.T) {
 		code.WriteString(squeeze(text) + "\n")
 	}
 	for path, doc := range files(t, ".md") {
-		for _, snippet := range regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllStringSubmatch(doc, -1) {
+		for _, snippet := range goSnippet.FindAllStringSubmatch(doc, -1) {
 			if !strings.Contains(code.String(), squeeze(snippet[1])) {
 				t.Errorf("%s has a snippet that is in no Go file:\n%s", path, snippet[1])
 			}
@@ -49,6 +51,7 @@ func TestLinksInDocsLeadSomewhere(t *testing.T) {
 	docs := files(t, ".md")
 	notInAnchors := regexp.MustCompile(`[^\w #\n-]`)
 	for path, doc := range docs {
+		doc = goSnippet.ReplaceAllString(doc, "") // where f[T](x) is no link
 		for _, link := range regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`).FindAllStringSubmatch(doc, -1) {
 			target := path
 			if link[1] != "" {

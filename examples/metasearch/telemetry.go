@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
 	"go.opentelemetry.io/otel/exporters/prometheus"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/otelsearch/otelsearch/exporter"
 )
@@ -31,7 +32,12 @@ func startTelemetry(ctx context.Context, valkeyURL string) (*sdkmetric.MeterProv
 	if err != nil {
 		return nil, err
 	}
-	provider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(exporter.NewReader(daily)), sdkmetric.WithReader(scrape))
+	// WithService adds an instance id. Without one, replicas that push to Prometheus share their series.
+	res, err := resource.New(ctx, resource.WithService(), resource.WithTelemetrySDK(), resource.WithFromEnv())
+	if err != nil {
+		return nil, err
+	}
+	provider := sdkmetric.NewMeterProvider(sdkmetric.WithResource(res), sdkmetric.WithReader(exporter.NewReader(daily)), sdkmetric.WithReader(scrape))
 	otel.SetMeterProvider(provider)
 	return provider, nil
 }
