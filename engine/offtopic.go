@@ -10,11 +10,12 @@ const topResults = 10
 // as few of them as it can, best first, and reads the Title, Snippet and URL;
 // put a result's own text in any of them.
 //
-// Words match in any case, with or without accents, and count for less with
-// another ending, a typing mistake, or as part of a compound. A word that only
-// one result in ten mentions counts half, and less outside its title.
-// Chinese, Thai and other scripts without spaces match by pairs or triples of
-// characters. Stop words, search operators and a link's parameters do not count.
+// Words match in any case, with or without accents, and written together or
+// apart. They count for less with another ending, a typing mistake, or as part of
+// a compound. A word that only one result in ten mentions counts half, and less
+// outside its title. Chinese, Thai and other scripts without spaces match by runs
+// of two to four characters. Stop words, search operators and a link's parameters
+// do not count.
 //
 // It reports false when there is nothing to compare: no results, no text in
 // them, or no word in the query. It reads 32 words of the query and the first

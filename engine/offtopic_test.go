@@ -131,6 +131,10 @@ func describeCases() []describeCase {
 		r := engine.Result{URL: "https://example.org/articles/2024/0117", Title: title, Snippet: snippet, Score: 1}
 		return describeCase{name, engine.Query{Text: query}, engine.Response{Results: slices.Repeat([]engine.Result{r}, n)}}
 	}
+	lastIsGood := func(c describeCase) describeCase {
+		c.response.Results[9].Title = c.query.Text
+		return c
+	}
 	snippet := strings.Repeat("Ten easy dinners that anyone can make. ", 4)
 	return []describeCase{
 		with("10", "valkey cluster failover", 10, "How failover works", snippet),
@@ -138,6 +142,7 @@ func describeCases() []describeCase {
 		with("10_in_snippets", "valkey cluster failover", 10, "Release notes", snippet+"A cluster now survives a failover."),
 		with("10_long_query", "why does my valkey cluster lose writes during a failover when replicas lag behind", 10,
 			"Lost writes", snippet+"A cluster may lose them in a failover."),
+		lastIsGood(with("10_last_is_good", "valkey cluster failover", 10, "Weeknight meals", snippet)),
 		with("10_russian", "погода в Москве на неделю", 10, "Погода в Москве", strings.Repeat("Прогноз на десять дней. ", 6)),
 		with("10_chinese", "北京天气预报", 10, "今日北京天气晴", "气温二十度"),
 		with("10_off_topic", "valkey cluster failover", 10, "Weeknight meals", snippet),

@@ -3,15 +3,16 @@ package topic
 
 import (
 	"bytes"
+	"iter"
+	"math/bits"
 	"strings"
-	"unicode/utf8"
 )
 
 // The bounds on the work for one page.
 const (
 	maxText  = 1024 // bytes of a title, snippet or URL
 	maxQuery = 512  // bytes
-	maxTerms = 32
+	maxTerms = 32 // no more than a termSet can stand for
 )
 
 // These trade junk that is missed against good pages that are accused.
@@ -59,126 +60,34 @@ type Coverage struct {
 	queryLen int
 	text     [maxText + 16]byte // the field being read, folded
 
-	// hints holds the hashes of the terms' trigrams, so that one pass over a text
-	// finds the few places that are worth comparing.
-	hints [1 << hintBits]bool
+	// hints is indexed by the hashes of the terms' heads and tails, so that one pass
+	// over a text finds the few places that are worth comparing, and with which terms.
+	hints [1 << hintBits]termSet
 }
 
-// A term is a word of the query, or a piece of text in a script without spaces.
-type term struct {
-	whole      span
-	head, tail span // its first and last trigram; nearly every word like it has one of them
-	letters    uint16
-	piece      bool
-	weight     float32
-	earlier    float32 // the sum of its likeness to each result before this one
-	current    float32 // its likeness to this one so far
+// A termSet has bit i%8 set if it holds term i. Sharing bits keeps the table small.
+type termSet uint8
+
+// all yields the index of each term below n that may be in the set.
+func (s termSet) all(n int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for left := uint32(s) * 0x01010101 & (1<<n - 1); left != 0; left &= left - 1 {
+			if !yield(bits.TrailingZeros32(left)) {
+				return
+			}
+		}
+	}
 }
-
-// A span is a part of the folded query.
-type span struct{ start, end uint16 }
-
-func (c *Coverage) bytes(s span) []byte { return c.query[s.start:s.end] }
 
 const hintBits = 10
 
 // hint hashes the last three bytes in window.
 func hint(window uint32) uint32 { return (window << 8) * 0x9e3779b1 >> (32 - hintBits) }
 
-// Start prepares for a page of n results. It reports whether query has a term.
-func (c *Coverage) Start(query string, n int) bool {
-	var all, first float32
-	for word := range strings.FieldsSeq(clip(query, maxQuery)) {
-		all += c.addWord(withoutOperator(word))
-		if c.numFirst == 0 {
-			c.numFirst, first = c.numTerms, all
-		}
-	}
-	c.wantAll = max(enough*discounted(all), enoughOfOne*min(all, wordWeight))
-	if n > fewResults {
-		c.wantRest = enoughOfRest * discounted(all-first)
-	}
-	c.mentions = usualShare * float32(n)
-	return c.numTerms > 0
-}
-
-// withoutOperator drops what a search box takes as an order: an excluded word,
-// a bang, or the name in front of a value, as in site:example.org.
-func withoutOperator(word string) string {
-	if word[0] == '-' || word[0] == '!' {
-		return ""
-	}
-	if name, value, _ := strings.Cut(word, ":"); value != "" && value[0] != ':' && isOperator(name) {
-		return value
-	}
-	return word
-}
-
-func isOperator(name string) bool { return strings.Trim(name, "abcdefghijklmnopqrstuvwxyz_+(") == "" }
-
-// addWord adds the terms in one word of the query, and returns their weight.
-func (c *Coverage) addWord(word string) (weight float32) {
-	start := c.queryLen
-	c.queryLen += len(fold(c.query[start:], word))
-	for start < c.queryLen {
-		end := start + bytes.IndexByte(c.query[start:c.queryLen], ' ')
-		if end > start && c.numTerms < maxTerms {
-			weight += c.addRun(start, end)
-		}
-		start = end + 1
-	}
-	return weight
-}
-
-// addRun adds the terms in a run of letters in one script, and returns their weight.
-func (c *Coverage) addRun(start, end int) (weight float32) {
-	run := c.query[start:end]
-	first, width := utf8.DecodeRune(run)
-	letters, size := utf8.RuneCount(run), lookUp(first).script.pieceSize()
-	switch {
-	case size == 0 && (letters == 1 || isStopWord(run)), letters == 1 && size > 2:
-		return 0
-	case size == 0:
-		return c.add(start, end, letters, false, float32(min(letters-1, wordWeight)))
-	case letters < size:
-		return c.add(start, end, letters, true, 1)
-	}
-	// Pieces overlap, since nothing shows where the words are. So the run weighs
-	// only as much as the pieces that fit in it side by side.
-	for ; start+size*width <= end && c.numTerms < maxTerms; start += width {
-		weight += c.add(start, start+size*width, size, true, wordWeight)
-	}
-	return min(weight, (weight+float32(size-1)*wordWeight)/float32(size))
-}
-
-// add adds a term unless it is there already, and returns the weight added.
-func (c *Coverage) add(start, end, letters int, piece bool, weight float32) float32 {
-	text := c.query[start:end]
-	for i := range c.terms[:c.numTerms] {
-		if bytes.Equal(c.bytes(c.terms[i].whole), text) {
-			return 0
-		}
-	}
-	head, tail := 0, len(text)
-	for range min(letters, 3) {
-		_, first := utf8.DecodeRune(text[head:])
-		_, last := utf8.DecodeLastRune(text[:tail])
-		head, tail = head+first, tail-last
-	}
-	t := &c.terms[c.numTerms]
-	c.numTerms++
-	t.whole, t.letters, t.piece, t.weight = span{uint16(start), uint16(end)}, uint16(letters), piece, weight
-	t.head = c.addHint(start, start+head)
-	if t.tail = t.head; letters >= minTypo {
-		t.tail = c.addHint(start+tail, end)
-	}
-	return weight
-}
-
-func (c *Coverage) addHint(start, end int) span {
-	start = min(start, end-3) // a word of two bytes takes in the space before it
-	c.hints[hint(uint32(c.query[end-3])<<16|uint32(c.query[end-2])<<8|uint32(c.query[end-1]))] = true
-	return span{uint16(start), uint16(end)}
+// hintOf hashes the last three bytes of text.
+func hintOf(text []byte) uint32 {
+	text = text[len(text)-3:]
+	return hint(uint32(text[0])<<16 | uint32(text[1])<<8 | uint32(text[2]))
 }
 
 // Read takes in the next result, and reports whether the page now covers enough
@@ -209,7 +118,7 @@ func (c *Coverage) readField(field string, worth float32) bool {
 func (c *Coverage) nextHint(text []byte, start int) int {
 	var window uint32
 	for i, b := range text[start:] {
-		if window = window<<8 | uint32(b); c.hints[hint(window)] && i >= 2 {
+		if window = window<<8 | uint32(b); c.hints[hint(window)] != 0 && i >= 2 {
 			return start + i + 1
 		}
 	}
@@ -218,43 +127,48 @@ func (c *Coverage) nextHint(text []byte, start int) int {
 
 // compare checks the terms against the word around end, and reports whether any gained.
 func (c *Coverage) compare(text []byte, end int, worth float32) (gained bool) {
-	for i := range c.terms[:c.numTerms] {
+	for i := range c.hints[hintOf(text[:end])].all(c.numTerms) {
 		t := &c.terms[i]
 		if t.current >= worth || t.earlier >= c.mentions || !c.ends(text[:end], t.head) && !c.ends(text[:end], t.tail) {
 			continue
 		}
-		like := float32(1) // a piece is all head
-		if !t.piece {
-			word := text[bytes.LastIndexByte(text[:end], ' ')+1 : end+bytes.IndexByte(text[end:], ' ')]
-			like = likeness(c.bytes(t.whole), int(t.letters), word)
-		}
-		if worth*like > t.current {
-			t.current, gained = worth*like, true
+		if mention := worth * c.likenessAt(t, text, end); mention > t.current {
+			t.current, gained = mention, true
 		}
 	}
 	return gained
 }
 
-// ends reports whether text ends in s. The last byte settles most cases without a call.
-func (c *Coverage) ends(text []byte, s span) bool {
-	return text[len(text)-1] == c.query[s.end-1] && bytes.HasSuffix(text, c.bytes(s))
+// likenessAt compares t with the word around end, where t's head or tail ends.
+func (c *Coverage) likenessAt(t *term, text []byte, end int) float32 {
+	if t.head == t.whole { // a piece, which need not be a word of its own
+		return 1
+	}
+	start := wordStart(text, end)
+	term, word := c.bytes(t.whole), text[start:end+bytes.IndexByte(text[end:], ' ')]
+	if runsTogether(text, start, term) || runsTogether(c.query[:c.queryLen], int(t.whole.start), word) {
+		return 1
+	}
+	return likeness(term, int(t.letters), word)
 }
 
+func (c *Coverage) ends(text []byte, s span) bool { return bytes.HasSuffix(text, c.bytes(s)) }
+
 func (c *Coverage) covered() bool {
-	var all, rest float32
+	var all, rest, before float32 // each times c.mentions
 	for i := range c.terms[:c.numTerms] {
 		t := &c.terms[i]
-		if mentions := t.earlier + t.current; mentions > 0 {
-			weight := t.weight
-			if mentions < c.mentions {
-				weight *= mentions / c.mentions
-			}
+		mentions := t.earlier + t.current
+		if mentions > 0 {
+			mentions = min(mentions, c.mentions)
+			weight := mentions*t.weight - min(mentions, before)*t.overlap
 			if all += weight; i >= c.numFirst {
 				rest += weight
 			}
 		}
+		before = mentions
 	}
-	return all >= c.wantAll && rest >= c.wantRest
+	return all >= c.wantAll*c.mentions && rest >= c.wantRest*c.mentions
 }
 
 // withoutEcho cuts a URL where an engine may have pasted the query into it: at

@@ -74,8 +74,15 @@ const (
 	unspaced               // alphabets without spaces, such as Thai, and katakana
 )
 
-// pieceSize returns how many characters stand for a word, or 0 if spaces show that.
-func (s script) pieceSize() int { return [...]int{spaced: 0, syllabic: 2, hiragana: 3, unspaced: 3}[s] }
+// scripts says how to cut and weigh text that has no spaces.
+var scripts = [...]struct {
+	pieceSize    int // the characters in a short word
+	letterWeight float32
+}{
+	syllabic: {2, wordWeight / 2.0},
+	hiragana: {3, wordWeight / 12.0}, // mostly particles and endings
+	unspaced: {4, wordWeight / 5.0},
+}
 
 // blocks caches the folding of the Basic Multilingual Plane, 128 characters at a
 // time as they are first seen. Normalising each text would cost ten times as much.
@@ -116,12 +123,15 @@ func foldRune(r rune) folded {
 	if isAdornment(r) {
 		return folded{}
 	}
-	if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
+	if !isWordPart(r) {
 		return newFolded(" ", spaced)
 	}
 	plain := strings.Map(func(r rune) rune {
-		if isAdornment(r) || !unicode.IsLetter(r) && !unicode.IsDigit(r) {
+		switch {
+		case isAdornment(r) || !isWordPart(r):
 			return -1
+		case unicode.IsDigit(r):
+			return asciiDigit(r)
 		}
 		return r
 	}, norm.NFKD.String(cases.Fold().String(norm.NFKD.String(string(r)))))
@@ -137,9 +147,28 @@ func newFolded(text string, s script) (f folded) {
 	return f
 }
 
-// isAdornment knows accents and vowel marks, invisible characters, and the
-// stroke that stretches an Arabic word.
-func isAdornment(r rune) bool { return unicode.In(r, unicode.M, unicode.Cf) || r == '\u0640' }
+func isWordPart(r rune) bool { return unicode.In(r, unicode.L, unicode.M, unicode.Nd) }
+
+// asciiDigit relies on Unicode keeping each script's ten digits in a row.
+func asciiDigit(r rune) rune {
+	zero := r
+	for unicode.IsDigit(zero - 1) {
+		zero--
+	}
+	return '0' + (r-zero)%10
+}
+
+// isAdornment knows what people may leave out: accents, the vowel marks of Arabic
+// and Hebrew, invisible characters, and the stroke that stretches an Arabic word.
+// In the scripts of South and Southeast Asia the marks spell the word, so only the
+// nukta, a dot for foreign sounds, is one.
+func isAdornment(r rune) bool {
+	const nukta = 7 // its combining class
+	if 0x0900 <= r && r <= 0x109f || unicode.Is(unicode.Khmer, r) {
+		return norm.NFD.PropertiesString(string(r)).CCC() == nukta
+	}
+	return unicode.In(r, unicode.M, unicode.Cf) || r == '\u0640'
+}
 
 // variants holds the letters that people type for each other, but that Unicode
 // does not decompose.
@@ -149,6 +178,7 @@ var variants = strings.NewReplacer(
 	"\u0649", "\u064a", "\u06cc", "\u064a", // alef maksura and Farsi yeh, yeh
 	"\u0629", "\u0647", // ta marbuta, heh
 	"\u06a9", "\u0643", // keheh, kaf
+	"\u0901", "\u0902", // candrabindu, anusvara
 )
 
 func scriptOf(r rune) script {
