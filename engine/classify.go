@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 )
 
 var (
@@ -30,8 +31,9 @@ var (
 func Classify(err error) Status { return Judge(err).Status }
 
 // Judge returns the verdict that err alone supports. It knows this package's
-// errors, and those of contexts, the network, TLS, JSON, XML and gRPC. A timeout
-// is any error with a Timeout method that reports true.
+// errors, those of contexts, the network, TLS, JSON, XML and gRPC, and any with a
+// StatusCode or HTTPStatusCode method. A timeout is any error with a Timeout
+// method that reports true.
 //
 // It looks through wrapped and joined errors. When several statuses apply, the
 // one that says most about the cause wins: shed, rate limited, blocked, timeout,
@@ -97,9 +99,15 @@ func judgeOne(err error) Verdict {
 	if httpErr := asHTTPError(err); httpErr != nil {
 		return httpErr.verdict()
 	}
-	if v, ok := judgeGRPC(err); ok {
-		return v
+	v := judgeKind(err)
+	if code := statusCodeOf(err); code >= http.StatusBadRequest && code < 600 {
+		return stronger((&HTTPError{StatusCode: code}).verdict(), v)
 	}
+	return stronger(judgeGRPC(err), v)
+}
+
+// judgeKind reads what err says that it is, and its type.
+func judgeKind(err error) Verdict {
 	timeout, ok := err.(interface{ Timeout() bool })
 	switch {
 	case is(err, ErrShed):
@@ -131,6 +139,18 @@ func asHTTPError(err error) *HTTPError {
 	}
 	httpErr, _ := err.(*HTTPError) //nolint:errorlint // the caller unwraps
 	return httpErr
+}
+
+// statusCodeOf returns the HTTP status code that a client's own error gives by a
+// method, as those of the AWS SDK do, or 0.
+func statusCodeOf(err error) int {
+	switch err := err.(type) { //nolint:errorlint // the caller unwraps
+	case interface{ HTTPStatusCode() int }:
+		return err.HTTPStatusCode()
+	case interface{ StatusCode() int }:
+		return err.StatusCode()
+	}
+	return 0
 }
 
 // matches reports whether target is the error that stands for s.

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"encoding/xml"
 	"errors"
@@ -42,6 +43,17 @@ func TestClassify(t *testing.T) {
 	}
 }
 
+// A codeError is a client's own error for an HTTP answer.
+type codeError int
+
+func (codeError) Error() string     { return "request failed" }
+func (e codeError) StatusCode() int { return int(e) }
+
+// A slowError has a status code, and also says that it is a timeout.
+type slowError struct{ codeError }
+
+func (slowError) Timeout() bool { return true }
+
 func TestReasons(t *testing.T) {
 	var n int
 	failed := func(reason engine.Reason) engine.Verdict {
@@ -49,10 +61,11 @@ func TestReasons(t *testing.T) {
 	}
 	limit := &engine.HTTPError{StatusCode: 429, RetryAfter: time.Second}
 	for want, errs := range map[engine.Verdict][]error{
-		failed(engine.ReasonNone): {io.EOF, &url.Error{Op: "parse", Err: io.EOF}},
+		failed(engine.ReasonNone): {io.EOF, &url.Error{Op: "parse", Err: io.EOF}, codeError(7)},
 		failed(engine.ReasonNetwork): {
 			&net.DNSError{IsNotFound: true}, &url.Error{Op: "Get", Err: io.EOF}, io.ErrUnexpectedEOF,
 			&tls.CertificateVerificationError{Err: io.EOF}, &net.OpError{Op: "read", Err: syscall.ECONNRESET},
+			fmt.Errorf("dialing: %w", syscall.ECONNREFUSED), x509.UnknownAuthorityError{},
 		},
 		failed(engine.ReasonParse): {json.Unmarshal([]byte("<"), &n), json.Unmarshal([]byte("[]"), &n), xml.Unmarshal([]byte("<a"), &n)},
 		failed(engine.ReasonAuth):  {&url.Error{Op: "Get", Err: engine.WithReason(io.ErrUnexpectedEOF, engine.ReasonAuth)}},
@@ -62,6 +75,8 @@ func TestReasons(t *testing.T) {
 		{Status: engine.StatusTimeout}:                                 {&url.Error{Op: "Get", Err: context.DeadlineExceeded}},
 		{Status: engine.StatusCanceled}:                                {&url.Error{Op: "Get", Err: context.Canceled}, engine.WithReason(context.Canceled, engine.ReasonParse)},
 		{Status: engine.StatusRateLimited, Reason: engine.ReasonQuota}: {engine.WithReason(io.EOF, engine.ReasonQuota)},
+		{Status: engine.StatusTimeout, HTTPStatus: 500}:                {slowError{500}},
+		{Status: engine.StatusRateLimited, HTTPStatus: 429}:            {fmt.Errorf("searching: %w", codeError(429))},
 		{Status: engine.StatusRateLimited, HTTPStatus: 429, RetryAfter: time.Second}: {
 			limit, errors.Join(&engine.HTTPError{StatusCode: 500}, limit), errors.Join(engine.ErrRateLimited, limit), errors.Join(engine.ErrRefused, limit),
 		},

@@ -12,6 +12,7 @@ var grpcVerdicts = [...]Verdict{
 	7:  {Status: StatusBlocked},                         // PermissionDenied
 	8:  {Status: StatusRateLimited},                     // ResourceExhausted
 	11: {Status: StatusError, Reason: ReasonBadRequest}, // OutOfRange
+	12: {Status: StatusError, Reason: ReasonServer},     // Unimplemented
 	13: {Status: StatusError, Reason: ReasonServer},     // Internal
 	14: {Status: StatusError, Reason: ReasonNetwork},    // Unavailable
 	15: {Status: StatusError, Reason: ReasonServer},     // DataLoss
@@ -21,17 +22,17 @@ var grpcVerdicts = [...]Verdict{
 // judgeGRPC reads err.GRPCStatus().Code(). No interface can name those methods
 // without linking gRPC, so it finds them by reflection. Their names are
 // constants, which lets the linker still drop a program's unused methods.
-func judgeGRPC(err error) (Verdict, bool) {
+// For any other error, or a code that says nothing, it returns the zero Verdict.
+func judgeGRPC(err error) Verdict {
 	status := get(reflect.ValueOf(err).MethodByName("GRPCStatus"))
 	if !status.IsValid() {
-		return Verdict{}, false
+		return Verdict{}
 	}
 	code := get(status.MethodByName("Code"))
 	if !code.CanUint() || code.Uint() >= uint64(len(grpcVerdicts)) {
-		return Verdict{}, false
+		return Verdict{}
 	}
-	v := grpcVerdicts[code.Uint()]
-	return v, v.Status != StatusOK
+	return grpcVerdicts[code.Uint()]
 }
 
 // get calls a method that takes nothing and returns one value. For anything else

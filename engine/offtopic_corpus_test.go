@@ -61,7 +61,7 @@ func page(words func(n int) []string) (results []engine.Result) {
 
 // flagged returns the share of pages that are off topic, for random queries of one length.
 func (c *corpus) flagged(length int, answer func(query []string) []engine.Result) float64 {
-	const trials = 500
+	const trials = 1000
 	n := 0
 	for range trials {
 		if query := c.randomWords(length); offTopic(strings.Join(query, " "), answer(query)...) {

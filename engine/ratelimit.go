@@ -1,36 +1,49 @@
 package engine
 
 import (
+	"maps"
 	"math"
 	"net/http"
-	"strconv"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
 
-// serverTime returns the server's own clock, if it gives it, which keeps skew
-// out of a wait.
-func serverTime(h http.Header) time.Time {
-	if date, err := http.ParseTime(h.Get("Date")); err == nil {
-		return date
-	}
-	return time.Now()
-}
-
-// retryAfter returns the wait that the server asked for outright.
+// retryAfter returns the wait that the server asked for outright, in Retry-After or
+// in a field with that in its name. One in milliseconds is the more precise, and
+// so comes first. A vendor's own in seconds comes last.
 func retryAfter(h http.Header, now time.Time) (wait time.Duration, asked bool) {
-	// The most precise come first.
-	for _, name := range [...]string{"Retry-After-Ms", "X-Ms-Retry-After-Ms", "X-Retry-After-Ms"} {
-		if ms, ok := parseNumber(h.Get(name)); ok {
-			return seconds(ms / 1000), true
+	var precise, standard, vendors time.Duration = unknown, unknown, unknown
+	for name, value := range fieldsNamed(h, "retry-after") {
+		switch wait := parseWaits(name, value, now)[0]; {
+		case inMilliseconds(name):
+			precise = max(precise, wait)
+		case name == "retry-after":
+			standard = wait
+		default:
+			vendors = max(vendors, wait)
 		}
 	}
-	for _, name := range [...]string{"Retry-After", "X-Retry-After", "X-Ratelimit-Retry-After"} {
-		if waits := parseWaits(h.Get(name), now); len(waits) > 0 && waits[0] != unknown {
-			return waits[0], true
+	for _, wait := range [...]time.Duration{precise, standard, vendors} {
+		if wait != unknown {
+			return wait, true
 		}
 	}
 	return 0, false
+}
+
+// fieldsNamed returns the fields that have one of the words in their names, by
+// their names in lower case.
+func fieldsNamed(h http.Header, words ...string) map[string]string {
+	fields := make(map[string]string)
+	for name, values := range h {
+		name = strings.ToLower(name)
+		if slices.ContainsFunc(words, func(word string) bool { return strings.Contains(name, word) }) {
+			fields[name] = strings.Join(values, ",")
+		}
+	}
+	return fields
 }
 
 // A limit is one of a server's allowances, such as that for a second or a month.
@@ -89,40 +102,38 @@ func ietfLimits(h http.Header, now time.Time) (limits []limit) {
 	return limits
 }
 
+// resetWord matches the ways in which a field's name says "reset".
+var resetWord = regexp.MustCompile(`resets?(-after|-in|-at|-time)?(-ms|-millis(econds)?|-seconds)?\b`)
+
 // pairedLimits reads the fields whose names differ only in "limit", "remaining"
 // and "reset". That covers X-RateLimit-Reset, X-Rate-Limit-Reset, the early
-// drafts' RateLimit-Reset, and names with a vendor or a resource in them. A
-// field may hold a list, with one item for each limit.
+// drafts' RateLimit-Reset, and names with a vendor or a resource in them.
 func pairedLimits(h http.Header, now time.Time) (limits []limit) {
-	fields := make(map[string]string)
-	for name, values := range h {
-		if name = strings.ToLower(name); strings.Contains(name, "ratelimit") || strings.Contains(name, "rate-limit") {
-			fields[name] = strings.Join(values, ",")
-		}
-	}
-	families := make(map[[2]string]bool) // what comes before and after the word that differs
+	// A family is what comes before and after the word that differs.
+	type family struct{ before, after string }
+	resetName := make(map[family]string) // empty if the family has none
+
+	fields := fieldsNamed(h, "ratelimit", "rate-limit")
 	for name := range fields {
-		for _, word := range [...]string{"remaining", "reset-after", "reset-ms", "reset"} {
-			if before, after, ok := strings.Cut(name, word); ok {
-				families[[2]string{before, after}] = true
-				break
-			}
+		if before, after, ok := strings.Cut(name, "remaining"); ok {
+			resetName[family{before, after}] = ""
 		}
 	}
-	for family := range families {
-		limits = appendFamily(limits, now, func(word string) string { return fields[family[0]+word+family[1]] })
+	// In this order "reset" gives way to the more precise "reset-after" or "reset-ms".
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if at := resetWord.FindStringIndex(name); at != nil {
+			resetName[family{name[:at[0]], name[at[1]:]}] = name
+		}
+	}
+	for f, name := range resetName {
+		limits = appendLimits(limits, fields[f.before+"limit"+f.after], fields[f.before+"remaining"+f.after], parseWaits(name, fields[name], now))
 	}
 	return limits
 }
 
-func appendFamily(limits []limit, now time.Time, field func(word string) string) []limit {
-	resets := parseWaits(field("reset-after"), now)
-	if ms, ok := parseNumber(field("reset-ms")); ok {
-		resets = []time.Duration{secondsOrEpoch(ms/1000, now)}
-	} else if len(resets) == 0 {
-		resets = parseWaits(field("reset"), now)
-	}
-	sizes, remaining := strings.Split(field("limit"), ","), strings.Split(field("remaining"), ",")
+// appendLimits reads fields that may be lists, with one item for each limit.
+func appendLimits(limits []limit, sizeField, remainingField string, resets []time.Duration) []limit {
+	sizes, remaining := strings.Split(sizeField, ","), strings.Split(remainingField, ",")
 	for i := range max(len(remaining), len(resets)) {
 		// In a list, Brave gives a limit of 0 for an allowance that has no end.
 		if len(remaining) > 1 && i < len(sizes) && parseRemaining(sizes[i]) == 0 {
@@ -151,64 +162,4 @@ func parseRemaining(item string) float64 {
 		return math.MaxFloat64
 	}
 	return unknown
-}
-
-// parseWaits reads one HTTP date, which has a comma in it, or a list of waits.
-func parseWaits(field string, now time.Time) (waits []time.Duration) {
-	if field = strings.TrimSpace(field); field == "" {
-		return nil
-	}
-	if date, err := http.ParseTime(field); err == nil {
-		return []time.Duration{until(date, now)}
-	}
-	if date, err := time.Parse(time.RFC1123Z, field); err == nil {
-		return []time.Duration{until(date, now)}
-	}
-	for item := range strings.SplitSeq(field, ",") {
-		waits = append(waits, parseWait(item, now))
-	}
-	return waits
-}
-
-// parseWait reads seconds, a Unix time, an RFC 3339 time or a duration such as "6m0s".
-func parseWait(item string, now time.Time) time.Duration {
-	item, _, _ = strings.Cut(item, ";")
-	item = strings.TrimSpace(item)
-	if n, ok := parseNumber(item); ok {
-		return secondsOrEpoch(n, now)
-	}
-	if d, err := time.ParseDuration(item); err == nil && d >= 0 {
-		return seconds(d.Seconds())
-	}
-	if date, err := time.Parse(time.RFC3339, item); err == nil {
-		return until(date, now)
-	}
-	return unknown
-}
-
-// secondsOrEpoch tells by its size whether n is a wait in seconds, or a Unix time
-// in seconds or milliseconds. No server means a wait of thirty years.
-func secondsOrEpoch(n float64, now time.Time) time.Duration {
-	const day = 24 * 60 * 60
-	firstEpoch := min(1e9, float64(time.Now().Unix()-day)) // a test's clock may be set before 2001
-	if n < firstEpoch {
-		return seconds(n)
-	}
-	if n >= firstEpoch*1000 {
-		n /= 1000
-	}
-	return seconds(n - float64(now.UnixMilli())/1000)
-}
-
-func until(date, now time.Time) time.Duration { return seconds(date.Sub(now).Seconds()) }
-
-// seconds converts n, keeping it in a range where adding to it cannot overflow.
-func seconds(n float64) time.Duration {
-	return time.Duration(math.Round(min(max(n, 0), math.MaxInt32)*1000)) * time.Millisecond
-}
-
-// parseNumber accepts fractions, which many APIs send where the standards have none.
-func parseNumber(s string) (float64, bool) {
-	n, err := strconv.ParseFloat(strings.TrimSpace(s), 64)
-	return n, err == nil && n >= 0
 }

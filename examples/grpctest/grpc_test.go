@@ -75,6 +75,7 @@ func TestEachCodeGetsItsVerdict(t *testing.T) {
 		codes.OutOfRange:        {Status: engine.StatusError, Reason: engine.ReasonBadRequest},
 		codes.NotFound:          {Status: engine.StatusError, Reason: engine.ReasonBadRequest},
 		codes.Internal:          {Status: engine.StatusError, Reason: engine.ReasonServer},
+		codes.Unimplemented:     {Status: engine.StatusError, Reason: engine.ReasonServer},
 		codes.DataLoss:          {Status: engine.StatusError, Reason: engine.ReasonServer},
 		codes.Unavailable:       {Status: engine.StatusError, Reason: engine.ReasonNetwork},
 		codes.Aborted:           {Status: engine.StatusError},

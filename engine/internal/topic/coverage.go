@@ -12,7 +12,7 @@ import (
 const (
 	maxText  = 1024 // bytes of a title, snippet or URL
 	maxQuery = 512  // bytes
-	maxTerms = 32 // no more than a termSet can stand for
+	maxTerms = 32   // no more than a termSet can stand for
 )
 
 // These trade junk that is missed against good pages that are accused.
