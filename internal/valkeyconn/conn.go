@@ -45,9 +45,6 @@ func Open(url string) (*Conn, error) {
 	return &Conn{option: option, lock: make(chan struct{}, 1)}, nil
 }
 
-// Borrow returns a Conn that uses the caller's client, and never closes it.
-func Borrow(client valkey.Client) *Conn { return &Conn{borrowed: redactingClient{client}} }
-
 // Client returns the client, and connects first if there is none.
 func (c *Conn) Client(ctx context.Context) (valkey.Client, error) {
 	if c.borrowed != nil {

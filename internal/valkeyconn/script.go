@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -55,9 +54,8 @@ func (c *Conn) Run(ctx context.Context, s Script, calls []Invocation) []Reply {
 	demoted := false
 	// Each round after the first leads with the source, which loads it on one more node.
 	for round := 0; len(todo) > 0; round++ {
-		batch := todo // an abandoned send may still be reading it
-		results := c.send(ctx, client, len(batch), func(n int) valkey.Completed {
-			call := calls[batch[n]]
+		results := send(ctx, client, len(todo), func(n int) valkey.Completed {
+			call := calls[todo[n]]
 			if round > 0 && n == 0 {
 				return client.B().Eval().Script(s.source).Numkeys(int64(len(call.Keys))).Key(call.Keys...).Arg(call.Args...).Build()
 			}
@@ -75,6 +73,13 @@ func (c *Conn) Run(ctx context.Context, s Script, calls []Invocation) []Reply {
 			}
 			replies[todo[n]] = Reply{Values: values, Err: err, Refused: refused || isDisabled(err)}
 		}
+		if lead := replies[todo[0]]; round > 0 && forbidden(lead.Err) {
+			// No further round could load the script.
+			for _, i := range again {
+				replies[i] = lead
+			}
+			break
+		}
 		todo = again
 	}
 	if demoted { // a managed service has pointed the address at a new primary
@@ -83,26 +88,20 @@ func (c *Conn) Run(ctx context.Context, s Script, calls []Invocation) []Reply {
 	return replies
 }
 
+// forbidden reports whether the server lacks a command, or denies it to this user.
+func forbidden(err error) bool {
+	return isDisabled(err) || err != nil && strings.HasPrefix(err.Error(), "NOPERM")
+}
+
 // send pipelines n commands, and returns in time for another round.
-func (c *Conn) send(ctx context.Context, client valkey.Client, n int, build func(int) valkey.Completed) []valkey.ValkeyResult {
+func send(ctx context.Context, client valkey.Client, n int, build func(int) valkey.Completed) []valkey.ValkeyResult {
 	if deadline, ok := ctx.Deadline(); ok && client.Mode() == valkey.ClientModeCluster {
 		// A hung node takes all the time that it is given.
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
 		defer cancel()
 	}
-	if c.borrowed == nil {
-		return doEach(ctx, client, n, build)
-	}
-	// With valkey-go's default options, a client notices only the deadline.
-	done := make(chan []valkey.ValkeyResult, 1)
-	go func() { done <- doEach(ctx, client, n, build) }()
-	select {
-	case results := <-done:
-		return results
-	case <-ctx.Done():
-		return slices.Repeat([]valkey.ValkeyResult{valkey.NewErrorResult(ctx.Err())}, n)
-	}
+	return doEach(ctx, client, n, build)
 }
 
 // doEach is DoMulti, except that a slot without a node fails only its own commands.

@@ -2,9 +2,13 @@ package valkeyconn_test
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/valkey-io/valkey-go"
 
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/internal/valkeyconn"
@@ -123,4 +127,35 @@ func TestSentinelThatFreezesIsLeftForAnother(t *testing.T) {
 	valkeytest.Eventually(t, "a primary answers", func() bool { first = port(); return first != "" })
 	sentinels[first].Freeze()
 	valkeytest.Eventually(t, "the other sentinel is heeded", func() bool { now := port(); return now != "" && now != first })
+}
+
+func TestScriptThatCannotBeLoadedIsTriedOnce(t *testing.T) {
+	t.Parallel()
+	for config, want := range map[string]string{`rename-command EVAL ""`: "disabled", "user default on nopass ~* +@all -eval": "NOPERM"} {
+		server := valkeytest.Start(t, config)
+		calls := slices.Repeat([]valkeyconn.Invocation{{Keys: []string{"k"}}}, 100)
+		for _, reply := range open(t, server.Addr).Run(t.Context(), valkeyconn.NewScript("return {}"), calls) {
+			if !reply.Refused || !strings.Contains(reply.Err.Error(), want) {
+				t.Fatalf("%s: got %+v", config, reply)
+			}
+		}
+		if !server.Says("cmdstat_evalsha:calls=199,", "INFO", "commandstats") {
+			t.Errorf("%s: want one round that finds the script missing, and one that tries to load it", config)
+		}
+	}
+}
+
+// With valkey-go's default options, a client notices only a context's deadline.
+func TestBorrowedClientStopsWaitingWhenCanceled(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t)
+	client := must(valkey.NewClient(valkey.ClientOption{InitAddress: []string{server.Addr}, ForceSingleClient: true}))
+	defer client.Close()
+	defer server.Freeze()()
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer time.AfterFunc(50*time.Millisecond, cancel).Stop()
+	if err := ping(ctx, valkeyconn.Borrow(client)); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
 }
