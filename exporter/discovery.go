@@ -3,9 +3,8 @@ package exporter
 import (
 	"context"
 	"errors"
-	"slices"
+	"maps"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -17,124 +16,115 @@ import (
 var errStray = errors.New("otelsearch: searches are being counted, but none reaches this exporter; " +
 	"pass its provider to otel.SetMeterProvider or otelsearch.WithMeterProvider, and check that no view drops search.engine.calls")
 
-// expecting counts the readers that may have a source they have not looked for
-// yet. While there are any, a source that nobody reads is no sign of a mistake.
-var expecting atomic.Int32
-
 // sources are those of a reader's provider: usually one, from the first Wrap on.
-// It takes one SDK collection to find each, and none afterwards.
+//
+// The SDK does not tell a reader which provider it serves, only that an instrument
+// is being created there. Whichever source is creating instruments at that moment
+// becomes a candidate, and one collection shows whether it is the provider's.
 type sources struct {
-	found chan struct{} // closed once there is one
-
 	mu        sync.Mutex
-	producers []*producer
-	// How many instruments were created that may be a source's, and how many of
-	// them before the last search.
-	created, searched int
+	producers map[*record.Source]*producer
+	// Each candidate has a count of the instruments that made it one. If that grows
+	// during a collection, the collection may have come too early to find it.
+	candidates map[*record.Source]int
+	inVain     bool // a collection has missed a candidate
 
 	stray sync.Once
 }
 
-// discover looks for the provider's source if one may have been created, and
-// otherwise for signs that searches are counted in the wrong provider.
+// discover finds out which candidates are the provider's, and waits at most for
+// patience.
 func (r *reader) discover(ctx context.Context, patience time.Duration) error {
-	created, due := r.sources.due()
-	if !due {
-		r.sources.checkStray(ctx)
+	defer r.sources.checkStray(ctx)
+	sought := r.sources.sought()
+	if len(sought) == 0 {
 		return nil
 	}
-	done := make(chan error, 1)
-	go func() { done <- r.search(ctx, created) }()
+	// Our callbacks come first, so there is no need to wait for other libraries'.
+	waiting, allFound := context.WithCancel(context.Background())
+	defer allFound()
+	ctx = record.Discover(ctx, func(source *record.Source) {
+		if r.sources.add(source) {
+			allFound()
+		}
+	})
 
-	// Our callbacks come first, so there is no need to wait for the others.
-	found := r.sources.found
-	if r.sources.any() {
-		found = nil
-	}
+	done := make(chan error, 1)
+	go func() {
+		// A collection takes the deltas with it, so they have to be passed on.
+		forward := r.exporter.forward != nil && r.exporter.forward.takesDeltas()
+		err := r.collect(ctx, collectTimeout, forward)
+		if err == nil {
+			r.sources.dismiss(sought)
+		}
+		if err == nil && forward {
+			r.exporter.forward.sendSoon()
+		}
+		done <- err
+	}()
 	select {
-	case <-found:
-		r.sources.settle(created)
+	case <-waiting.Done():
 		return nil
 	case err := <-done:
-		r.sources.checkStray(ctx)
 		return err
 	case <-time.After(patience):
 		return errStuck
 	}
 }
 
-func (r *reader) search(ctx context.Context, created int) error {
-	complete := !record.MayBeCreating() // or the callbacks may not be in place yet
-
-	// A collection takes the deltas with it, so they have to be passed on.
-	forward := r.exporter.forward != nil && r.exporter.forward.takesDeltas()
-	if err := r.collect(record.Discover(ctx, r.sources.add), collectTimeout, forward); err != nil {
-		return err
-	}
-	if forward {
-		r.exporter.forward.sendSoon()
-	}
-	if complete || r.sources.any() {
-		r.sources.settle(created)
-	}
-	return nil
-}
-
-// expect is told of each instrument that may be a source's.
-func (s *sources) expect() {
+// nominate makes candidates of the sources that are creating instruments just now,
+// and reports whether there are any.
+func (s *sources) nominate() bool {
+	creating := record.Creating()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.created == s.searched {
-		expecting.Add(1)
+	for _, source := range creating {
+		if source.Expect(); s.producers[source] == nil {
+			s.candidates[source]++
+		}
 	}
-	s.created++
+	return len(creating) > 0
 }
 
-func (s *sources) due() (created int, due bool) {
+// sought returns the candidates that a collection could find now.
+func (s *sources) sought() map[*record.Source]int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.created, s.searched < s.created
+	sought := maps.Clone(s.candidates)
+	maps.DeleteFunc(sought, func(source *record.Source, _ int) bool { return source.AwaitsGlobalProvider() })
+	return sought
 }
 
-// settle notes that a search has covered that many instruments.
-func (s *sources) settle(created int) {
+// add takes a source that a collection has reached, and reports whether it was the
+// last to be sought.
+func (s *sources) add(source *record.Source) bool {
+	s.mu.Lock()
+	if s.producers[source] == nil {
+		s.producers[source] = &producer{source: source}
+	}
+	delete(s.candidates, source)
+	s.mu.Unlock()
+	return len(s.sought()) == 0
+}
+
+// dismiss drops the candidates that a whole collection has not reached.
+func (s *sources) dismiss(sought map[*record.Source]int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.searched < s.created && created >= s.created {
-		expecting.Add(-1)
-	}
-	s.searched = max(s.searched, min(created, s.created))
-}
-
-func (s *sources) any() bool {
-	select {
-	case <-s.found:
-		return true
-	default:
-		return false
-	}
-}
-
-func (s *sources) add(source *record.Source) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.producers) == 0 {
-		close(s.found)
-	}
-	if !slices.ContainsFunc(s.producers, func(p *producer) bool { return p.source == source }) {
-		s.producers = append(s.producers, &producer{source: source})
+	for source, instruments := range sought {
+		if s.candidates[source] == instruments {
+			delete(s.candidates, source)
+			s.inVain = true
+		}
 	}
 }
 
 // checkStray reports searches that were probably meant for this reader.
 func (s *sources) checkStray(ctx context.Context) {
 	s.mu.Lock()
-	searchedInVain, others := s.searched > 0, expecting.Load()
-	if s.searched < s.created {
-		others--
-	}
+	idle, inVain := len(s.producers) == 0, s.inVain
 	s.mu.Unlock()
-	if !s.any() && others == 0 && record.Unread(ctx, searchedInVain) {
+	if idle && record.Unread(ctx, inVain) {
 		s.stray.Do(func() { otel.Handle(errStray) })
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,7 +54,10 @@ func WithProducer(p sdkmetric.Producer) ReaderOption {
 //
 // NewReader panics if e or an option is nil, or a value is out of range.
 func NewReader(e *Exporter, opts ...ReaderOption) sdkmetric.Reader {
-	r := &reader{exporter: e, interval: defaultInterval, collecting: make(chan struct{}, 1)}
+	r := &reader{
+		exporter: e, interval: defaultInterval, collecting: make(chan struct{}, 1), stuck: rate.Sometimes{Interval: time.Minute},
+		sources: sources{producers: map[*record.Source]*producer{}, candidates: map[*record.Source]int{}},
+	}
 	if err := r.configure(opts); err != nil {
 		panic(fmt.Errorf("otelsearch: NewReader: %w", err))
 	}
@@ -64,7 +66,6 @@ func NewReader(e *Exporter, opts ...ReaderOption) sdkmetric.Reader {
 		sdkmetric.WithAggregationSelector(r.selectAggregation),
 		sdkmetric.WithCardinalityLimitSelector(r.selectLimit),
 	)
-	r.stuck.Interval, r.sources.found = time.Minute, make(chan struct{})
 	r.life, r.stop = context.WithCancel(context.Background())
 	if e.forward != nil {
 		e.forward.collectWith(func() { _ = r.collect(r.life, collectTimeout, true) })
@@ -117,10 +118,7 @@ func (r *reader) configure(opts []ReaderOption) error {
 // forwarded is dropped, so that neither we nor other libraries pay for it. Only
 // our observable instruments stay, since the source is found through their callbacks.
 func (r *reader) selectAggregation(kind sdkmetric.InstrumentKind) sdkmetric.Aggregation {
-	needed := r.exporter.writer != nil && ours(kind) && kind != sdkmetric.InstrumentKindHistogram && record.MayBeCreating()
-	if needed {
-		r.sources.expect()
-	}
+	needed := r.exporter.writer != nil && ours(kind) && kind != sdkmetric.InstrumentKindHistogram && r.sources.nominate()
 	switch {
 	case r.exporter.forward != nil:
 		return r.exporter.Aggregation(kind)
@@ -135,7 +133,7 @@ func (r *reader) selectAggregation(kind sdkmetric.InstrumentKind) sdkmetric.Aggr
 // forwarded. Other libraries' keep the provider's limit.
 func (r *reader) selectLimit(kind sdkmetric.InstrumentKind) (limit int, fallback bool) {
 	const overflowSeries = 1
-	return schema.MaxEngines*schema.MaxWidth() + overflowSeries, r.exporter.forward == nil || !ours(kind) || !record.MayBeCreating()
+	return schema.MaxEngines*schema.MaxWidth() + overflowSeries, r.exporter.forward == nil || !ours(kind) || len(record.Creating()) == 0
 }
 
 // run reads the totals and has them written every interval. It also reads them
@@ -280,6 +278,5 @@ func (r *reader) Shutdown(ctx context.Context) error {
 	if errors.Is(err, sdkmetric.ErrReaderNotRegistered) {
 		err = nil
 	}
-	r.sources.settle(math.MaxInt)
 	return errors.Join(err, r.ManualReader.Shutdown(ctx), r.exporter.Shutdown(ctx))
 }

@@ -3,7 +3,6 @@ package record
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
@@ -41,40 +40,41 @@ func (s *Source) announcing() metric.Int64ObservableCounterOption {
 	})
 }
 
-var (
-	// placeholder is the global provider until otel.SetMeterProvider, which then
-	// creates the placeholder's instruments again in the real one.
-	placeholder   = otel.GetMeterProvider()
-	onPlaceholder atomic.Bool
-	creating      atomic.Int32
-)
+// placeholder is the global provider until otel.SetMeterProvider, which then
+// creates the placeholder's instruments again in the real one.
+var placeholder = otel.GetMeterProvider()
 
-func markCreating(provider metric.MeterProvider) (done func()) {
-	if same(provider, placeholder) {
-		onPlaceholder.Store(true)
+// AwaitsGlobalProvider reports whether the source counts for the global provider,
+// and otel.SetMeterProvider has yet to finish setting one.
+func (s *Source) AwaitsGlobalProvider() bool {
+	return s.onPlaceholder && same(otel.GetMeterProvider(), placeholder)
+}
+
+// Creating returns the sources to which an instrument that the SDK is creating just
+// now can belong. The SDK tells a reader only the instrument's kind.
+func Creating() (creating []*Source) {
+	for s := range living {
+		if s.creating.Load() || s.AwaitsGlobalProvider() {
+			creating = append(creating, s)
+		}
 	}
-	creating.Add(1)
-	return func() { creating.Add(-1) }
+	return creating
 }
 
-// MayBeCreating reports whether an instrument that the SDK is creating just now
-// can be a source's. The SDK tells a reader only an instrument's kind.
-func MayBeCreating() bool {
-	return creating.Load() > 0 || onPlaceholder.Load() && same(otel.GetMeterProvider(), placeholder)
-}
+// Expect notes that a reader is going to look for the source.
+func (s *Source) Expect() { s.expected.Store(true) }
 
 // Unread reports whether some source has counted calls that no reader has ever
 // collected. A provider that is meant to do nothing does not count. Unless
 // suspicious is set, neither does one with a reader that may yet collect.
 func Unread(ctx context.Context, suspicious bool) bool {
-	sourcesMu.Lock()
-	defer sourcesMu.Unlock()
 	return find(func(s *Source) bool {
 		if _, off := s.meter.(noop.Meter); off || s.collected.Load() {
 			return false
 		}
+		expected := s.expected.Load() && !s.AwaitsGlobalProvider()
 		return slices.ContainsFunc(s.list(), func(r *Record) bool {
-			return r.version() > 0 && (suspicious || !r.duration.Enabled(ctx))
+			return r.version() > 0 && (suspicious || !expected && !r.duration.Enabled(ctx))
 		})
 	}) != nil
 }

@@ -48,7 +48,8 @@ type instruments struct {
 // createInstruments begins with the required counters, since a collection that
 // is split into batches arrives in this order.
 func (s *Source) createInstruments(provider metric.MeterProvider) error {
-	defer markCreating(provider)()
+	s.creating.Store(true)
+	defer s.creating.Store(false)
 	var observables []metric.Observable
 	var errs []error
 	for _, c := range schema.EveryCounter {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"reflect"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,15 +19,20 @@ import (
 // A Source is one meter provider's records, and the instruments that publish
 // them under one writer id.
 type Source struct {
-	provider metric.MeterProvider // guarded by sourcesMu
-	writerID string
-	meter    metric.Meter
+	provider      metric.MeterProvider // guarded by sourcesMu
+	onPlaceholder bool                 // it was made before otel.SetMeterProvider, for the global provider
+	writerID      string
+	meter         metric.Meter
 
 	setup    sync.Once
 	setupErr error
 	instruments
-	collected atomic.Bool // some reader has run one of its callbacks
-	health    atomic.Pointer[func() Health]
+	health atomic.Pointer[func() Health]
+
+	// How far readers have come in finding the source; see discovery.go.
+	creating  atomic.Bool // its instruments are being created
+	expected  atomic.Bool // a reader is going to look for it
+	collected atomic.Bool // a reader has run one of its callbacks
 
 	mu     sync.Mutex
 	byName map[string]*Record
@@ -37,11 +41,13 @@ type Source struct {
 	records []*Record
 }
 
-// A provider keeps its source alive through the callbacks. This list must not,
-// or no provider could ever be garbage collected.
 var (
+	// A provider keeps its source alive through the callbacks. This list must not,
+	// or no provider could ever be garbage collected. It is replaced and never
+	// changed, because readers look at it while the SDK holds locks of its own.
+	sources atomic.Pointer[[]weak.Pointer[Source]]
+	// sourcesMu keeps two sources from being made for one provider.
 	sourcesMu sync.Mutex
-	sources   []weak.Pointer[Source]
 )
 
 // For returns the provider's one record for an engine, creating it if need be.
@@ -56,8 +62,6 @@ func For(provider metric.MeterProvider, name string) (*Record, error) {
 
 // FindSource returns the source in this process that has a writer id, or nil.
 func FindSource(writerID string) *Source {
-	sourcesMu.Lock()
-	defer sourcesMu.Unlock()
 	return find(func(s *Source) bool { return s.writerID == writerID })
 }
 
@@ -74,16 +78,33 @@ func sourceFor(provider metric.MeterProvider) *Source {
 		s.provider = provider
 		return s
 	}
-	s := &Source{provider: provider, writerID: strings.ToLower(rand.Text()[:16]), byName: map[string]*Record{}}
+	s := &Source{
+		provider: provider, onPlaceholder: same(provider, placeholder),
+		writerID: strings.ToLower(rand.Text()[:16]), byName: map[string]*Record{},
+	}
 	s.meter = provider.Meter(schema.Scope, metric.WithInstrumentationAttributes(attribute.String(schema.WriterKey, s.writerID)))
-	sources = slices.DeleteFunc(sources, func(p weak.Pointer[Source]) bool { return p.Value() == nil })
-	sources = append(sources, weak.Make(s))
+	var list []weak.Pointer[Source]
+	for other := range living {
+		list = append(list, weak.Make(other))
+	}
+	sources.Store(new(append(list, weak.Make(s))))
 	return s
 }
 
+// living yields the sources that have not been garbage collected.
+func living(yield func(*Source) bool) {
+	if list := sources.Load(); list != nil {
+		for _, p := range *list {
+			if s := p.Value(); s != nil && !yield(s) {
+				return
+			}
+		}
+	}
+}
+
 func find(match func(*Source) bool) *Source {
-	for _, p := range sources {
-		if s := p.Value(); s != nil && match(s) {
+	for s := range living {
+		if match(s) {
 			return s
 		}
 	}
