@@ -142,3 +142,18 @@ func TestDocumentedResetHoldsOnlyLaterCalls(t *testing.T) {
 	a.flush()
 	db.wantCalls(keys, 2)
 }
+
+func TestHashThatOutlivedItsSiblingsIsNotRecountedAfterAnotherLoss(t *testing.T) {
+	t.Parallel()
+	server, keys := valkeytest.Start(t), today("e")
+	quiet, busy, db := startApp(t, server.Addr), startApp(t, server.Addr), openDB(t, server.Addr)
+	quiet.search("e", 100)
+	quiet.flush()
+	for _, lost := range [][]string{{keys.Detail, keys.Ledger}, {keys.Ledger}, {keys.Detail}, {keys.Ledger}} {
+		server.Do(append([]string{"DEL"}, lost...)...)
+		busy.search("e", 1)
+		busy.flush()
+	}
+	quiet.flush()
+	db.wantHash(keys.Hash, hashOf(104))
+}

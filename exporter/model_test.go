@@ -3,6 +3,7 @@ package exporter_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -19,14 +20,7 @@ func TestModelOfCallsFlushesAndFaults(t *testing.T) {
 	for seed := range uint64(63) {
 		loss := []string{"none", "rollback", "empty", "hash", "detail", "ledger", "any"}[seed%7]
 		t.Run(fmt.Sprint(seed, " ", loss), func(t *testing.T) {
-			m := &model{
-				t: t, rng: rand.New(rand.NewPCG(seed, 0)), server: server, loss: loss,
-				proxy: valkeytest.StartProxy(t, server.Addr), db: openDB(t, server.Addr), made: map[string]int64{},
-			}
-			server.Do("FLUSHALL")
-			for range 3 {
-				m.apps = append(m.apps, startApp(t, m.proxy.Addr))
-			}
+			m := newModel(t, server, seed, loss)
 			for range 80 {
 				m.step()
 				for name, calls := range m.made {
@@ -44,6 +38,46 @@ func TestModelOfCallsFlushesAndFaults(t *testing.T) {
 	}
 }
 
+// Any two keys of a day may go together, also between a write and its lost reply,
+// and after the processes that made the calls have ended. Not every call can be
+// restored then, but a hash is wrong only if a log has said so.
+func TestModelOfLossesIsNeverSilentlyWrong(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t)
+	for seed := range uint64(40) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			m := newModel(t, server, seed, "several")
+			for range 40 {
+				m.step()
+			}
+			m.settle()
+			m.proxy.DeliverLate()
+			for name, calls := range m.made {
+				got := m.db.hash(today(name).Hash)["queries"]
+				if got != calls && !slices.ContainsFunc(m.logs, func(l *lines) bool { return l.count("had lost stats") > 0 }) {
+					t.Errorf("%s has %d queries after %d calls, and no log says so", name, got, calls)
+				}
+			}
+		})
+	}
+}
+
+func newModel(t *testing.T, server *valkeytest.Server, seed uint64, loss string) *model {
+	server.Do("FLUSHALL")
+	m := &model{
+		t: t, rng: rand.New(rand.NewPCG(seed, 0)), server: server, loss: loss,
+		proxy: valkeytest.StartProxy(t, server.Addr), db: openDB(t, server.Addr), made: map[string]int64{},
+	}
+	m.apps = []*app{m.start(), m.start(), m.start()}
+	return m
+}
+
+func (m *model) start() *app {
+	a := startApp(m.t, m.proxy.Addr)
+	m.logs = append(m.logs, a.log)
+	return a
+}
+
 type model struct {
 	t      *testing.T
 	rng    *rand.Rand
@@ -52,6 +86,7 @@ type model struct {
 	proxy  *valkeytest.Proxy
 	db     db
 	apps   []*app
+	logs   []*lines // of ended processes too
 	made   map[string]int64
 }
 
@@ -84,7 +119,7 @@ func (m *model) replace(i int) {
 	if err := m.apps[i].Shutdown(within(m.t, time.Minute)); err != nil {
 		m.t.Fatal(err)
 	}
-	m.apps[i] = startApp(m.t, m.proxy.Addr)
+	m.apps[i] = m.start()
 }
 
 func (m *model) lose(i int, name string) {
@@ -102,6 +137,21 @@ func (m *model) lose(i int, name string) {
 		m.db.do("DEL", []string{keys.Hash, keys.Detail, keys.Ledger, keys.Minutes}[m.rng.IntN(4)])
 		m.search(i, name)
 		m.settle()
+	case "several":
+		if m.rng.IntN(2) == 0 {
+			m.replace(i)
+		}
+		if m.rng.IntN(2) == 0 {
+			lost := 1 + m.rng.IntN(6) // if all three went, nothing might show it
+			for bit, key := range []string{keys.Hash, keys.Detail, keys.Ledger} {
+				if lost&(1<<bit) != 0 {
+					m.db.do("DEL", key)
+				}
+			}
+			m.search(i, name)
+			m.proxy.Set(valkeytest.Pass)
+			m.apps[i].flushEventually()
+		}
 	case "rollback":
 		m.failOver()
 	case "empty":

@@ -6,10 +6,18 @@
 local function reconcile(stored, run, judge)
   local change = { ledger = {}, detail = {}, periods = {}, lost = {} }
 
+  -- putInBoth stores a field that must outlive the loss of either sibling.
+  local function putInBoth(field, value)
+    put(change.ledger, field, value)
+    put(change.detail, field, value)
+  end
+
   -- noteLosses finds out which siblings are gone, and starts a new epoch if the
   -- ledger is.
   local function noteLosses()
-    local epoch = math.max(tonumber(stored.epoch), tonumber(read(ledgerKey, 'epoch')[1] or '') or 0)
+    local copies = read(ledgerKey, 'epoch', 'found')
+    local epoch = math.max(tonumber(stored.epoch), tonumber(copies[1] or '') or 0)
+    stored.found = copies[2] or read(detailKey, 'found')[1]
 
     if stored.day and not stored.sum then
       change.lost[1], epoch = 'ledger', epoch + 1
@@ -17,15 +25,13 @@ local function reconcile(stored, run, judge)
       change.lost[1] = 'detail'
     elseif not stored.sum and (stored.queries or 0) > 0 and run ~= '-' then
       -- The hash is older than its siblings: either a plain writer began it, or
-      -- both were evicted. Only a writer with acknowledged calls can tell which.
+      -- both were evicted. Only a writer with acknowledged calls can tell which,
+      -- so leave it the server's run and the hash's size to judge by.
       stored.found = format('%s %d', match(run, '%x+'), stored.queries)
-      put(change.ledger, 'found', stored.found)
     end
     stored.epoch = format('%d', epoch)
-    if epoch > 0 then
-      put(change.ledger, 'epoch', stored.epoch)
-      put(change.detail, 'epoch', stored.epoch)
-    end
+    if epoch > 0 then putInBoth('epoch', stored.epoch) end
+    if stored.found then putInBoth('found', stored.found) end
   end
 
   -- countSteps raises the mark to each step's totals, and the rows sum and day
@@ -64,7 +70,7 @@ local function reconcile(stored, run, judge)
     end
     local whole, increments = hashOf(day), hashOf(grown)
     local queries, restored = stored.queries or 0, increments[1] - hashOf(fresh)[1]
-    local foundRun, foundQueries = match(stored.found or read(ledgerKey, 'found')[1] or '', '^(%x+) (%d+)$')
+    local foundRun, foundQueries = match(stored.found or '', '^(%x+) (%d+)$')
     local lost = stored.queries == nil and (stored.day or stored.sum or '') ~= '' or queries < (stored.lastQueries or 0)
 
     if lost and (not stored.queries or (stored.day or stored.sum) == stored.dayCopy) then
@@ -83,7 +89,7 @@ local function reconcile(stored, run, judge)
     end
     if lost then
       table.insert(change.lost, 'hash')
-      put(change.ledger, 'found', '')
+      if stored.found then putInBoth('found', '') end
     end
     for i, n in ipairs(increments) do increments[i] = format('%d', n) end
     return increments

@@ -111,6 +111,9 @@ func (s Store) Write(ctx context.Context, writes []Write) []Result {
 			r.Err, r.Refused = fmt.Errorf("key %s keeps being evicted", s.Keys(again[n].Engine, again[n].Day).Ledger), true
 		}
 		r.Lost = cmp.Or(results[at[n]].Lost, r.Lost)
+		if !again[n].Sure { // the answer that told of the loss may be the one that never came
+			r.Lost = cmp.Or(r.Lost, "ledger")
+		}
 		results[at[n]] = r
 	}
 	return results

@@ -71,3 +71,17 @@ func TestStoredRowsAreTheSumOfTheWriters(t *testing.T) {
 		}
 	})
 }
+
+func TestUnansweredWriteHearsOfALostLedgerWhenItIsRepeated(t *testing.T) {
+	server := valkeytest.Start(t)
+	s := store.Store{Conn: valkeyconn.Borrow(valkeytest.Client(t, server.Addr)), Layout: store.DefaultLayout()}
+	write := func(w store.Write) store.Result { return s.Write(t.Context(), []store.Write{w})[0] }
+	w := store.Write{Stream: store.Stream{Writer: "ended", Engine: "e"}, Day: time.Now(), Steps: []store.Step{{Totals: "0:5"}}}
+	w.Receipt, w.Writer = write(w).Receipt, "running"
+
+	server.Do("DEL", s.Keys("e", w.Day).Ledger)
+	write(w)
+	if r := write(w); r.Err != nil || r.Lost != "ledger" {
+		t.Errorf("got %+v", r)
+	}
+}
