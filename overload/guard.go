@@ -65,6 +65,7 @@ type Option func(*config)
 type config struct {
 	settings Settings
 	meters   metric.MeterProvider
+	err      error
 }
 
 // WithMode sets the mode. The default is [Enforced].
@@ -72,14 +73,18 @@ func WithMode(mode Mode) Option {
 	return func(c *config) { c.settings.Mode = mode }
 }
 
-// WithSettings lets change alter the default settings. Nil alters nothing.
+// WithSettings lets change alter the default settings.
 func WithSettings(change func(*Settings)) Option {
 	return func(c *config) {
-		if change != nil {
-			change(&c.settings)
+		if change == nil {
+			c.err = errNilChange
+			return
 		}
+		change(&c.settings)
 	}
 }
+
+var errNilChange = errors.New("overload: the settings function is nil")
 
 // WithMeterProvider sets where metrics go. The default is the global provider.
 func WithMeterProvider(provider metric.MeterProvider) Option {
@@ -118,10 +123,10 @@ func newGuard(opts []Option) (*Guard, error) {
 		}
 		opt(&c)
 	}
-	if c.meters == nil {
+	if isNil(c.meters) {
 		return nil, errors.New("overload: the meter provider is nil")
 	}
-	if err := c.settings.validate(); err != nil {
+	if err := errors.Join(c.err, c.settings.validate()); err != nil {
 		return nil, err
 	}
 	g := &Guard{queue: admission.NewQueue()}
@@ -146,10 +151,11 @@ func (g *Guard) Update(change func(*Settings)) error {
 	if g.closed {
 		return errors.New("overload: the guard is closed")
 	}
-	s := g.Settings()
-	if change != nil {
-		change(&s)
+	if change == nil {
+		return errNilChange
 	}
+	s := g.Settings()
+	change(&s)
 	if err := s.validate(); err != nil {
 		return err
 	}

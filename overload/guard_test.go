@@ -40,7 +40,9 @@ func TestInvalidSettingsAreNamedAndChangeNothing(t *testing.T) {
 }
 
 func TestNilIsNamed(t *testing.T) {
-	for want, opt := range map[string]Option{"an option is nil": nil, "the meter provider is nil": WithMeterProvider(nil)} {
+	for want, opt := range map[string]Option{
+		"an option is nil": nil, "the meter provider is nil": WithMeterProvider(nil), "the settings function is nil": WithSettings(nil),
+	} {
 		if _, err := New(opt); err == nil || err.Error() != "overload: "+want {
 			t.Errorf("got %v, want %s", err, want)
 		}
@@ -48,7 +50,7 @@ func TestNilIsNamed(t *testing.T) {
 	var g *Guard
 	for want, construct := range map[string]func(){
 		"the engine is nil":        func() { Wrap[int, int](g, "e", nil) },
-		"the handler is nil":       func() { g.Handler(nil) },
+		"the handler is nil":       func() { g.Handler(http.HandlerFunc(nil)) },
 		"an option is nil":         func() { g.Handler(http.NotFoundHandler(), nil) },
 		"the error handler is nil": func() { WithErrorHandler(nil) },
 	} {

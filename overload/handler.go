@@ -38,7 +38,7 @@ func WithErrorHandler(answer func(w http.ResponseWriter, r *http.Request, err er
 // Where two of g's handlers nest, the outer one admits. If g is nil, Handler
 // returns next. It panics if next or an option is nil.
 func (g *Guard) Handler(next http.Handler, opts ...HandlerOption) http.Handler {
-	if next == nil {
+	if isNil(next) {
 		panic("overload: the handler is nil")
 	}
 	h := &handler{guard: g, next: next}

@@ -1,24 +1,43 @@
 package overload
 
-import (
-	"context"
-	"io"
-	"net/http"
-	"reflect"
-	"slices"
-)
+import "reflect"
 
-// streams reports whether a result of type t is read after Search has returned.
-// It looks no deeper than t's own fields, so that the answer can be read off t's
-// declaration. [Wrap] states the rule.
+// streams reports whether a result of type t may be read after Search has returned.
+// [Wrap] states the rule. In doubt it says yes: a context that is kept for nothing
+// costs a little memory, but one that ends too soon cuts an answer short.
 func streams(t reflect.Type) bool {
-	types := layers(t)
-	if t.Kind() == reflect.Interface || slices.ContainsFunc(types, isStream) {
+	return t.Kind() == reflect.Interface || holdsStream(t, make(map[reflect.Type]bool))
+}
+
+func holdsStream(t reflect.Type, seen map[reflect.Type]bool) bool {
+	if seen[t] {
+		return false
+	}
+	seen[t] = true
+
+	methods := t
+	if t.Kind() != reflect.Interface {
+		methods = reflect.PointerTo(t) // which has the methods of both
+	}
+	// Each name is a constant at its call. Otherwise the linker would have to keep
+	// every method of the user's program.
+	if found(methods.MethodByName("ProtoReflect")) {
+		return false // a protobuf message is data, whatever its hidden fields hold
+	}
+	if found(methods.MethodByName("Read")) || found(methods.MethodByName("Next")) ||
+		found(methods.MethodByName("Recv")) || found(methods.MethodByName("RecvMsg")) ||
+		found(methods.MethodByName("Done")) || found(methods.MethodByName("Close")) {
 		return true
 	}
-	if t = types[len(types)-1]; t.Kind() == reflect.Struct {
+
+	switch t.Kind() {
+	case reflect.Chan, reflect.Func:
+		return true
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return holdsStream(t.Elem(), seen)
+	case reflect.Struct:
 		for field := range t.Fields() {
-			if slices.ContainsFunc(layers(field.Type), isStream) {
+			if field.Name != "_" && holdsStream(field.Type, seen) {
 				return true
 			}
 		}
@@ -26,31 +45,4 @@ func streams(t reflect.Type) bool {
 	return false
 }
 
-// layers returns t, then what it points to or is a collection of, and so on.
-func layers(t reflect.Type) []reflect.Type {
-	var types []reflect.Type
-	for !slices.Contains(types, t) { // a type can be a collection of itself
-		types = append(types, t)
-		if k := t.Kind(); k == reflect.Pointer || k == reflect.Slice || k == reflect.Array || k == reflect.Map {
-			t = t.Elem()
-		}
-	}
-	return types
-}
-
-var streamInterfaces = []reflect.Type{
-	reflect.TypeFor[io.Reader](),
-	reflect.TypeFor[context.Context](),
-	reflect.TypeFor[interface{ RecvMsg(any) error }](), // a gRPC stream
-}
-
-func isStream(t reflect.Type) bool {
-	if t.Kind() == reflect.Chan || t.Kind() == reflect.Func || t == reflect.TypeFor[http.Response]() {
-		return true
-	}
-	if t.Kind() != reflect.Interface {
-		t = reflect.PointerTo(t) // which has the methods of both
-	}
-	_, closes := t.MethodByName("Close")
-	return closes || slices.ContainsFunc(streamInterfaces, t.Implements)
-}
+func found(_ reflect.Method, ok bool) bool { return ok }

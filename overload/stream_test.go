@@ -3,10 +3,12 @@ package overload_test
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
@@ -32,12 +34,15 @@ func outlives[R any](ctx context.Context, g *overload.Guard) bool {
 type (
 	closable struct{}
 	tree     []tree
+	message  struct{ Hidden func() }
 )
+
+func (*message) ProtoReflect() {}
 
 func (*closable) Close(context.Context) {}
 
 func TestOnlyAStreamKeepsItsContext(t *testing.T) {
-	g := newGuard(t, nil)
+	g := newGuard(t)
 	for want, results := range map[bool]map[string]func(context.Context, *overload.Guard) bool{
 		false: {
 			"a response":     outlives[engine.Response],
@@ -49,6 +54,8 @@ func TestOnlyAStreamKeepsItsContext(t *testing.T) {
 				At   time.Time
 			}],
 			"a recursive type": outlives[tree],
+			"a protobuf":       outlives[*struct{ Raw *message }],
+			"a log value":      outlives[[]slog.Attr],
 		},
 		true: {
 			"an HTTP response": outlives[*http.Response],
@@ -59,6 +66,11 @@ func TestOnlyAStreamKeepsItsContext(t *testing.T) {
 			"rows":             outlives[*sql.Rows],
 			"a gRPC stream": outlives[struct {
 				Hits interface{ RecvMsg(any) error }
+			}],
+			"a cursor":  outlives[struct{ Hits interface{ Next() bool } }],
+			"a decoder": outlives[struct{ Hits *json.Decoder }],
+			"one further down": outlives[struct {
+				Pages []struct{ Raw *http.Response }
 			}],
 			"a Close method": outlives[*closable],
 			"one by value":   outlives[closable],
@@ -81,7 +93,7 @@ func TestResponseIsReadAfterTheCall(t *testing.T) {
 		_, _ = io.WriteString(w, "hits")
 	}))
 	defer server.Close()
-	e := overload.Wrap(newGuard(t, nil), "e", engine.Func(func(ctx context.Context, url string) (*http.Response, error) { //nolint:bodyclose // closed below
+	e := overload.Wrap(newGuard(t), "e", engine.Func(func(ctx context.Context, url string) (*http.Response, error) { //nolint:bodyclose // closed below
 		req, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 		return server.Client().Do(req)
 	}))
@@ -100,7 +112,7 @@ func TestResponseIsReadAfterTheCall(t *testing.T) {
 var watcher = engine.Func(func(ctx context.Context, _ int) (<-chan struct{}, error) { return ctx.Done(), nil })
 
 func TestLazyResultEndsWithTheCallersContext(t *testing.T) {
-	g, gaveUp := newGuard(t, nil), errors.New("gave up")
+	g, gaveUp := newGuard(t), errors.New("gave up")
 	ctx, cancel := context.WithCancelCause(t.Context())
 	done, _ := overload.Wrap(g, "e", watcher).Search(ctx, 0)
 	type cursor struct{ ctx context.Context }
@@ -122,7 +134,7 @@ func TestLazyResultEndsWithTheCallersContext(t *testing.T) {
 }
 
 func TestLazyResultLastsAsLongAsItsRequest(t *testing.T) {
-	g := newGuard(t, nil)
+	g := newGuard(t)
 	var done <-chan struct{}
 	g.Handler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		done, _ = overload.Wrap(g, "e", watcher).Search(r.Context(), 0)
@@ -135,14 +147,15 @@ func TestLazyResultLastsAsLongAsItsRequest(t *testing.T) {
 	<-done
 }
 
+func heap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
 func TestStreamsUnderALongLivedContextTakeBoundedMemory(t *testing.T) {
 	g := newGuard(t, func(s *overload.Settings) { s.Duress.Memory, s.Call.Bytes = 1e-9, 1 })
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
 	ctx, cancel := context.WithCancel(t.Context())
 	nested := overload.Wrap(g, "outer", overload.Wrap(g, "inner", watcher))
 	first, _ := nested.Search(ctx, 0)
@@ -161,25 +174,55 @@ func TestStreamsUnderALongLivedContextTakeBoundedMemory(t *testing.T) {
 		t.Error("the last stream was ended")
 	default:
 	}
-	cancel()
-	<-first
-	<-last
 
 	hoarder := overload.Wrap(g, "e", engine.Func(func(ctx context.Context, _ int) (io.Reader, error) {
 		overload.AddBytes(ctx, 1)
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}))
-	eventually(t, "a streaming call can be cancelled again", func() bool {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	another, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	if _, err := hoarder.Search(another, 0); !errors.Is(err, engine.ErrShed) {
+		t.Errorf("a hoarder under another context ended with %v", err)
+	}
+
+	cancel()
+	<-first
+	<-last
+}
+
+func TestStreamsLeaveNothingOnceTheirCallersEnd(t *testing.T) {
+	g := newGuard(t)
+	nested := overload.Wrap(g, "outer", overload.Wrap(g, "inner", watcher))
+	before := heap()
+	for range 20_000 {
+		ctx, cancel := context.WithCancel(context.Background())
+		_, _ = nested.Search(ctx, 0)
+		_, _ = nested.Search(context.WithoutCancel(ctx), 0)
+		cancel()
+		runtime.Gosched() // a goroutine's own memory is never freed, so let none pile up
+	}
+	eventually(t, "their memory is free", func() bool { return heap()-before < 1<<20 })
+}
+
+func TestGuardWorksInAUsersSynctestBubble(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := overload.Wrap(newGuard(t), "e", engine.Func(func(ctx context.Context, _ int) (<-chan struct{}, error) {
+			time.Sleep(10 * time.Second)
+			return ctx.Done(), ctx.Err()
+		}))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		_, err := hoarder.Search(ctx, 0)
-		return errors.Is(err, engine.ErrShed)
+		done, err := slow.Search(ctx, 0)
+		if runtime.GC(); err != nil {
+			t.Fatal(err)
+		}
+		<-done
 	})
 }
 
 func TestStreamsWorkInAUsersSynctestBubble(t *testing.T) {
-	e := overload.Wrap(newGuard(t, nil), "e", watcher)
+	e := overload.Wrap(newGuard(t), "e", watcher)
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()

@@ -21,11 +21,14 @@ import (
 )
 
 // newGuard returns a real Guard that a busy machine cannot make refuse anything.
-func newGuard(t *testing.T, change func(*overload.Settings)) *overload.Guard {
+func newGuard(t *testing.T, changes ...func(*overload.Settings)) *overload.Guard {
 	t.Helper()
 	g, err := overload.New(overload.WithSettings(func(s *overload.Settings) {
 		s.Search.QueueDelay, s.Search.Memory, s.Request.CPU, s.Call.CPU = time.Hour, 1, time.Hour, time.Hour
-	}), overload.WithSettings(change))
+		for _, change := range changes {
+			change(s)
+		}
+	}))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -76,7 +79,7 @@ func TestNilGuardPassesEverything(t *testing.T) {
 }
 
 func TestUpdateAndCloseRaceWithCalls(t *testing.T) {
-	g := newGuard(t, nil)
+	g := newGuard(t)
 	e := overload.Wrap(g, "e", watcher)
 	var wg sync.WaitGroup
 	for range 4 {
@@ -122,7 +125,7 @@ func transcript(t *testing.T, h http.Handler, http2 bool) string {
 }
 
 func TestHealthyExchangeIsUnchanged(t *testing.T) {
-	g := newGuard(t, nil)
+	g := newGuard(t)
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for name, h := range map[string]http.HandlerFunc{

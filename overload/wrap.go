@@ -22,18 +22,25 @@ import (
 //
 // The context that next receives ends when Search returns, unless the result is a
 // stream. Then it lasts as long as the caller's, so that the result can be read. A
-// stream is a channel, a func such as an iterator, an [*http.Response], an
-// [io.Reader], a gRPC stream, a context, or anything with a Close method. R counts
-// as one if it is one, if one of its own fields is, or if it is an interface type.
-// To keep the context for any other result, give it a Close method.
+// stream is a channel, a func such as an iterator, or anything with a Read, Next,
+// Recv, RecvMsg, Done or Close method. R counts as one if it is an interface type, or
+// if its declaration holds one at any depth, as an *http.Response holds its Body. A
+// field of type error or any, or a protobuf message, changes nothing. To keep the
+// context for any other result, give it a Close method.
 func Wrap[Q, R any](g *Guard, name string, next engine.Engine[Q, R]) engine.Engine[Q, R] {
-	if next == nil {
+	if isNil(next) {
 		panic("overload: the engine is nil")
 	}
 	if g == nil {
 		return next
 	}
 	return &guarded[Q, R]{guard: g, name: name, next: next, streams: streams(reflect.TypeFor[R]())}
+}
+
+// isNil also sees a nil pointer or function inside an interface.
+func isNil[T any](x T) bool {
+	v := reflect.ValueOf(x)
+	return !v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
 }
 
 type guarded[Q, R any] struct {

@@ -2,6 +2,7 @@ package host
 
 import (
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -18,7 +19,9 @@ type Probe struct {
 	r, w  *os.File
 	epoch time.Time
 	sent  atomic.Int64 // since epoch; zero unless a trip is under way
-	done  chan struct{}
+
+	wanted, quit chan struct{}
+	wg           sync.WaitGroup
 }
 
 // NewProbe returns a Probe that calls back with the length of each trip, and
@@ -28,17 +31,31 @@ func NewProbe(back func(wait time.Duration) (again bool)) (*Probe, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Probe{r: r, w: w, epoch: time.Now(), done: make(chan struct{})}
-	go p.receive(back)
+	p := &Probe{r: r, w: w, epoch: time.Now(), wanted: make(chan struct{}, 1), quit: make(chan struct{})}
+	p.wg.Go(func() {
+		defer r.Close()
+		// With no trip to make, wait on a channel. A goroutine that waits on a pipe
+		// would stop the clock of a user's test under testing/synctest.
+		for {
+			select {
+			case <-p.wanted:
+				p.travel(back)
+			case <-p.quit:
+				return
+			}
+		}
+	})
 	return p, nil
 }
 
-// Send starts a trip, unless one is under way.
+// Send asks for a trip, unless one is under way.
 func (p *Probe) Send() {
-	if p.sent.CompareAndSwap(0, int64(max(time.Since(p.epoch), 1))) {
-		if _, err := p.w.Write([]byte{0}); err != nil { // closed
-			p.sent.Store(0)
-		}
+	if p.sent.Load() != 0 {
+		return
+	}
+	select {
+	case p.wanted <- struct{}{}:
+	default:
 	}
 }
 
@@ -54,23 +71,31 @@ func (p *Probe) Age() time.Duration {
 
 // Close ends the probe's goroutine.
 func (p *Probe) Close() error {
+	close(p.quit)
 	err := p.w.Close()
-	<-p.done
+	p.wg.Wait()
 	return err
 }
 
-func (p *Probe) receive(back func(time.Duration) bool) {
-	defer close(p.done)
-	defer p.r.Close()
-	for buf := make([]byte, 1); ; {
-		if _, err := p.r.Read(buf); err != nil {
+// travel makes trips for as long as back asks for another. Some other goroutine must
+// write each byte: if this one did, it would find the byte ready and skip the queue.
+func (p *Probe) travel(back func(time.Duration) bool) {
+	go p.write()
+	for buf := make([]byte, 1); ; time.AfterFunc(probePause, p.write) {
+		if _, err := p.r.Read(buf); err != nil { // closed
 			return
 		}
 		wait := p.Age()
 		p.sent.Store(0)
-		if back(wait) {
-			// Sending from here would find the byte ready, and skip the queue.
-			time.AfterFunc(probePause, p.Send)
+		if !back(wait) {
+			return
 		}
+	}
+}
+
+func (p *Probe) write() {
+	p.sent.Store(int64(max(time.Since(p.epoch), 1)))
+	if _, err := p.w.Write([]byte{0}); err != nil { // closed
+		p.sent.Store(0)
 	}
 }

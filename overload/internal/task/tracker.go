@@ -8,21 +8,13 @@ import (
 	"time"
 )
 
-// maxOpenStreams bounds the contexts that are kept for results that stream.
-//
-// A context that the guard can cancel stays in its parent's memory, at under 1 kB,
-// until one of them ends, and nobody says when a stream has been read. Under a parent
-// that lives for days they would add up without end. So past this number, a new
-// streaming call gets a context that only its caller can end.
-const maxOpenStreams = 1024
-
 // A Tracker holds the running tasks, and sums up those that come and go.
 type Tracker struct {
 	epoch        time.Time
 	claimed      func(bytes int64)
 	timing       atomic.Bool  // see TimeTasks
 	giveWayAfter atomic.Int64 // see TimeChecks
-	openStreams  atomic.Int64
+	streams      openStreams
 
 	mu      sync.Mutex
 	running []*Task
@@ -52,7 +44,7 @@ func (t *Traffic) Arrived() int { return t.Admitted + t.Refused }
 // NewTracker returns a Tracker that tells claimed of each change in the bytes that
 // its tasks hold.
 func NewTracker(claimed func(bytes int64)) *Tracker {
-	return &Tracker{epoch: time.Now(), claimed: claimed}
+	return &Tracker{epoch: time.Now(), claimed: claimed, streams: openStreams{byCaller: make(map[<-chan struct{}]int)}}
 }
 
 // Now is the Tracker's clock. It costs half as much as time.Now.
@@ -77,7 +69,7 @@ func (r *Tracker) Begin(ctx context.Context, t *Task) {
 	t.tracker, t.Start, t.ID = r, r.Now(), newID(t.Parent)
 	t.ctx.Context, t.ctx.task = pprof.WithLabels(ctx, pprof.Labels(Label, t.ID)), t
 	pprof.SetGoroutineLabels(t.ctx.Context)
-	if t.Streams && r.openStreams.Load() >= maxOpenStreams {
+	if t.Streams && r.streams.full(ctx) {
 		t.Exempt.Store(t.ctx.followCaller())
 	}
 
@@ -99,7 +91,7 @@ func (r *Tracker) End(ctx context.Context, t *Task) {
 	r.remove(t)
 	t.ctx.ended.Store(true)
 	if t.Streams {
-		r.keepOpen(t)
+		r.keepOpen(ctx, t)
 	} else if d := t.ctx.derived.Load(); d != nil {
 		d.cancel(nil)
 	}
@@ -111,13 +103,13 @@ func (r *Tracker) End(ctx context.Context, t *Task) {
 
 // keepOpen leaves t's context to end with its caller's, and counts it until then
 // if that takes memory.
-func (r *Tracker) keepOpen(t *Task) {
-	countedByParent := t.Parent != nil && t.Parent.Streams
-	if t.ctx.followCaller() || t.Exempt.Load() || countedByParent || t.ctx.Context.Done() == nil {
-		return
+func (r *Tracker) keepOpen(caller context.Context, t *Task) {
+	if t.ctx.followCaller() || t.Exempt.Load() {
+		return // it has no context of its own
 	}
-	r.openStreams.Add(1)
-	context.AfterFunc(t.ctx.current(), func() { r.openStreams.Add(-1) })
+	if t.Parent == nil || !t.Parent.Streams { // or else the parent is counted for both
+		r.streams.add(caller)
+	}
 }
 
 func (r *Tracker) remove(t *Task) {
