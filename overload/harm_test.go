@@ -130,6 +130,23 @@ func TestReindexThatCameFirstIsNotTheCostOfTheFirstSearch(t *testing.T) {
 	})
 }
 
+// Until the CPU is full no profile is taken, so the job's CPU passes for the searches'.
+func TestBurstBesideAJobThatLeavesCPUToSpareIsNotRefused(t *testing.T) {
+	scripted(t, func(t *testing.T, r *rig) {
+		r.load, r.arrivals = 0.5, 1
+		r.run(5 * time.Second)
+		r.age, r.arrivals = ms, 0
+		var burst []*call
+		for range 100 {
+			burst = append(burst, r.start(waiter))
+		}
+		r.run(2 * interval)
+		if running := len(r.tasks.Snapshot(nil)); running != len(burst) {
+			t.Errorf("%d of %d are running; the last has error %v", running, len(burst), burst[99].err)
+		}
+	})
+}
+
 func TestStalledUploadsHoldOnlyWhatHasArrived(t *testing.T) {
 	scripted(t, func(t *testing.T, r *rig) {
 		for range 2 {

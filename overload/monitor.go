@@ -25,6 +25,10 @@ const (
 	// probeFrom is the cores in use below which there is no queue worth probing.
 	probeFrom = 0.1
 
+	// spareBelow is the share of the CPU under which it clearly has time to spare. Nearer
+	// to 1, a flood on a CPU that other processes share would pass for that.
+	spareBelow = 0.75
+
 	// minLeeway is the least share of the memory limit whose claim causes a sample.
 	minLeeway = 0.01
 
@@ -182,6 +186,7 @@ func (m *monitor) step(r host.Reading) time.Duration {
 // adjustAdmission sets what is admitted until the next sample.
 func (m *monitor) adjustAdmission(s *Settings, now *sample) (refusingForMemory bool) {
 	forecast := admission.Forecast{Cores: now.Cores, Cost: m.ledger.Costs(&now.Sample)}
+	forecast.Spare = now.cpuShare < spareBelow && now.Wait < s.lateAfter()/2
 	loads := now.loads()
 	for route := range task.NumRoutes {
 		c, limits := &m.guard.routes[route], s.limits(route)

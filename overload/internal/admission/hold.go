@@ -2,6 +2,7 @@ package admission
 
 import (
 	"context"
+	"math"
 	"time"
 )
 
@@ -29,6 +30,8 @@ func (h *held) decide(work time.Duration, r *Refusal) {
 		h.decisions <- r
 	}
 }
+
+func (h *held) decideAll(r *Refusal) { h.decide(math.MaxInt64, r) }
 
 // remove takes one arrival off the books, and returns its share of the work.
 func (h *held) remove() time.Duration {

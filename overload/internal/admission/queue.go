@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"math"
 	"sync"
 	"time"
 
@@ -53,8 +52,10 @@ type Queue struct {
 	calm     time.Duration                 // the clock at which shedding ends
 	booked   [task.NumRoutes]time.Duration // the work admitted to this round
 	refusals [task.NumRoutes]*Refusal      // of this round
-	held     held
 	closed   bool
+
+	held         held
+	heldAtSample bool // some were held when Expect was last called
 
 	admitted      bool          // in this round
 	arrived       time.Duration // the work that arrived in it
@@ -71,6 +72,10 @@ type Forecast struct {
 	Cores      float64
 	Cost       [task.NumRoutes]time.Duration // each arrival
 	Background [task.NumRoutes]time.Duration // work that no refusal on the route would remove
+
+	// Spare says that the CPU had time to spare in the last sample. Cost may then be far
+	// too high, since background work is told from searches only on a full CPU.
+	Spare bool
 }
 
 func (f *Forecast) grace() time.Duration {
@@ -82,11 +87,15 @@ func (f *Forecast) allowance(route task.Route, limit time.Duration) time.Duratio
 	return max(limit, backgroundFactor*f.Background[route])
 }
 
-// Expect sets the forecast.
+// Expect sets the forecast. It is called once for each sample.
 func (q *Queue) Expect(f Forecast) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.forecast = f
+	if f.Spare && q.heldAtSample { // they have waited beside an idle CPU, which helps nobody
+		q.held.decideAll(nil)
+	}
+	q.heldAtSample = q.held.count > 0
 }
 
 // Admit returns why an arrival should be refused, or nil. Age is how long the
@@ -109,13 +118,14 @@ func (q *Queue) Admit(route task.Route, age, limit time.Duration, mayHold bool) 
 	}
 	q.arrived += cost
 	if allowed := q.forecast.allowance(route, limit); ahead >= allowed {
-		if q.shedding || q.held.full(max(burstDelay, q.forecast.grace())) {
+		full := q.held.full(max(burstDelay, q.forecast.grace()))
+		if q.shedding || full && !q.forecast.Spare {
 			if q.refusals[route] == nil {
 				q.refusals[route] = delayRefusal(ahead, allowed)
 			}
 			return q.refusals[route], false
 		}
-		if mayHold && age > 0 && cost > 0 && !q.closed {
+		if mayHold && !full && age > 0 && cost > 0 && !q.closed {
 			q.held.count++
 			q.held.work += cost
 			return nil, true
@@ -153,7 +163,7 @@ func (q *Queue) EndRound(now, length, lateAfter time.Duration) bool {
 	if refused || outrun && q.standing == grace {  // a flood
 		q.calm = now + calmAfter
 		if q.held.count > 0 {
-			q.held.decide(math.MaxInt64, delayRefusal(q.held.work+lateAfter, lateAfter))
+			q.held.decideAll(delayRefusal(q.held.work+lateAfter, lateAfter))
 		}
 	} else if !outrun && !q.outran { // a burst; again, one round could have slipped between
 		q.held.decide(q.forecast.allowance(task.Search, lateAfter), nil)
@@ -180,7 +190,7 @@ func (q *Queue) Close() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.closed = true
-	q.held.decide(math.MaxInt64, nil)
+	q.held.decideAll(nil)
 }
 
 // LongestWait returns the longest wait since it was last called, given the age of
