@@ -17,7 +17,7 @@ func TestDemoShowsTheWholeLoopAndLeavesValkeyAlone(t *testing.T) {
 		_, body := get(t, p.url+"/?q=read+file")
 		return strings.Contains(body, "<b>remote</b>: it keeps failing")
 	})
-	p.await(`stale.*degraded.*Off-topic`)
+	p.await(`stale.*degraded.*[Oo]ff.topic`)
 	p.await(`learned from the links`)
 	valkeytest.Eventually(t, "remote is back", func() bool { return !p.search("read file").Partial })
 

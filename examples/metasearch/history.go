@@ -14,8 +14,8 @@ import (
 
 const demoDays = 90 + quality.HistoryDays // so that the longest chart has its usual range throughout
 
-// simulateHistory stops short of the current hour. Healthy calls there would
-// hide the first few real ones, for longer the later in the hour it is.
+// simulateHistory stops short of the current minute, where healthy calls would
+// hide the first few real ones.
 func simulateHistory(ctx context.Context, engines map[string]textEngine, valkeyURL string, now time.Time) error {
 	fleet := simulate.NewFleet(1)
 	fleet.Buckets = seed.Buckets()
@@ -37,7 +37,7 @@ func simulateHistory(ctx context.Context, engines map[string]textEngine, valkeyU
 	if err != nil {
 		return err
 	}
-	return seed.Write(ctx, client, store.DefaultLayout(), fleet.Days(now.UTC().Truncate(time.Hour), demoDays))
+	return seed.Write(ctx, client, store.DefaultLayout(), fleet.Days(now.UTC().Truncate(time.Minute), demoDays))
 }
 
 // measure finds how an engine answers the demo's queries, with this machine and
