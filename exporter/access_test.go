@@ -106,7 +106,7 @@ func TestDocumentedACLsWriteAndReadOnEveryTopology(t *testing.T) {
 			}
 			a.flush()
 
-			reader, err := stats.NewReader(stats.WithURL("valkey://reader:secret@"+on.addr))
+			reader, err := stats.NewReader(stats.WithURL("valkey://reader:secret@" + on.addr))
 			if err != nil {
 				t.Fatal(err)
 			}

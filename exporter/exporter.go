@@ -83,7 +83,8 @@ func (e *Exporter) Temporality(kind sdkmetric.InstrumentKind) metricdata.Tempora
 	return e.forward.temporality(kind)
 }
 
-// Aggregation implements [sdkmetric.Exporter].
+// Aggregation implements [sdkmetric.Exporter]. Without [WithForward], it drops the
+// kinds of instrument that the stats do not use.
 func (e *Exporter) Aggregation(kind sdkmetric.InstrumentKind) sdkmetric.Aggregation {
 	switch {
 	case e.forward != nil:

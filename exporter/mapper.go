@@ -26,6 +26,7 @@ type mapper struct {
 	coarse  sync.Once // tells of a histogram that is left out
 }
 
+// An assembly is one engine's totals, as far as their points have arrived.
 type assembly struct {
 	id     store.Stream
 	totals schema.Row

@@ -47,8 +47,8 @@ func WithPrefix(prefix string) Option { return func(c *config) { c.layout.Prefix
 // 90 days; it must be at least a second.
 func WithTTL(ttl time.Duration) Option { return func(c *config) { c.layout.TTL = ttl } }
 
-// WithLocation sets the time zone in which days end. Every writer and reader of
-// the stats needs the same one. The default is UTC.
+// WithLocation sets the time zone in which days end. Every writer of the stats
+// needs the same one; readers find it in Valkey. The default is UTC.
 func WithLocation(loc *time.Location) Option { return func(c *config) { c.layout.Location = loc } }
 
 // WithLogger sets where the exporter says that Valkey has gone or come back.

@@ -19,11 +19,13 @@ import (
 
 const (
 	defaultInterval = 5 * time.Second
+	// discoveryPatience is how long a periodic reading waits for the provider's source to be found.
+	discoveryPatience = time.Second
 	// collectTimeout is how long a collection may take, other libraries' callbacks included.
 	collectTimeout = 10 * time.Second
-	// lastCall is how long before its end a minute, and so a day, is read for the
+	// readAhead is how long before its end a minute, and so a day, is read for the
 	// last time. It allows for a late timer; later calls count on the next.
-	lastCall = 50 * time.Millisecond
+	readAhead = 50 * time.Millisecond
 )
 
 var errStuck = errors.New("otelsearch: collecting metrics took too long; an observable callback may be stuck")
@@ -157,8 +159,8 @@ func (r *reader) run() {
 		if late := now.Sub(due); late >= 0 && late <= max(r.interval, time.Second) {
 			at = due // most of the calls are still the old minute's
 		}
-		_ = r.store(r.life, at, time.Second)
-		dayEnded := !now.Before(due) && r.exporter.layout.Day(due.Add(lastCall)).Equal(due.Add(lastCall))
+		_ = r.store(r.life, at, discoveryPatience)
+		dayEnded := !now.Before(due) && r.exporter.layout.Day(due.Add(readAhead)).Equal(due.Add(readAhead))
 		if w := r.exporter.writer; w != nil && (send || dayEnded) {
 			w.Send()
 		}
@@ -173,10 +175,11 @@ func (r *reader) run() {
 	}
 }
 
+// minuteEndAfter returns the first time after t at which a minute's last reading is due.
 func (r *reader) minuteEndAfter(t time.Time) time.Time {
-	t = t.Add(lastCall)
+	t = t.Add(readAhead)
 	day := r.exporter.layout.Day(t)
-	return day.Add(t.Sub(day).Truncate(time.Minute) + time.Minute - lastCall)
+	return day.Add(t.Sub(day).Truncate(time.Minute) + time.Minute - readAhead)
 }
 
 // store hands the writer the totals that have changed, dated at. It waits at

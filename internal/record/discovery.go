@@ -10,7 +10,8 @@ import (
 )
 
 // A reader is built before its provider, and the SDK never tells it which
-// provider that is. This file is how a reader finds the provider's source.
+// provider that is. This file is how a reader finds the provider's source;
+// exporter/discovery.go has the reader's side.
 
 type foundKey struct{}
 

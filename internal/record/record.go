@@ -1,5 +1,6 @@
 // Package record keeps each engine's lifetime totals in memory and publishes
-// them through a meter provider.
+// them through a meter provider. A [Record] has one engine's totals, and a
+// [Source] all the records of one provider.
 package record
 
 import (
@@ -33,7 +34,7 @@ type Record struct {
 
 type totals struct {
 	version uint64 // grows with every change
-	state   int64
+	state   int64  // see states
 	counts  schema.Row
 }
 
@@ -41,6 +42,7 @@ type totals struct {
 // say nothing of the engine.
 const noState = -1
 
+// states gives the state gauge's value after a call of each status.
 var states = [schema.NumStatuses]int64{
 	engine.StatusOK:          0,
 	engine.StatusRateLimited: 1,
@@ -129,8 +131,11 @@ func (r *Record) Refuse(cause engine.Cause) {
 
 // A Ranking is what a fan-out has learned about an engine. No value is negative.
 type Ranking struct {
-	Shown, Chosen    int64 // comparisons with a chosen hit that it had a part in, and those it won, in millionths
-	Compared, Agreed int64 // its top places, and those whose result a peer also returned
+	// Shown is the engine's wins plus its losses, and Chosen its wins, in millionths.
+	// Both grow only when a hit is chosen, so Chosen/Shown is a win rate.
+	Shown, Chosen int64
+	// Compared is its top places, and Agreed those whose result a peer also returned.
+	Compared, Agreed int64
 }
 
 // AddRanking counts what one search, or one choice, taught.

@@ -85,7 +85,7 @@ var OptionalCounters = [...]Counter{
 		Key: CauseKey, Values: namesUpTo[engine.Cause](engine.NumCauses), First: firstRefusal,
 	},
 	{
-		Name: "search.engine.feedback", Unit: "{millionth}", Description: "Comparisons of a chosen hit with those shown near it that the engine had a part in, and those that it won.",
+		Name: "search.engine.feedback", Unit: "{millionth}", Description: "Wins plus losses (shown), and wins (chosen), when a chosen hit is compared with those near it.",
 		Key: "search.feedback", Values: []string{"shown", "chosen"}, First: Shown,
 	},
 	{

@@ -40,10 +40,10 @@ const (
 
 	firstReason  Column = 200 // to 223, by engine.Reason; 200 itself, for no reason, stays empty
 	firstRefusal Column = 224 // to 235, by engine.Cause
-	Shown        Column = 236
-	Chosen       Column = 237
-	Compared     Column = 238
-	Agreed       Column = 239
+	Shown        Column = 236 // wins plus losses, when a chosen hit is compared with those near it
+	Chosen       Column = 237 // wins, so that Chosen/Shown is a win rate
+	Compared     Column = 238 // top places compared with other engines' answers
+	Agreed       Column = 239 // those whose result a peer also returned
 
 	numColumns Column = 240
 )

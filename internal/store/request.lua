@@ -1,4 +1,10 @@
--- The request of a write; see Write.args.
+-- The request of a write, which Write.args builds.
+--
+--   acked          the totals that Valkey last acknowledged to this writer
+--   sureEpoch      the epoch in which the writer knows which calls are new, or ''
+--   ackedRun       the server process that acknowledged them; see serverRun
+--   oldBase, base  for a Follower, the base that it expects and the one to store
+--   growth         how far the totals are above acked
 
 local hashKey, detailKey, ledgerKey, minutesKey = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local writer, ttl, acked, sureEpoch, ackedRun, oldBase, base, growth = unpack(ARGV, 1, 8)

@@ -31,7 +31,7 @@ type Write struct {
 	// when keys have been evicted.
 	Acked   string  // the totals that Valkey last acknowledged
 	Receipt Receipt // what came with that acknowledgement
-	Sure    bool    // nothing beyond Acked can have been applied
+	Sure    bool    // no write since then has gone unanswered, so nothing beyond Acked is counted
 
 	// A writer that does not know the stream's totals at the day's start has to
 	// agree on them with its peers. The write applies only if the stored base is
@@ -48,7 +48,8 @@ type Step struct {
 	HourOnly bool // the growth is that of several minutes, and counts towards none
 }
 
-// A Receipt names the ledger's epoch and the run of the server that took a write.
+// A Receipt names the ledger's epoch and the server process that took a write.
+// With it, the next write can tell an evicted key from a restart or a failover.
 type Receipt struct{ epoch, run string }
 
 // String returns the receipt as text without spaces or vertical bars.
@@ -142,7 +143,8 @@ func (s Store) write(ctx context.Context, writes []Write) []Result {
 // their differences from Acked, which are usually all that Valkey needs, and
 // cost far less to work out here.
 func (w Write) args(ttl time.Duration) []string {
-	// While the epoch lasts, the stored mark itself tells which calls are new.
+	// sureEpoch is the epoch in which the script may take whatever is beyond both the
+	// mark and Acked for new calls. Empty means that there is none.
 	sureEpoch := w.Receipt.epoch
 	if w.Sure {
 		sureEpoch = cmp.Or(sureEpoch, "0")

@@ -110,10 +110,10 @@ func (c *Conn) dialFirst(ctx context.Context) (*link, error) {
 
 func (c *Conn) dial(ctx context.Context, addrs []string) (*link, error) {
 	// valkey.NewClient takes no context, so hanging up is how to interrupt it.
-	line, hangUp := context.WithCancel(context.Background())
+	life, hangUp := context.WithCancel(context.Background())
 	stop := context.AfterFunc(ctx, hangUp)
 	option := c.option
-	option.InitAddress, option.DialCtxFn = addrs, c.dialer(line)
+	option.InitAddress, option.DialCtxFn = addrs, c.dialer(life)
 	client, err := connect(ctx, option)
 	if !stop() {
 		err = ctx.Err()

@@ -12,14 +12,14 @@ import (
 )
 
 func TestSocketThatConnectsDuringAHangUpIsClosed(t *testing.T) {
-	line, hangUp := context.WithCancel(t.Context())
+	life, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
 	near, far := net.Pipe()
 	c := Conn{option: valkey.ClientOption{DialCtxFn: func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
 		hangUp()
 		return near, nil
 	}}}
-	if _, err := c.dialer(line)(t.Context(), "", nil, nil); err != nil {
+	if _, err := c.dialer(life)(t.Context(), "", nil, nil); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := far.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {

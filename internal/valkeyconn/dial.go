@@ -11,12 +11,12 @@ import (
 
 type dialFunc = func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error)
 
-// dialer returns a dial function whose sockets close when line ends.
-func (c *Conn) dialer(line context.Context) dialFunc {
+// dialer returns a dial function whose sockets close when life ends.
+func (c *Conn) dialer(life context.Context) dialFunc {
 	return func(ctx context.Context, addr string, d *net.Dialer, config *tls.Config) (net.Conn, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		defer context.AfterFunc(line, cancel)()
+		defer context.AfterFunc(life, cancel)()
 		var conn net.Conn
 		var err error
 		switch {
@@ -30,7 +30,7 @@ func (c *Conn) dialer(line context.Context) dialFunc {
 		if err != nil {
 			return nil, err
 		}
-		return &socket{conn, context.AfterFunc(line, func() { _ = conn.Close() })}, nil
+		return &socket{conn, context.AfterFunc(life, func() { _ = conn.Close() })}, nil
 	}
 }
 

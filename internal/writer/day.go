@@ -9,12 +9,8 @@ import (
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
-// A state says what a day needs next.
-//
-//	unopened ─▶ due ◀─▶ written
-//	             ▲
-//	             ▼
-//	          blocked
+// A state says what a day needs next. A day is unopened only at first, and then
+// moves among the other three.
 type state int
 
 const (
@@ -37,8 +33,8 @@ type day struct {
 	state  state
 
 	steps   []step    // one for each minute that is not acknowledged; the last has the totals
-	changes int       // how often it has grown
-	grownAt time.Time // by the monotonic clock too
+	changes int       // how often it has grown; tells which steps a write covered
+	grownAt time.Time // has a monotonic reading, so setting the clock does not age the day
 
 	acked   string        // the totals that Valkey last acknowledged
 	receipt store.Receipt // what came with them
@@ -72,7 +68,7 @@ func (d *day) grow(minute int, growth *schema.Row, keptMinutes int) {
 	d.steps = append(d.steps, step{store.Step{Minute: minute, Totals: schema.Pack(totals[:])}, d.changes})
 	d.coarsen(keptMinutes)
 	d.grownAt = time.Now()
-	d.distrust()
+	d.makeDue()
 }
 
 // coarsen leaves one step for each hour of all but the last keptMinutes steps, so
@@ -88,8 +84,8 @@ func (d *day) coarsen(keptMinutes int) {
 	}
 }
 
-// distrust has a written day sent again.
-func (d *day) distrust() {
+// makeDue has a written day sent again.
+func (d *day) makeDue() {
 	if d.state == written {
 		d.state = due
 	}
@@ -128,7 +124,8 @@ func (d *day) write(engine string) store.Write {
 	return w
 }
 
-// fail notes that a write of these totals ended in an error.
+// fail notes that a write of these totals ended in an error. Unless the server
+// refused it, they may have been counted all the same.
 func (d *day) fail(totals string, r store.Result) {
 	d.state = due
 	if errors.Is(r.Err, store.ErrBadKey) {

@@ -19,10 +19,11 @@ const maxMinuteSteps = 2_000 * store.KeptMinutes
 // of each day Valkey has. It does no I/O.
 type journal struct {
 	layout  store.Layout
-	born    time.Time // no Follower has seen a day that ended before
+	born    time.Time // when the Writer started; a day already under way then needs no opening
 	streams map[store.Stream]*stream
 }
 
+// A stream is one engine's days under one writer id.
 type stream struct {
 	id        store.Stream
 	lifetime  schema.Row // all that has been given to a day
@@ -30,8 +31,10 @@ type stream struct {
 	forgotten time.Time  // the latest day that has been dropped from days
 }
 
+// observe adds what each stream has grown by to the day and minute that hold at.
 func (j *journal) observe(at time.Time, totals iter.Seq2[store.Stream, *schema.Row]) {
 	start := j.layout.Day(at)
+	minute := int(at.Sub(start) / time.Minute)
 	for id, lifetime := range totals {
 		s := j.streams[id]
 		if s == nil {
@@ -40,7 +43,8 @@ func (j *journal) observe(at time.Time, totals iter.Seq2[store.Stream, *schema.R
 		}
 		if growth := lifetime.Above(&s.lifetime); growth != (schema.Row{}) {
 			s.lifetime.Raise(lifetime)
-			j.day(s, start).grow(int(at.Sub(start)/time.Minute), &growth, min(store.KeptMinutes, 1+maxMinuteSteps/len(j.streams)))
+			keptMinutes := min(store.KeptMinutes, 1+maxMinuteSteps/len(j.streams))
+			j.day(s, start).grow(minute, &growth, keptMinutes)
 		}
 	}
 }
@@ -61,7 +65,7 @@ func (j *journal) day(s *stream, start time.Time) *day {
 		d.state = due
 	}
 	if i > 0 {
-		s.days[i-1].distrust() // it is about to be sealed, after which nothing can restore it
+		s.days[i-1].makeDue() // it is about to be sealed, after which nothing can restore it
 	}
 	if i > 1 {
 		s.days[i-2].coarsen(0) // its minutes are long past
@@ -129,7 +133,7 @@ func (j *journal) settle(sent []inFlight, results []store.Result) (more bool, er
 }
 
 // carry moves to the next day whatever a sealed day's mark lacks, since the next
-// day is counted from that mark.
+// day is counted from that mark. It reports whether there was anything to move.
 func (j *journal) carry(s *stream, d *day, mark schema.Row) bool {
 	totals, acked := schema.RowOf(d.totals()), schema.RowOf(d.acked)
 	mark.Raise(&acked)

@@ -1,6 +1,9 @@
 // Package writer delivers the totals of this process to Valkey exactly once. It
 // runs beside the calls, and so knows where each day began.
 // docs/storage.md defines the terms.
+//
+// The [Writer] decides when to send and does the I/O. Its journal decides what to
+// send, and has a day for each engine and date.
 package writer
 
 import (
@@ -64,7 +67,7 @@ type Health struct {
 	LastSuccess time.Time
 }
 
-// trouble is the kind of the current failure. The log speaks when it changes.
+// trouble is the kind of the current failure. A change of kind is logged.
 type trouble int
 
 const (
