@@ -73,20 +73,22 @@ func (s samples) sum(values ...string) (sum int64) {
 }
 
 // serveMetrics runs the server's telemetry and routes in this process.
-func serveMetrics(t *testing.T, valkeyURL string, s *server) (*sdkmetric.MeterProvider, *overload.Guard, string) {
+// It also pushes its metrics every second to pushURL, unless that is empty.
+func serveMetrics(t *testing.T, valkeyURL, pushURL string) (*sdkmetric.MeterProvider, *overload.Guard, string) {
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "")
-	t.Setenv("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", "")
+	t.Setenv("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", pushURL)
+	t.Setenv("OTEL_METRIC_EXPORT_INTERVAL", "1000")
 	provider := must(startTelemetry(t.Context(), valkeyURL))
 	t.Cleanup(func() { _ = provider.Shutdown(t.Context()) })
 	guard := newGuard(t, overload.WithSettings(patient))
-	web := httptest.NewServer(s.routes(guard, http.NotFoundHandler()))
+	web := httptest.NewServer(new(server).routes(guard, http.NotFoundHandler()))
 	t.Cleanup(web.Close)
 	return provider, guard, web.URL
 }
 
 func TestPrometheusShowsValkeysTotals(t *testing.T) {
 	valkeytest.Both(t, func(t *testing.T, addr string) {
-		provider, _, base := serveMetrics(t, addr, &server{})
+		provider, _, base := serveMetrics(t, addr, "")
 		names := vectors.Replay(t, provider)
 		if err := provider.ForceFlush(t.Context()); err != nil {
 			t.Fatal(err)
@@ -154,9 +156,22 @@ func faultyEngines(names textEngine, emptied *atomic.Bool) map[string]textEngine
 
 func TestAlertsFireInARealPrometheus(t *testing.T) {
 	program := valkeytest.Program(t, "prometheus")
+	t.Run("scraped", func(t *testing.T) { testAlerts(t, program, false) })
+	t.Run("pushed", func(t *testing.T) {
+		if help, _ := exec.Command(program, "--help").CombinedOutput(); !strings.Contains(string(help), "enable-otlp-receiver") {
+			t.Skip("only Prometheus 3 has --web.enable-otlp-receiver")
+		}
+		testAlerts(t, program, true)
+	})
+}
+
+func testAlerts(t *testing.T, program string, push bool) {
 	var emptied atomic.Bool
-	noValkey := valkeytest.FreeAddr(t)
-	_, guard, base := serveMetrics(t, noValkey, new(server))
+	noValkey, addr, pushURL := valkeytest.FreeAddr(t), valkeytest.FreeAddr(t), ""
+	if push {
+		pushURL = "http://" + addr + "/api/v1/otlp/v1/metrics"
+	}
+	_, guard, base := serveMetrics(t, noValkey, pushURL)
 	gates := map[string]*gate.Gate{
 		"locked-out": must(gate.New(gate.WithURL(noValkey))),
 		"metered":    must(gate.New(gate.WithURL(""), gate.WithLimits("metered", gate.Limits{PerMonth: 100}))),
@@ -166,7 +181,11 @@ func TestAlertsFireInARealPrometheus(t *testing.T) {
 	}); err != nil {
 		t.Fatal(err)
 	}
-	query := startPrometheus(t, program, base)
+	target := base
+	if push {
+		target = ""
+	}
+	query := startPrometheus(t, program, addr, target)
 
 	var clients sync.WaitGroup
 	t.Cleanup(clients.Wait)
@@ -218,21 +237,24 @@ func TestAlertsFireInARealPrometheus(t *testing.T) {
 	}
 }
 
-// startPrometheus scrapes target, with the shipped rules cut to seconds. Its query
-// function returns nothing until Prometheus is ready.
-func startPrometheus(t *testing.T, program, target string) (query func(string) model.Vector) {
+// startPrometheus listens on addr, with the shipped rules cut to seconds. It scrapes
+// target, or takes OTLP if that is empty. Its query function returns nothing until
+// Prometheus is ready.
+func startPrometheus(t *testing.T, program, addr, target string) (query func(string) model.Vector) {
 	rules := string(must(os.ReadFile(filepath.Join(rulesDir, "alerts.yml"))))
 	rules = regexp.MustCompile(`\[\d+m\]`).ReplaceAllString(rules, "[10s]")
 	rules = regexp.MustCompile(`for: \w+`).ReplaceAllString(rules, "for: 0s")
 	rules = regexp.MustCompile(`interval: \w+`).ReplaceAllString(rules, "interval: 1s")
 	rules = strings.ReplaceAll(rules, "offset 1h", "offset 10s")
-	config := fmt.Sprintf(`
-global: {scrape_interval: 1s, evaluation_interval: 1s}
-rule_files: [alerts.yml]
-scrape_configs: [{job_name: metasearch, static_configs: [{targets: [%q]}]}]`, strings.TrimPrefix(target, "http://"))
+	config := "global: {scrape_interval: 1s, evaluation_interval: 1s}\nrule_files: [alerts.yml]\n"
+	args := []string{"--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=" + addr, "--log.level=error"}
+	if target == "" {
+		args = append(args, "--web.enable-otlp-receiver")
+	} else {
+		config += fmt.Sprintf("scrape_configs: [{job_name: metasearch, static_configs: [{targets: [%q]}]}]", strings.TrimPrefix(target, "http://"))
+	}
 
-	addr := valkeytest.FreeAddr(t)
-	cmd := exec.CommandContext(t.Context(), program, "--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+addr, "--log.level=error")
+	cmd := exec.CommandContext(t.Context(), program, args...)
 	cmd.Dir, cmd.Stderr = t.TempDir(), os.Stderr
 	if err := errors.Join(
 		os.WriteFile(filepath.Join(cmd.Dir, "alerts.yml"), []byte(rules), 0o600),

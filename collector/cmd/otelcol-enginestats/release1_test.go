@@ -23,23 +23,23 @@ import (
 
 // release1 is the commit of the first release, whose programs and data must go
 // on working beside today's.
-const release1 = "f98c154"
+const release1 = "f98c1540856a692365dc154735abec1c767fc903"
 
-var errNoHistory = errors.New("this checkout lacks the commit of release 1")
+var errNoHistory = errors.New("this test builds release 1 from git, so it needs a clone with its history (git fetch --unshallow)")
 
 // buildRelease1 builds its Collector and testdata/oldapp, and returns their
 // directory. That stays the same between runs, so that go build has little to do.
 var buildRelease1 = sync.OnceValues(func() (string, error) {
-	archive, err := exec.Command("git", "-C", "../../..", "archive", release1).Output()
-	if err != nil {
-		return "", fmt.Errorf("%w: %w", errNoHistory, err)
+	if out, err := exec.Command("git", "cat-file", "-t", release1).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w: %w: %s", errNoHistory, err, bytes.TrimSpace(out))
 	}
+	archive, errArchive := exec.Command("git", "-C", "../../..", "archive", release1).Output()
 	cache, errCache := os.UserCacheDir()
 	app, errApp := os.ReadFile("testdata/oldapp/main.go")
-	if err := errors.Join(errCache, errApp); err != nil {
+	if err := errors.Join(errArchive, errCache, errApp); err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cache, "otelsearch-"+release1)
+	dir := filepath.Join(cache, "otelsearch-"+release1[:7])
 	appDir := filepath.Join(dir, "collector/cmd/oldapp")
 	if err := errors.Join(os.MkdirAll(appDir, 0o755), os.WriteFile(filepath.Join(appDir, "main.go"), app, 0o644)); err != nil {
 		return "", err
