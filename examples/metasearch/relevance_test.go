@@ -61,21 +61,33 @@ func TestExactNameComesFirstAndATypoFindsItToo(t *testing.T) {
 	}
 }
 
+// A request is a query with the titles that would satisfy it.
+type request struct {
+	query   string
+	answers []string
+}
+
+func readRequests(name string) (requests []request) {
+	for line := range strings.Lines(string(must(os.ReadFile("testdata/" + name + ".tsv")))) {
+		if query, answers, ok := strings.Cut(line, "\t"); ok {
+			requests = append(requests, request{query, strings.Fields(answers)})
+		}
+	}
+	return requests
+}
+
 // Run it with -v for the figures.
 func TestPlainRequestsFindTheirAnswer(t *testing.T) {
 	base := serve(t, sharedEngines())
-	for _, file := range []string{"testdata/tuning.tsv", "testdata/unseen.tsv"} {
-		var asked, found int
-		for line := range strings.Lines(string(must(os.ReadFile(file)))) {
-			if query, answers, ok := strings.Cut(line, "\t"); ok {
-				asked++
-				if slices.ContainsFunc(top(t, base, query, 3), func(title string) bool { return slices.Contains(strings.Fields(answers), title) }) {
-					found++
-				}
+	for _, name := range []string{"tuning", "unseen"} {
+		requests, found := readRequests(name), 0
+		for _, r := range requests {
+			if slices.ContainsFunc(top(t, base, r.query, 3), func(title string) bool { return slices.Contains(r.answers, title) }) {
+				found++
 			}
 		}
 		// The floor leaves room for another release of Go, whose text differs.
-		if t.Logf("%s: %d of %d are in the top three", file, found, asked); found < asked*3/4 {
+		if t.Logf("%s: %d of %d are in the top three", name, found, len(requests)); found < len(requests)*3/4 {
 			t.Fail()
 		}
 	}
