@@ -37,6 +37,10 @@ const (
 	// profile will do.
 	manyGoroutines = 500
 
+	// Checks are still timed for checksLinger after the CPU was last busy, so that the
+	// next heavy task is timed, and gives way, from its start.
+	checksLinger = 2 * time.Second
+
 	// leastTimed in one sample shows that a task is staying on the CPU.
 	leastTimed = 2 * time.Millisecond
 )
@@ -70,6 +74,8 @@ type Ledger struct {
 	spell    spell
 	timed    map[*task.Task]time.Duration // by their checks, in the last sample
 	usual    usual
+
+	checksUntil time.Duration // on the tasks' clock
 }
 
 // A spell is the state of one unbroken stretch of busy samples.
@@ -104,9 +110,12 @@ func NewLedger(running func() map[string]int) *Ledger {
 // Checks returns what to tell [task.Tracker.TimeChecks] until the next sample. MayYield
 // says whether a task that stays on the CPU may be made to give way to others.
 func (l *Ledger) Checks(s *Sample, busy, mayYield bool) (giveWayAfter time.Duration) {
+	if busy {
+		l.checksUntil = s.At + checksLinger
+	}
 	usual := time.Duration(l.usual.perAdmission.Value())
 	switch {
-	case !busy || s.Goroutines < manyGoroutines:
+	case s.At >= l.checksUntil || s.Goroutines < manyGoroutines:
 		return 0
 	case mayYield && usual > 0 && outlierFactor*usual < TimeSlice:
 		// Until a heavy task has used enough to be cancelled, each of its time slices

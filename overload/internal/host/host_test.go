@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"maps"
 	"runtime"
@@ -77,6 +78,20 @@ func TestRunningCountsBusyGoroutinesByLabel(t *testing.T) {
 	for got := Running("task"); !maps.Equal(got, want); got = Running("task") {
 		if time.Now().After(deadline) {
 			t.Fatalf("got %v, want %v", got, want)
+		}
+	}
+}
+
+func TestServerBetweenHandlersIsNotBackgroundWork(t *testing.T) {
+	pc, _, _, _ := runtime.Caller(0)
+	const serve = "#\t0x1\tnet/http.(*conn).serve+0x5a\tserver.go:1\n"
+	for stack, want := range map[string]int{
+		serve: 0,
+		"#\t0x1\tnet/http.serverHandler.ServeHTTP+0x8d\tserver.go:1\n" + serve: 1,
+		"#\t0x1\tmain.reindex+0x1\tmain.go:1\n":                                1,
+	} {
+		if got := countRunning(fmt.Sprintf("goroutine profile: total 1\n1 @ %#x\n%s\n", pc, stack), "task")[""]; got != want {
+			t.Errorf("counted %d, want %d, for\n%s", got, want, stack)
 		}
 	}
 }

@@ -15,13 +15,18 @@ const probePause = 2 * time.Millisecond
 // That queue is in the kernel's poller and in Go's run queues, where no handler
 // can see it. The probe sends a byte through a pipe to a goroutine of its own,
 // which is woken the same way as one that serves a connection.
+//
+// With no trip ahead, that goroutine waits on a channel instead. Waiting on the pipe
+// would stop the clock of a user's test under testing/synctest.
 type Probe struct {
 	r, w  *os.File
 	epoch time.Time
 	sent  atomic.Int64 // since epoch; zero unless a trip is under way
 
-	wanted, quit chan struct{}
-	wg           sync.WaitGroup
+	mu         sync.Mutex
+	resting    bool // the goroutine needs a wake before it reads the pipe
+	closed     bool
+	wake, done chan struct{}
 }
 
 // NewProbe returns a Probe that calls back with the length of each trip, and
@@ -31,31 +36,34 @@ func NewProbe(back func(wait time.Duration) (again bool)) (*Probe, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Probe{r: r, w: w, epoch: time.Now(), wanted: make(chan struct{}, 1), quit: make(chan struct{})}
-	p.wg.Go(func() {
+	p := &Probe{r: r, w: w, epoch: time.Now(), resting: true, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	go func() {
+		defer close(p.done)
 		defer r.Close()
-		// With no trip to make, wait on a channel. A goroutine that waits on a pipe
-		// would stop the clock of a user's test under testing/synctest.
-		for {
-			select {
-			case <-p.wanted:
-				p.travel(back)
-			case <-p.quit:
-				return
-			}
+		for range p.wake {
+			// Writing from here would find the byte ready, and skip the queue.
+			go p.write()
+			p.receive(back)
 		}
-	})
+	}()
 	return p, nil
 }
 
-// Send asks for a trip, unless one is under way.
+// Send starts a trip, unless one is under way.
 func (p *Probe) Send() {
 	if p.sent.Load() != 0 {
 		return
 	}
-	select {
-	case p.wanted <- struct{}{}:
-	default:
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed || !p.sent.CompareAndSwap(0, int64(max(time.Since(p.epoch), 1))) {
+		return
+	}
+	if p.resting {
+		p.resting = false
+		p.wake <- struct{}{}
+	} else {
+		p.write()
 	}
 }
 
@@ -71,31 +79,40 @@ func (p *Probe) Age() time.Duration {
 
 // Close ends the probe's goroutine.
 func (p *Probe) Close() error {
-	close(p.quit)
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	close(p.wake)
 	err := p.w.Close()
-	p.wg.Wait()
+	<-p.done
+	p.sent.Store(0)
 	return err
 }
 
-// travel makes trips for as long as back asks for another. Some other goroutine must
-// write each byte: if this one did, it would find the byte ready and skip the queue.
-func (p *Probe) travel(back func(time.Duration) bool) {
-	go p.write()
-	for buf := make([]byte, 1); ; time.AfterFunc(probePause, p.write) {
-		if _, err := p.r.Read(buf); err != nil { // closed
+func (p *Probe) write() {
+	_, _ = p.w.Write([]byte{0}) // fails only once the Probe is closed
+}
+
+// receive ends trips until there is none ahead, or the pipe is closed.
+func (p *Probe) receive(back func(time.Duration) bool) {
+	for buf := make([]byte, 1); ; {
+		if _, err := p.r.Read(buf); err != nil {
 			return
 		}
 		wait := p.Age()
 		p.sent.Store(0)
-		if !back(wait) {
+		if back(wait) {
+			time.AfterFunc(probePause, p.Send)
+		} else if p.rest() {
 			return
 		}
 	}
 }
 
-func (p *Probe) write() {
-	p.sent.Store(int64(max(time.Since(p.epoch), 1)))
-	if _, err := p.w.Write([]byte{0}); err != nil { // closed
-		p.sent.Store(0)
-	}
+// rest reports whether the goroutine may leave the pipe. It may not if another trip has begun.
+func (p *Probe) rest() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.resting = p.sent.Load() == 0
+	return p.resting
 }

@@ -8,7 +8,8 @@ import (
 )
 
 // Running counts the goroutines that are on a CPU or were preempted from one, by
-// the value of a pprof label. Those without the label count under "".
+// the value of a pprof label. Those without the label count under "", unless they
+// are only on their way to a handler: those are queued work, not background work.
 //
 // It takes a goroutine profile, whose cost grows with the number of goroutines.
 func Running(label string) map[string]int {
@@ -31,8 +32,7 @@ func countRunning(profile, label string) map[string]int {
 		if pc, err := strconv.ParseUint(innermost, 0, 64); err == nil && n > 0 && isRunning(uintptr(pc)) {
 			_, value, _ := strings.Cut(details, key)
 			value, _, _ = strings.Cut(value, `"`)
-			// A connection's goroutine that has yet to start is queued work, not background work.
-			if value != "" || !unstarted(uintptr(pc)) {
+			if value != "" || !unstarted(uintptr(pc)) && !betweenHandlers(details) {
 				counts[value] += n
 			}
 		}
@@ -54,6 +54,12 @@ func isRunning(pc uintptr) bool {
 func unstarted(pc uintptr) bool {
 	f := runtime.FuncForPC(pc)
 	return f != nil && pc <= f.Entry()+4 // a profile adds one instruction to the address
+}
+
+// betweenHandlers reports whether a stack is that of net/http at its own work, such as
+// accepting a connection or parsing a request.
+func betweenHandlers(stack string) bool {
+	return strings.Contains(stack, "\tnet/http.") && !strings.Contains(stack, ".ServeHTTP+")
 }
 
 // waitingIn has the functions in which a goroutine can be off the CPU.
