@@ -51,9 +51,13 @@ type Counts struct {
 	ByReason [engine.NumReasons]int64 // failed calls whose reason is known, indexed by engine.Reason
 	Refused  [engine.NumCauses]int64  // calls that were never dispatched, indexed by engine.Cause
 
-	// What package fanout has learned.
-	Shown, Chosen    int64 // comparisons of a chosen hit with its neighbors that the engine had a part in, and won; in millionths
-	Compared, Agreed int64 // its top places that were compared with peers', and those whose result a peer had too
+	// Package fanout compares each hit that a user chooses with its neighbors. These
+	// count the engine's part in that, in millionths, so Chosen/Shown is a win rate.
+	Shown  int64 // its wins plus its losses
+	Chosen int64 // its wins
+
+	Compared int64 // its top results that package fanout compared with other engines'
+	Agreed   int64 // those of them that another engine returned too
 }
 
 // Calls returns the number of calls of any status.

@@ -88,26 +88,31 @@ func Sum(days []Day) (t Totals, d *Detail) {
 }
 
 // Add adds other's counts to c.
-func (c *Counts) Add(other *Counts) {
+func (c *Counts) Add(other *Counts) { c.addTimes(other, 1) }
+
+// Sub takes other's counts from c. Of two reads of one day, that leaves the
+// calls which arrived between them.
+func (c *Counts) Sub(other *Counts) { c.addTimes(other, -1) }
+
+func (c *Counts) addTimes(other *Counts, sign int64) {
+	addEach := func(totals, counts []int64) {
+		for i, n := range counts {
+			add(&totals[i], sign*n)
+		}
+	}
 	addEach(c.ByStatus[:], other.ByStatus[:])
 	addEach(c.ByReason[:], other.ByReason[:])
 	addEach(c.Refused[:], other.Refused[:])
-	add(&c.Results, other.Results)
-	add(&c.Empty, other.Empty)
-	add(&c.Partial, other.Partial)
-	add(&c.OffTopic, other.OffTopic)
-	add(&c.LatencyMicros, other.LatencyMicros)
-	add(&c.Score, other.Score)
-	add(&c.Shown, other.Shown)
-	add(&c.Chosen, other.Chosen)
-	add(&c.Compared, other.Compared)
-	add(&c.Agreed, other.Agreed)
-}
-
-func addEach(totals, counts []int64) {
-	for i, n := range counts {
-		add(&totals[i], n)
-	}
+	add(&c.Results, sign*other.Results)
+	add(&c.Empty, sign*other.Empty)
+	add(&c.Partial, sign*other.Partial)
+	add(&c.OffTopic, sign*other.OffTopic)
+	add(&c.LatencyMicros, sign*other.LatencyMicros)
+	add(&c.Score, sign*other.Score)
+	add(&c.Shown, sign*other.Shown)
+	add(&c.Chosen, sign*other.Chosen)
+	add(&c.Compared, sign*other.Compared)
+	add(&c.Agreed, sign*other.Agreed)
 }
 
 func (d *Detail) merge(other *Detail) {

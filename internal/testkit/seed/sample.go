@@ -9,7 +9,7 @@ import (
 
 // Sample returns n simulated days of a small fleet with an engine of each kind.
 // Since more than a day before now, "news" is off topic and "wiki" is slow.
-// "legacy" has six fields alone, "videos" is new, and the rest are healthy.
+// "legacy" has six fields alone, and "videos" has two days of few calls.
 func Sample(now time.Time, n int) []stats.Day {
 	engine := func(name string, callsPerHour, results, score float64, latency time.Duration) simulate.Engine {
 		return simulate.Engine{Name: name, Profile: simulate.Profile{
