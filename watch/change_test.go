@@ -63,6 +63,8 @@ func TestEachLastingChangeIsToldOnce(t *testing.T) {
 		"s":                           "0 degraded",
 		"!!s":                         "2 degraded",
 		".sssssDDDDDDss":              "3 degraded, 8 degraded",
+		".sssDDDssDDDssDDD":           "3 degraded, 6 degraded",
+		".DDDssDDDss":                 "3 degraded",
 		".DDDDDDsssss":                "3 degraded",
 		".sss??????????":              "3 degraded",
 		".DDDrrrrrrr":                 "3 degraded, 10 recovered",
@@ -90,7 +92,7 @@ func TestEngineThatFlapsAllDayIsToldAFewTimes(t *testing.T) {
 }
 
 func TestChangeReadsAsALineAndDecodesFromItsJSON(t *testing.T) {
-	_, changes := play("Drrrrrrrsss.............!!!!!!!.......")
+	_, changes := play("Dsrrrrrrrsss.............!!!!!!!.......")
 	var lines []string
 	for _, c := range changes {
 		lines = append(lines, c.String())

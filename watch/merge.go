@@ -53,9 +53,8 @@ func fillIn(d, old *stats.Detail, since, now time.Time) bool {
 	hours := before(old.Hours, func(h *stats.Hour) bool { return h.Start.Add(time.Hour).After(since) })
 	minutes := firstMinute(since)
 
-	// The day must have grown by just as much as its latest minutes have. Both
-	// sides are written as sums, as Counts has no subtraction.
-	if sumWith(old.Counts, d.Minutes) != sumWith(d.Counts, old.Minutes[minutes:]) {
+	// The day must have grown by just as much as its latest minutes have.
+	if without(old.Counts, old.Minutes[minutes:]) != without(d.Counts, d.Minutes) {
 		return false
 	}
 	expired := firstMinute(now.Add(-store.KeptMinutes * time.Minute))
@@ -69,9 +68,9 @@ func before[T any](items []T, late func(*T) bool) int {
 	return sort.Search(len(items), func(i int) bool { return late(&items[i]) })
 }
 
-func sumWith(c stats.Counts, minutes []stats.Minute) stats.Counts {
+func without(c stats.Counts, minutes []stats.Minute) stats.Counts {
 	for i := range minutes {
-		c.Add(&minutes[i].Counts)
+		c.Sub(&minutes[i].Counts)
 	}
 	return c
 }
