@@ -10,7 +10,7 @@ const (
 	// The least history that makes a baseline. Six fields need a week, because
 	// they do not show how much of a day's change is chance.
 	leastCalls   = 100
-	leastPeriods = 5
+	leastPeriods = 2
 	leastDays    = 7
 
 	// newNormal is how long a change lasts before it is usual: half the history.
@@ -18,6 +18,9 @@ const (
 
 	// outlier is how many deviations put a period beyond learning from.
 	outlier = 3.5
+
+	// medianOfNormal is how many deviations from their mean half of normal values lie within.
+	medianOfNormal = 0.674
 )
 
 // A baseline is what is usual for one signal of one engine.
@@ -28,6 +31,7 @@ type baseline struct {
 	hour    [wholeDay + 1]float64 // and in each hour of the day
 
 	days, calls float64 // of the history behind it
+	onlyDays    bool    // it has no hours or minutes, as with six fields
 
 	// noise returns each resolution's, which is zero where too little is known. Most
 	// signals never come near a fault, so it is learned only when asked for.
@@ -68,8 +72,9 @@ type learner struct {
 // The baseline is valid until l or x is used again.
 func (l *learner) learn(g *gauge, x *series, now time.Time) *baseline {
 	past, least, daily := x.days, leastPeriods, len(x.days) > leastDays
+	onlyDays := !slices.ContainsFunc(x.timeline, func(s sample) bool { return s.resolution != byDay })
 	switch {
-	case !slices.ContainsFunc(x.timeline, func(s sample) bool { return s.resolution != byDay }):
+	case onlyDays:
 		least = leastDays
 	case !daily:
 		past = x.timeline
@@ -86,7 +91,7 @@ func (l *learner) learn(g *gauge, x *series, now time.Time) *baseline {
 
 	b := &l.baseline
 	*b = flat(g, 0)
-	b.days, b.calls = float64(end.Sub(past[0].start))/float64(day), calls
+	b.days, b.calls, b.onlyDays = float64(end.Sub(past[0].start))/float64(day), calls, onlyDays
 	if !daily {
 		past = l.inBlocks(past)
 	}
@@ -102,8 +107,8 @@ func (l *learner) learn(g *gauge, x *series, now time.Time) *baseline {
 		if known == nil {
 			known = &noises{byDay: l.spread(b, past), byHour: l.jumps(b, learned, byHour), byMinute: l.jumps(b, learned, byMinute)}
 			if hourly := known[byHour]; hourly.calls > 0 {
-				// Such an engine's minutes are all too late to be among those learned from.
-				// The hours bound their noise, or a fault that comes and goes would hide itself.
+				// An engine that has hours to learn from has its minutes only after them. The
+				// hours bound the minutes' noise, or a fault that comes and goes would hide itself.
 				known[byMinute] = l.jumps(b, x.timeline, byMinute)
 				known[byMinute].variance = min(known[byMinute].variance, 2*hourly.variance)
 			}
@@ -186,6 +191,5 @@ func (l *learner) measure(b *baseline, samples []sample) (near float64) {
 		r := b.residual(s.ratio, b.usual(s.period)) * math.Sqrt(s.n)
 		l.values, l.residuals = append(l.values, math.Abs(r)), append(l.residuals, r)
 	}
-	const medianOfNormal = 0.674
 	return outlier * max(median(l.values)/medianOfNormal, b.unit(b.level)*b.callNoise)
 }

@@ -5,6 +5,15 @@ import (
 	"time"
 )
 
+const (
+	// leastFaultCalls keeps one user's few odd queries from being a fault. More
+	// would delay the verdict on a quiet engine.
+	leastFaultCalls = 10
+
+	// slowCallMS is the longest that one stray call is taken to last.
+	slowCallMS = 30_000
+)
+
 // A fault is a stretch of a timeline in which a signal was out of its range.
 type fault struct {
 	samples []sample // from the first bad one to the last
@@ -82,7 +91,8 @@ func (d *detector) findStart(timeline []sample) (first, alarm int, found bool) {
 		// Doubling the length keeps a long run cheap, and misses little.
 		for length := 1; step > 0 && length < 2*n; length *= 2 {
 			skipped := max(n-length, 0)
-			if d.outOfRange(all.minus(d.totals[skipped]), timeline[first+skipped].period) {
+			s, samples := all.minus(d.totals[skipped]), timeline[first+skipped:i+1]
+			if d.outOfRange(s, samples[0].period) && d.outOfRange(d.withoutSlowCall(s, samples), samples[0].period) {
 				return first + d.likeliestStart(), i, true
 			}
 		}
@@ -94,7 +104,22 @@ func (d *detector) findStart(timeline []sample) (first, alarm int, found bool) {
 // limit and further from usual than noise explains.
 func (d *detector) outOfRange(s stretch, first *period) bool {
 	usual := s.usualValue()
-	return d.worse*(s.value()-d.limitFrom(first, usual, d.now)) > 0 && d.beyond(d.distance(s.ratio, usual), s.n, byDay)
+	return s.n >= leastFaultCalls && d.worse*(s.value()-d.limitFrom(first, usual, d.now)) > 0 &&
+		d.beyond(d.distance(s.ratio, usual), s.n, byDay)
+}
+
+// withoutSlowCall takes from s, which is the samples as one, as much of its worst
+// minute's latency as a single call can explain. One call that runs into its
+// timeout can multiply a minute's mean, and is no fault.
+func (d *detector) withoutSlowCall(s stretch, samples []sample) stretch {
+	var worst float64
+	for _, x := range samples {
+		if d.spiky && x.resolution == byMinute {
+			worst = max(worst, x.sum-x.n*d.usual(x.period))
+		}
+	}
+	s.sum -= min(worst, slowCallMS)
+	return s
 }
 
 // limitFrom returns the limit for a stretch that begins with a period. Part of a

@@ -25,8 +25,6 @@ const (
 	// luckyDays is the history at which the error in what it teaches is as great
 	// as the noise of a day.
 	luckyDays = 2
-
-	logMinutesPerDay, logHoursPerDay = 7.27, 3.18
 )
 
 // A noise is how far the periods of one resolution stray from usual.
@@ -51,14 +49,7 @@ func (b *baseline) beyond(distance, calls float64, coarsest resolution) bool {
 // starts with the noise of single calls, as the minutes show it. Hours, and days
 // if they are within coarsest, each add what the finer noise does not explain.
 func (b *baseline) margin(noises *noises, calls float64, coarsest resolution) float64 {
-	// These are the squares of the deviations allowed. What has more chances a day
-	// to stray must stray further to be as rare: by twice the chances' logarithm.
-	// A short history widens a day's too, since it may have been lucky.
-	allowed := [numResolutions]float64{
-		byMinute: deviations*deviations + 2*logMinutesPerDay + 2*math.Log(max(handful/calls, 1)),
-		byHour:   deviations*deviations + 2*logHoursPerDay,
-		byDay:    deviations * deviations * (1 + luckyDays/max(b.days, luckyDays)),
-	}
+	allowed := b.allowed(calls)
 	unit := b.unit(b.level)
 	explained := max(square(unit*b.callNoise), noises[byMinute].variance)
 	total := allowed[byMinute] * explained * (1/calls + 1/b.calls) // the usual is a mean of calls too
@@ -72,13 +63,38 @@ func (b *baseline) margin(noises *noises, calls float64, coarsest resolution) fl
 		extra := max(n.variance-explained, 0)
 		if callsKnown || calls >= n.calls {
 			total += allowed[r] * extra / max(calls, n.calls)
-		} else { // it may be the calls' own noise, which is greater for fewer of them
-			total += min(allowed[r]+2*math.Log(n.calls/calls), allowed[byMinute]) * extra / calls
+		} else {
+			// It may be the calls' own noise. For a part of the period that is greater, and
+			// counts its chances twice: once for more parts, and once for their longer tails.
+			total += min(allowed[r]+2*forChances(n.calls/calls), allowed[byMinute]) * extra / calls
 		}
 		explained, callsKnown = explained+extra, callsKnown || n.calls >= callsForTails
 	}
 	return math.Sqrt(total)
 }
+
+// allowed returns the squares of the deviations by which each resolution's noise
+// may move the mean of so many calls.
+func (b *baseline) allowed(calls float64) [numResolutions]float64 {
+	const once = deviations * deviations
+	allowed := [numResolutions]float64{
+		byMinute: once + forMinutes + forChances(max(handful/calls, 1)),
+		byHour:   once + forHours,
+		byDay:    once * (1 + luckyDays/max(b.days, luckyDays)), // a short history may have been lucky
+	}
+	if b.onlyDays {
+		allowed[byDay] += forGrowingDay
+	}
+	return allowed
+}
+
+// forChances returns what to add to the square of the deviations, so that what
+// has so many chances to stray does so as rarely as what has one.
+func forChances(n float64) float64 { return 2 * math.Log(n) }
+
+// These are the chances that a day holds. A day without hours is judged again and
+// again as its totals grow, which comes to about three.
+var forMinutes, forHours, forGrowingDay = forChances(24 * 60), forChances(24), forChances(3)
 
 // spread returns the noise of the samples that are not outliers.
 func (l *learner) spread(b *baseline, samples []sample) noise {
@@ -89,12 +105,11 @@ func (l *learner) spread(b *baseline, samples []sample) noise {
 			squares, kept = squares+r*r, kept+1
 		}
 	}
-	for _, factor := range b.weekday {
-		if factor != 1 { // it was fitted to these very samples
-			kept--
-		}
-	}
-	return noise{squares / max(kept-1, 1), total(samples).n / float64(len(samples))}
+	// Each factor was fitted to these very samples, and so has hidden one's noise.
+	factors := b.weekday
+	slices.Sort(factors[:])
+	fitted := float64(len(slices.Compact(factors[:])))
+	return noise{squares / max(kept-fitted, 1), total(samples).n / float64(len(samples))}
 }
 
 // jumps returns the noise of hours or minutes, from the differences between

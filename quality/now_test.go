@@ -42,6 +42,16 @@ func busyFrom(from time.Time) simulate.Fault {
 	return simulate.Fault{From: from, Change: func(p *profile) { p.CallsPerHour = 5 * 3600 }}
 }
 
+// busyBefore is busyFrom for an engine that will have an outage. A refusal takes
+// the reason of the failures before it, so then there are none.
+func busyBefore(reason string, from time.Time) simulate.Fault {
+	return simulate.Fault{From: from, Change: func(p *profile) {
+		if busyFrom(from).Change(p); reason == "refused" || reason == "suspended" {
+			p.Errors = 0
+		}
+	}}
+}
+
 // newFrom leaves an engine without calls before a time.
 func newFrom(from time.Time) simulate.Fault { return simulate.Fault{Until: from, Change: silent} }
 
@@ -127,7 +137,7 @@ func TestOutageShowsIn30SecondsAndClearsIn2Minutes(t *testing.T) {
 	for reason, change := range outages {
 		for _, days := range []int{1, 20} {
 			t.Run(fmt.Sprint(reason, "/", days), func(t *testing.T) {
-				faults := []simulate.Fault{busyFrom(from.Add(-2 * time.Minute)), {From: from, Until: until, Change: change}}
+				faults := []simulate.Fault{busyBefore(reason, from.Add(-2*time.Minute)), {From: from, Until: until, Change: change}}
 				if days == 1 {
 					faults = append(faults, newFrom(faults[0].From))
 				}
@@ -164,7 +174,7 @@ func TestOutageThatBeginsAndEndsWithinAMinute(t *testing.T) {
 	for _, reason := range []string{"network", "timeout", "suspended"} {
 		for _, begun := range []time.Time{{}, noon} {
 			at := func(now time.Time) []stats.Day {
-				return shifted(lone(now, 20, newFrom(begun.Add(1)), busyFrom(noon), simulate.Fault{From: from, Until: until, Change: outages[reason]}))
+				return shifted(lone(now, 20, newFrom(begun.Add(1)), busyBefore(reason, noon), simulate.Fault{From: from, Until: until, Change: outages[reason]}))
 			}
 			now := from.Add(30 * time.Second)
 			if r, _ := assess(at(now), now); r.State != quality.Degraded || !r.Findings[0].Since.Equal(from) {
@@ -177,6 +187,51 @@ func TestOutageThatBeginsAndEndsWithinAMinute(t *testing.T) {
 			wantWell(t, at(now), now)
 		}
 	}
+}
+
+func TestOutageBehindABreakerHasTheReasonThatOpenedIt(t *testing.T) {
+	opened := noon.Add(20 * time.Minute)
+	now := opened.Add(time.Minute)
+	days := lone(now, 2, busyFrom(noon),
+		simulate.Fault{From: opened.Add(-time.Minute), Change: func(p *profile) { p.Errors, p.Reason = 0.1, engine.ReasonAuth }},
+		simulate.Fault{From: opened, Change: outages["suspended"]})
+	wantDown(t, days, now, "auth")
+}
+
+// withMinute returns 20 usual days, and then a minute from noon that has these counts.
+func withMinute(c stats.Counts, faults ...simulate.Fault) []stats.Day {
+	days := lone(noon, 20, faults...)
+	today := days[len(days)-1].Detail
+	today.Minutes = append(today.Minutes, stats.Minute{Start: noon, Counts: c})
+	return days
+}
+
+func TestOneUsersOddQueriesAreNoFault(t *testing.T) {
+	for name, odd := range map[string]stats.Counts{
+		"no score":   {Results: 50},
+		"one result": {Results: 5, Score: 10_000},
+		"empty":      {Empty: 5},
+		"off topic":  {Results: 50, Score: 10_000, OffTopic: 5},
+	} {
+		t.Run(name, func(t *testing.T) {
+			odd.ByStatus[engine.StatusOK] = 5
+			wantWell(t, withMinute(odd), noon.Add(time.Minute))
+		})
+	}
+}
+
+func TestOneSlowCallIsNoFaultButAHangShowsWithinItsMinute(t *testing.T) {
+	const answers = 25
+	busy := busyFrom(noon.Add(-20 * time.Minute))
+	minute := func(status engine.Status, calls int64, each time.Duration) []stats.Day {
+		c := stats.Counts{Results: 10 * answers, Score: 2000 * answers}
+		c.ByStatus[engine.StatusOK], c.ByStatus[status] = answers, calls
+		c.LatencyMicros = answers*usual.Latency.Microseconds() + calls*each.Microseconds()
+		return withMinute(c, busy)
+	}
+	now := noon.Add(20 * time.Second)
+	wantWell(t, minute(engine.StatusTimeout, 1, 30*time.Second), now)
+	expect(t, minute(engine.StatusCanceled, 75, time.Second), now, quality.Degraded, quality.Latency)
 }
 
 func TestQuietEngineIsDownAfterFiveErrors(t *testing.T) {
@@ -310,12 +365,17 @@ func TestStoppedStatsAreNotHealthy(t *testing.T) {
 }
 
 func TestBusyFleetIsStoppedAfterFiveMinutes(t *testing.T) {
-	days := lone(noon, 1, busyFrom(noon.Add(-40*time.Minute)))
-	if stop := quality.Assess(days, noon.Add(2*time.Minute)).Stopped; stop != nil {
-		t.Errorf("one late export gave %q", stop.Text)
-	}
-	if stop := quality.Assess(days, noon.Add(5*time.Minute)).Stopped; stop == nil || stop.Text != "No stats since 12:00 UTC on Wed 10 Jun." {
-		t.Errorf("got %+v", stop)
+	begun := noon.Add(-6 * time.Minute)
+	for _, days := range [][]stats.Day{
+		lone(noon, 1, busyFrom(noon.Add(-40*time.Minute))),
+		lone(noon, 1, newFrom(begun), busyFrom(begun)),
+	} {
+		if stop := quality.Assess(days, noon.Add(2*time.Minute)).Stopped; stop != nil {
+			t.Errorf("one late export gave %q", stop.Text)
+		}
+		if stop := quality.Assess(days, noon.Add(5*time.Minute)).Stopped; stop == nil || stop.Text != "No stats since 12:00 UTC on Wed 10 Jun." {
+			t.Errorf("got %+v", stop)
+		}
 	}
 }
 

@@ -75,7 +75,7 @@ func (u Unjudged) Needs() string {
 	case noDetail:
 		return "calls recorded by otelsearch's exporter or Collector"
 	case shortHistory:
-		return "100 calls over five minutes or more; a week, for traffic and for six-field hashes"
+		return "100 calls over two minutes or more; a week, for traffic and for six-field hashes"
 	case fewCalls:
 		return "20 calls in a day"
 	case statsStopped:

@@ -1,16 +1,53 @@
 package quality
 
-// learnWeekdays sets the factor of each weekday that has been seen twice.
+import (
+	"slices"
+	"time"
+)
+
+// learnWeekdays sets a factor for weekends and one for working days, and then
+// corrects it for each weekday that differs from its kind. Six weeks hold too few
+// of any one weekday to show a mild rhythm.
 func (l *learner) learnWeekdays(b *baseline, days []sample) {
 	if b.level == 0 {
 		return
 	}
+	variance := l.dayVariance(b, days)
+	for _, weekend := range [...]bool{false, true} {
+		l.alike = slices.DeleteFunc(append(l.alike[:0], days...), func(d sample) bool { return isWeekend(d.weekday) != weekend })
+		if len(l.alike) <= 2 { // one weekend may have been an incident
+			continue
+		}
+		kind := *b
+		l.learnLevel(&kind, l.alike)
+		factor := shrink(kind.level/b.level, variance/float64(len(l.alike))/2)
+		for weekday := range uint8(7) {
+			if isWeekend(weekday) == weekend {
+				b.weekday[weekday] = factor
+			}
+		}
+	}
+
 	var slots [7]slot
 	for _, d := range days {
-		slots[d.weekday].add(d.value()/b.level, d.n)
+		if usual := b.level * b.weekday[d.weekday]; usual != 0 {
+			slots[d.weekday].add(d.value()/usual, d.n)
+		}
 	}
-	// So few days show no noise of their own, so every weekday gets that of all
-	// the days, as judged by how far each is from the one a week before.
+	for i := range slots {
+		// Seven factors have many chances to stray, so each needs more evidence.
+		factor, _ := slots[i].middle()
+		b.weekday[i] *= shrink(factor, 3*variance/slots[i].count)
+	}
+}
+
+func isWeekend(weekday uint8) bool {
+	return time.Weekday(weekday) == time.Saturday || time.Weekday(weekday) == time.Sunday
+}
+
+// dayVariance returns the variance of a day, as a multiple of the level. It goes
+// by how far each day is from the one a week before, which no rhythm changes.
+func (l *learner) dayVariance(b *baseline, days []sample) float64 {
 	var latest [7]*sample
 	l.values = l.values[:0]
 	for i := range days {
@@ -20,15 +57,11 @@ func (l *learner) learnWeekdays(b *baseline, days []sample) {
 		}
 		latest[d.weekday] = d
 	}
+	least := b.factorVariance(total(days).n / float64(len(days)))
 	if len(l.values) == 0 {
-		return
+		return least
 	}
-	const medianOfSquaredNormal = 0.455
-	variance := max(median(l.values)/medianOfSquaredNormal, b.factorVariance(total(days).n/float64(len(days))))
-	for i := range slots {
-		factor, _ := slots[i].middle()
-		b.weekday[i] = shrink(factor, variance/slots[i].count)
-	}
+	return max(median(l.values)/square(medianOfNormal), least)
 }
 
 // learnHours sets the factor of each hour of the day that has been seen twice,

@@ -101,12 +101,14 @@ func (h *history) callsNear(e *entry, by time.Duration) float64 {
 	return callsIn(h.between(e.start.Add(by), e.start.Add(by+time.Hour)))
 }
 
-// steady reports whether the minutes show half an hour of calls without a lull,
-// up to their end. Bursts, as from a scheduled job, do not.
+// steady reports whether the minutes show calls without a lull up to their end:
+// for half an hour, or for five minutes if that is the engine's whole life.
+// Bursts, as from a scheduled job, do not.
 func (h *history) steady() bool {
 	minutes := h.by[byMinute]
 	for i := len(minutes) - 1; i > 0 && minutes[i].start.Sub(minutes[i-1].start) < exportLag; i-- {
-		if minutes[len(minutes)-1].start.Sub(minutes[i-1].start) >= 30*time.Minute {
+		span := minutes[len(minutes)-1].start.Sub(minutes[i-1].start)
+		if span >= 30*time.Minute || span >= exportLag && minutes[i-1] == h.timeline[0] {
 			return true
 		}
 	}

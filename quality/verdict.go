@@ -118,12 +118,25 @@ func (j *judge) findStreaks(s Signal, f *failure, episodes []episode) []episode 
 	for _, run := range j.streaks {
 		e := episode{kind: unbroken, first: run.since, last: &run.entries[len(run.entries)-1].period, calls: run.calls, entries: run.entries}
 		e.Signal, e.Since, e.Until = s, run.since.start, run.until
+		if s == Unanswered {
+			e.entries = j.withCause(run.entries)
+		}
 		if s != Results {
 			e.Value, e.Usual = 1, run.usual
 		}
 		episodes = append(episodes, e)
 	}
 	return episodes
+}
+
+// withCause returns the entries of an outage. If no call was let through in
+// them, it adds the one before, whose failures opened the breaker.
+func (j *judge) withCause(outage []*entry) []*entry {
+	before := j.between(time.Time{}, outage[0].start)
+	if len(before) == 0 || sum(outage).Calls() > 0 {
+		return outage
+	}
+	return append([]*entry{before[len(before)-1]}, outage...)
 }
 
 // current returns the episode that describes the signal now, or nil. An engine

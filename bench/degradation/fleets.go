@@ -66,7 +66,7 @@ func evaluateFleets(w io.Writer, seed uint64, engines int, only string, interval
 		}
 		fmt.Fprintf(w, "%s False alarms |\n%s--:|\n", header, rule)
 		for _, s := range shapes {
-			if !strings.Contains(s.name, only) {
+			if !slices.ContainsFunc(strings.Split(only, ","), func(part string) bool { return strings.Contains(s.name, part) }) {
 				continue
 			}
 			e := newExperiment(s, seed, engines, detail)
