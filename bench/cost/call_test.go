@@ -134,30 +134,39 @@ var contenders = []struct {
 	}},
 }
 
+// Each contender is shut down before the next starts, so that none pays for
+// another's work in the background.
 func BenchmarkCall(b *testing.B) {
 	for _, n := range []int{1, 50, 2500} {
 		for _, c := range contenders {
-			engines, wrap := make([]searcher, n), c.setup(b)
-			for i := range engines {
-				engines[i] = wrap(fmt.Sprint("engine", i))
-			}
-			ctx := context.Background()
-			b.Run(fmt.Sprintf("mode=serial/engines=%d/with=%s", n, c.name), func(b *testing.B) {
-				b.ReportAllocs()
-				for i := 0; b.Loop(); i++ {
-					_, _ = engines[i%n].Search(ctx, "q")
+			b.Run(fmt.Sprintf("engines=%d/with=%s", n, c.name), func(b *testing.B) {
+				engines, wrap := make([]searcher, n), c.setup(b)
+				for i := range engines {
+					engines[i] = wrap(fmt.Sprint("engine", i))
 				}
-			})
-			b.Run(fmt.Sprintf("mode=parallel/engines=%d/with=%s", n, c.name), func(b *testing.B) {
-				var workers atomic.Int64
-				b.RunParallel(func(pb *testing.PB) {
-					for i := int(workers.Add(1)) * n / 2; pb.Next(); i++ {
-						_, _ = engines[i%n].Search(ctx, "q")
-					}
-				})
+				callInTurn(b, engines)
 			})
 		}
 	}
+}
+
+func callInTurn(b *testing.B, engines []searcher) {
+	ctx, n := context.Background(), len(engines)
+	b.Run("mode=serial", func(b *testing.B) {
+		b.ReportAllocs()
+		for i := 0; b.Loop(); i++ {
+			_, _ = engines[i%n].Search(ctx, "q")
+		}
+	})
+	b.Run("mode=parallel", func(b *testing.B) {
+		b.ReportAllocs()
+		var workers atomic.Int64
+		b.RunParallel(func(pb *testing.PB) {
+			for i := int(workers.Add(1)) * n / 2; pb.Next(); i++ {
+				_, _ = engines[i%n].Search(ctx, "q")
+			}
+		})
+	})
 }
 
 // A sampled span, beside what the SDK alone takes for one with the same attributes.
