@@ -13,17 +13,16 @@ type hold struct {
 	first, last uint64 // the calls that were waiting when it began
 
 	answers        int
-	unanswered     int     // calls that have ended without an answer, since the latest one
-	began          instant // when the first answer came
+	unanswered     int // calls that have ended without an answer, since the latest one
 	quickest       time.Duration
 	oldest, newest uint64 // of the answered calls
 
 	x, y, xx, xy, yy float64 // sums of calls' places, and of their latencies in seconds
 }
 
-func (h *hold) note(now instant, n uint64, latency time.Duration) {
+func (h *hold) note(n uint64, latency time.Duration) {
 	if h.answers == 0 {
-		h.began, h.quickest, h.oldest = now, latency, n
+		h.quickest, h.oldest = latency, n
 	}
 	h.answers++
 	h.unanswered = 0
@@ -48,13 +47,13 @@ func (h *hold) growth() (growth time.Duration, clear bool) {
 
 func (h *hold) showsQueue(t *timing) bool {
 	growth, clear := h.growth()
-	return clear && growth > t.slack()/8
+	return clear && growth > max(t.slack()/8, h.quickest/4)
 }
 
-// suggestsQueue is showsQueue, on less evidence.
+// suggestsQueue is showsQueue on less evidence, such as answers that give way to timeouts.
 func (h *hold) suggestsQueue(t *timing) bool {
 	growth, _ := h.growth()
-	return h.answers > 1 && growth > t.slack()/16
+	return h.answers > 1 && growth > max(t.slack()/16, h.quickest/4) || h.answers > 0 && h.unanswered > 1
 }
 
 // showsNoQueue reports whether the answers have got through half of the calls with
@@ -64,9 +63,4 @@ func (h *hold) showsNoQueue(t *timing) bool {
 	flat := h.answers > 2 && growth < t.slack()/32
 	leapt := 4*uint64(h.answers) < h.newest-h.first
 	return h.newest >= h.last || 2*h.newest >= h.first+h.last && (flat || leapt)
-}
-
-// throughput returns answers a second.
-func (h *hold) throughput(now instant) float64 {
-	return float64(max(h.answers-1, 0)) / max(now-h.began, time.Millisecond).Seconds()
 }

@@ -80,6 +80,7 @@ func (l *lane) refusal(now instant) error {
 	if l.suspension.active() {
 		return l.refuseUnlessTrial()
 	}
+	l.saturation.heedWarning(now, &l.backlog, &l.timing)
 	if l.saturation.full(now) {
 		return l.saturated(now)
 	}
@@ -167,6 +168,9 @@ func (p *permit) Done(v engine.Verdict, latency time.Duration) {
 	} else {
 		l.unanswered(p, v, latency)
 	}
+	if l.saturation.unsent {
+		l.gate.fleet.tell(l)
+	}
 	if l.saturation.inFlight == 0 {
 		l.saturation.release() // no answer is left to wait for
 	}
@@ -176,7 +180,11 @@ func (p *permit) Done(v engine.Verdict, latency time.Duration) {
 
 func (l *lane) answered(p *permit, latency time.Duration) {
 	now, inOrder := p.sent+latency, l.backlog.answered(p.number)
-	l.timing.answered(now, latency, l.saturation.limit == 0)
+	unqueued := l.saturation.limit == 0 || p.load <= 1 && l.gate.fleet.view().live == 1
+	l.timing.answered(now, latency, unqueued)
+	if inOrder {
+		l.timing.frontLatency, l.timing.frontLoad = latency, p.load
+	}
 	if s := &l.saturation; s.limit > 0 || s.hold != nil {
 		s.answered(now, p.number, p.load, latency, &l.timing)
 	}
@@ -199,7 +207,7 @@ func (l *lane) unanswered(p *permit, v engine.Verdict, latency time.Duration) {
 		if beforeDeadline := now < p.deadline-noise; beforeDeadline && l.timing.longWait(latency) {
 			l.timing.cutoff = latency
 		}
-		if latency > max(l.timing.overdue(), l.timing.patience()*3/4) {
+		if inBacklog && latency > max(l.timing.overdue(), l.timing.patience()*3/4) {
 			l.saturation.unanswered(now, p.load, latency, &l.timing)
 		}
 	}

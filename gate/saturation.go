@@ -14,6 +14,9 @@ const (
 	// liftAfter is how long a limit lasts once it refuses nothing and no answer is overdue.
 	liftAfter = 5 * time.Second
 
+	// warningLasts is how long the news of a queue makes other replicas quick to limit.
+	warningLasts = 2 * time.Second
+
 	// doubtEvery is how often a steady limit is put to the test, which briefly lengthens
 	// the engine's queue.
 	doubtEvery = 30 * time.Second
@@ -30,8 +33,8 @@ const (
 // slower, fewer calls would not help, and the held calls go on.
 //
 // Once there is a queue, it limits the calls in flight so that answers take about
-// half of the callers' patience, and refuses the rest. Replicas need not talk of
-// this: they all see the latency of the one queue.
+// a third of the callers' patience, and refuses the rest. It warns the other
+// replicas, but they need not agree on limits: all see the latency of the one queue.
 type saturation struct {
 	inFlight int
 	lastSent instant
@@ -42,6 +45,9 @@ type saturation struct {
 	pausedUntil instant
 	lastNeeded  instant
 	doubt       doubt
+
+	unsent      bool    // this replica has found a queue, and has yet to warn the others
+	warnedUntil instant // the end of the latest such warning
 }
 
 // A doubt is a test of whether the latency that a limit fights is a queue's at all.
@@ -113,12 +119,12 @@ func (s *saturation) startLimit(now instant, limit float64) {
 func (s *saturation) answered(now instant, n uint64, load float64, latency time.Duration, t *timing) {
 	switch h := s.hold; {
 	case s.limit > 0:
-		s.adjust(now, load, latency, t)
+		s.adjust(now, load, min(latency, t.frontLatency), t)
 		s.doubtQueue(now, t)
 	case latency <= t.overdue():
 		s.release()
 	case n >= h.first:
-		if h.note(now, n, latency); h.showsQueue(t) {
+		if h.note(n, latency); h.showsQueue(t) {
 			s.limitToQueue(now, t)
 		} else if h.showsNoQueue(t) {
 			t.usual = max(t.usual, h.quickest)
@@ -143,37 +149,54 @@ func (s *saturation) unanswered(now instant, load float64, waited time.Duration,
 	}
 }
 
-// limitToQueue ends a hold with a first limit, by Little's law: calls in flight
-// are throughput times latency.
+// heedWarning starts a limit on little evidence, if another replica has just found
+// a queue. One with few calls would take seconds to be sure by itself.
+func (s *saturation) heedWarning(now instant, b *backlog, t *timing) {
+	if now < s.warnedUntil && s.limit == 0 && (t.frontLatency > t.overdue() || b.waiting(now-t.overdue()) > 0) {
+		s.limitToQueue(now, t)
+	}
+}
+
+// limitToQueue starts a limit, with a pause for the queue to drain. Calls that have
+// timed out are taken to be in it still.
 func (s *saturation) limitToQueue(now instant, t *timing) {
-	fit := s.hold.throughput(now) * target(t, 1).Seconds()
-	s.startLimit(now, max(min(fit, float64(s.inFlight+s.hold.answers)), 1))
+	queued := s.inFlight
+	if s.hold != nil {
+		queued += s.hold.unanswered
+	}
+	s.startLimit(now, t.capacity())
+	s.pausedUntil = now + min(time.Duration(queued)*t.perCall()-target(t, s.limit), longestPause)
+	s.unsent = now >= s.warnedUntil
 }
 
 // target returns the latency to aim for. A shorter queue would sometimes leave
 // the engine idle, and a longer one would make slow answers late. It is higher
-// for a small limit, so that replicas tend to equal limits.
+// for a small limit, so that replicas tend to equal limits. The usual latency is
+// only a floor, since replicas measure it differently, and the one with the highest
+// target would crowd out the rest.
 func target(t *timing, limit float64) time.Duration {
-	return t.usual + max(time.Duration(float64(t.slack())*(0.3+0.15/math.Sqrt(max(limit, 0.5)))), t.usual/4)
+	share := 0.25 + 0.2/math.Sqrt(max(limit, 0.5))
+	return max(time.Duration(share*float64(t.patience())), t.usual+max(t.usual/6, noise))
 }
 
 // adjust moves the limit after one call. A whole limit's worth of calls at most
-// doubles it, or takes it most of the way to what would have met the target. A
-// small limit grows more slowly, since it is probably one of many.
+// doubles it, and never takes it past what would have met the target. A small
+// limit grows more slowly, since it is probably one of many.
 func (s *saturation) adjust(now instant, load float64, latency time.Duration, t *timing) {
 	aim, step := target(t, s.limit), min(s.limit, 1)
 	if latency < aim {
 		room := min(float64(aim-latency)/float64(aim-t.usual), 1)
 		if inUse := s.limit < 2*load; inUse || room > 0.9 {
-			s.limit += step * room * min(0.25+s.limit/8, 1)
+			s.limit += step * min(room*min(0.25+s.limit/8, 1), float64(aim)/float64(latency)-1)
 		}
-	} else if fit := load * float64(aim) / float64(latency); fit < s.limit {
+	} else {
+		load = max(load, s.limit) // or one slow call that went alone would take most of the limit
+		fit := min(load*float64(aim)/float64(latency), s.limit)
 		s.limit = max(s.limit-(s.limit-fit)/max(load, 1.25), leastLimit)
 	}
 	if latency > t.overdue() {
 		s.lastNeeded = max(s.lastNeeded, now)
 	}
-	s.pausedUntil = 0
 	if s.limit < 1 {
 		s.pausedUntil = now + min(time.Duration(float64(min(latency, t.patience()))*(1/s.limit-1)), longestPause)
 	}

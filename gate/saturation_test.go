@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/otelsearch/otelsearch/gate"
 	"github.com/otelsearch/otelsearch/internal/testkit/traffic"
 )
 
@@ -17,12 +18,13 @@ func TestASaturatedEngineGivesItsCapacity(t *testing.T) {
 	}{
 		{1, 1, traffic.Latency{Median: 50 * ms, Sigma: 0.3}},
 		{1, 10, traffic.Latency{Median: 200 * ms, Sigma: 0.3}},
+		{1, 32, traffic.Latency{Median: 400 * ms}},
 		{3, 4, traffic.Latency{Median: 40 * ms}},
 		{3, 10, traffic.Latency{Median: 100 * ms, Sigma: 0.5}},
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				const length = 15 * time.Second
+				const length = 20 * time.Second
 				capacity := float64(c.workers) / c.service.Mean().Seconds()
 				replicas := virtualFleet(t, c.replicas, traffic.Queue(c.workers, c.service, 1))
 				calls := traffic.Load{PerSecond: 3 * capacity, For: length, Deadline: time.Second}.Run(replicas)
@@ -34,6 +36,38 @@ func TestASaturatedEngineGivesItsCapacity(t *testing.T) {
 					t.Errorf("calls were refused %v after the load had gone", last)
 				}
 			})
+		})
+	}
+}
+
+// With so little time to spare, the queue is past the deadline before any answer can show it.
+func TestASlowEngineRecoversFromItsFirstQueue(t *testing.T) {
+	for _, service := range []traffic.Latency{{Median: 650 * ms}, {Median: 400 * ms, Sigma: 0.6}} {
+		synctest.Test(t, func(t *testing.T) {
+			capacity := 32 / service.Mean().Seconds()
+			calls := traffic.Load{PerSecond: 3 * capacity, For: 30 * time.Second, Deadline: time.Second}.Run(virtualFleet(t, 1, traffic.Queue(32, service, 1)))
+			if share := float64(calls.Answered(10*time.Second, 30*time.Second)) / capacity / 20; share < 0.8 {
+				t.Errorf("%v: it gave %.0f%% of its capacity", service, 100*share)
+			}
+		})
+	}
+}
+
+func TestAQuietReplicaHeedsAnothersWarningOfAQueue(t *testing.T) {
+	for _, latency := range []time.Duration{40 * ms, 600 * ms} {
+		synctest.Test(t, func(t *testing.T) {
+			client, _ := traffic.VirtualValkey(t)
+			busy := fleet(t, 1, traffic.Queue(4, traffic.Latency{Median: 40 * ms}, 1), gate.WithClient(client))
+			path := &traffic.Outage{Up: traffic.After(40*ms, nil), Down: traffic.After(latency, nil), From: time.Second, To: time.Hour}
+			quiet := fleet(t, 1, path.Search, gate.WithClient(client))
+			path.Start = time.Now()
+			_ = within(time.Second, quiet[0])
+			traffic.Load{PerSecond: 300, For: time.Second, Deadline: time.Second}.Run(busy)
+			_ = within(time.Second, quiet[0])
+			burst := traffic.Load{PerSecond: 1e4, For: ms, Deadline: time.Second}.Run(quiet)
+			if limited := burst.Count(refused) > 0; limited != (latency > 40*ms) {
+				t.Errorf("after one answer in %v, %d of %d calls were refused", latency, burst.Count(refused), len(burst))
+			}
 		})
 	}
 }

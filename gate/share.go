@@ -22,14 +22,19 @@ func (l *lane) outgoing(settle time.Duration) (ops []gatestore.Op, more bool) {
 
 	stored := gatestore.Record{Kind: gatestore.Suspended, Engine: l.name, Value: s.stored}
 	if s.unsent {
-		ops = append(ops, gatestore.Swap(stored, s.Encode(), l.hear))
+		ops = append(ops, gatestore.Swap(stored, s.Encode(), l.hearSuspension))
 	} else if s.claim {
 		// A claim takes effect only when Valkey answers with it.
 		claim, now := s.Suspension, fleet.now()
 		claim.Author, claim.Decided, claim.Until, claim.Trying, claim.Offered = fleet.id, now, s.due(), false, false
 		claim.Held = now.Add(max(claim.Until.Sub(now), 0) + trialTurn)
-		ops = append(ops, gatestore.Swap(stored, claim.Encode(), l.hear))
+		ops = append(ops, gatestore.Swap(stored, claim.Encode(), l.hearSuspension))
 		s.claim = false
+	}
+
+	if l.saturation.unsent {
+		l.saturation.unsent = false
+		ops = append(ops, gatestore.Queue(l.name))
 	}
 
 	failed := f.leading.failed
@@ -72,12 +77,21 @@ func (l *lane) hearStreaks(sum int) {
 
 // hear takes in a record from Valkey.
 func (l *lane) hear(record gatestore.Record) {
-	if record.Kind != gatestore.Suspended {
+	switch record.Kind {
+	case gatestore.Suspended:
+		l.hearSuspension(record)
+	case gatestore.Queued:
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.saturation.warnedUntil = l.gate.now() + warningLasts - l.gate.fleet.now().Sub(record.Queued())
+	case gatestore.Day, gatestore.Month:
 		if l.quota != nil {
 			l.quota.hear(record.Quota(), record.Kind)
 		}
-		return
 	}
+}
+
+func (l *lane) hearSuspension(record gatestore.Record) {
 	l.mu.Lock()
 	defer l.unlock()
 	s, theirs := &l.suspension, record.Suspension()

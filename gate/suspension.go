@@ -233,7 +233,7 @@ func (l *lane) replace(next gatestore.Suspension) {
 		s.private = false
 		if was.Status == engine.StatusTimeout && next.Author != "" {
 			// It may have been saturated, so let traffic grow back rather than rush.
-			l.saturation.startLimit(l.gate.now(), max(cmp.Or(l.saturation.limit, 1), 0.5))
+			l.saturation.startLimit(l.gate.now(), max(cmp.Or(l.saturation.limit, l.timing.capacity()), 0.5))
 		}
 	}
 }

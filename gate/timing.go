@@ -28,6 +28,11 @@ type timing struct {
 	overdueShare            float64       // of answers, in ordinary times
 	lastAnswer, lastOverdue instant
 
+	// Of the latest answer that no later call had overtaken. A queue delays all
+	// calls alike, so whatever others take beyond this latency is no queue's doing.
+	frontLatency time.Duration
+	frontLoad    float64
+
 	allowed time.Duration // the median of what callers' deadlines allow
 	cutoff  time.Duration // when callers without such a deadline give up, as an http.Client's Timeout does
 }
@@ -73,6 +78,18 @@ func (t *timing) answered(now instant, latency time.Duration, ordinary bool) {
 		t.usual += time.Duration(weight * float64(latency-t.usual))
 	}
 }
+
+// perCall returns how long a queue takes for each of this replica's calls in it.
+func (t *timing) perCall() time.Duration {
+	if t.frontLoad == 0 {
+		return t.patience()
+	}
+	return max(time.Duration(float64(t.frontLatency)/t.frontLoad), 1)
+}
+
+// capacity returns how many calls in flight keep the engine busy with no queue.
+// By Little's law, that is throughput times latency.
+func (t *timing) capacity() float64 { return max(float64(t.usual)/float64(t.perCall()), 1) }
 
 // longWait reports whether a wait is far longer than the engine usually takes.
 func (t *timing) longWait(wait time.Duration) bool {

@@ -72,6 +72,11 @@ function ops.swap(engine, old, new)
   return {new}
 end
 
+function ops.queue(engine)
+  publish('queue:' .. engine, text(now))
+  return {}
+end
+
 function ops.streak(engine, replica, failures)
   local sum, kept = tonumber(failures), {}
   if sum > 0 then kept[1] = replica .. ',' .. failures .. ',' .. text(now) end

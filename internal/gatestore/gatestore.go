@@ -76,9 +76,9 @@ func (s *Store) Read(ctx context.Context, engines []string) ([]Record, error) {
 
 	const batch = 1000 // engines in one command, so that none holds up the server
 	for names := range slices.Chunk(engines, batch) {
-		fields := make([]string, 0, len(names)*len(Kinds))
+		fields := make([]string, 0, len(names)*len(shownKinds))
 		for _, name := range names {
-			for _, kind := range Kinds {
+			for _, kind := range shownKinds {
 				fields = append(fields, field(kind, name))
 			}
 		}

@@ -47,6 +47,9 @@ func Swap(old Record, value string, then func(Record)) Op {
 	}}
 }
 
+// Queue says that a replica has just found a queue at an engine.
+func Queue(name string) Op { return Op{[]string{"queue", name}, func([]string) {}} }
+
 // Streak says how many of a replica's calls to an engine have failed since the
 // last that succeeded. It answers with the sum over all replicas.
 func Streak(name, replica string, failures int, then func(sum int)) Op {

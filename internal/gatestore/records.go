@@ -16,12 +16,13 @@ type Kind string
 // The kinds.
 const (
 	Suspended Kind = "suspension"
+	Queued    Kind = "queue"
 	Day       Kind = "day"
 	Month     Kind = "month"
 )
 
-// Kinds lists every kind.
-var Kinds = [...]Kind{Suspended, Day, Month}
+// shownKinds are those that operators see.
+var shownKinds = [...]Kind{Suspended, Day, Month}
 
 // A Record is one field of the records hash.
 type Record struct {
@@ -83,6 +84,9 @@ func (r Record) Suspension() (s Suspension) {
 	return s
 }
 
+// Queued decodes a record of when a replica last found a queue.
+func (r Record) Queued() time.Time { return time.UnixMilli(parse(r.Value)) }
+
 // A Quota is the use of a declared number of calls in one day or month.
 type Quota struct {
 	Limit, Used   int64
@@ -94,7 +98,9 @@ type Quota struct {
 // that ended long ago.
 func (r Record) Quota() (q Quota) {
 	var since, resets int64
-	if _, err := fmt.Sscan(r.Value, &q.Limit, &q.Used, &q.Restored, &since, &resets); err != nil {
+	const year9999 = 253370764800000 // JSON can hold no later time
+	_, err := fmt.Sscan(r.Value, &q.Limit, &q.Used, &q.Restored, &since, &resets)
+	if err != nil || min(q.Limit, q.Used, q.Restored, since, resets) < 0 || max(since, resets) > year9999 {
 		return Quota{}
 	}
 	q.Since, q.Resets = time.UnixMilli(since), time.UnixMilli(resets)
@@ -103,11 +109,18 @@ func (r Record) Quota() (q Quota) {
 
 // RunsOut returns when the last call will be used, at the mean pace since
 // counting began. It is zero if that has happened, or would be after Resets.
-func (q Quota) RunsOut(now time.Time) time.Time {
+//
+// A month's pace is taken over whole days, and a day's over whole hours, so that
+// neither the first few calls nor a nightly batch pass for a steady flow.
+func (q Quota) RunsOut(period Kind, now time.Time) time.Time {
 	if q.Used <= q.Restored || q.Used >= q.Limit {
 		return time.Time{}
 	}
-	lasts := float64(max(now.Sub(q.Since), time.Second)) * float64(q.Limit-q.Used) / float64(q.Used-q.Restored)
+	unit := time.Hour
+	if period == Month {
+		unit *= 24
+	}
+	lasts := float64(max(now.Sub(q.Since)-1, 0).Truncate(unit)+unit) * float64(q.Limit-q.Used) / float64(q.Used-q.Restored)
 	if lasts >= float64(q.Resets.Sub(now)) {
 		return time.Time{}
 	}
