@@ -90,7 +90,7 @@ func (g *Gate) add(record gatestore.Record, now time.Time) {
 		}
 	case gatestore.Day, gatestore.Month:
 		if q := record.Quota(); now.Before(q.Resets) {
-			g.Quotas = append(g.Quotas, Quota{string(record.Kind), q.Limit, max(q.Limit-q.Used, 0), q.Resets.In(zone), q.RunsOut(now)})
+			g.Quotas = append(g.Quotas, Quota{string(record.Kind), q.Limit, max(q.Limit-q.Used, 0), q.Resets.In(zone), q.RunsOut(record.Kind, now)})
 		}
 	}
 }
