@@ -11,6 +11,9 @@ import (
 
 // An exchange is a request's task and the writer of its answer. It holds back
 // nothing: the first write decides whether the handler's answer or ours is sent.
+//
+// It is written out, and not made with a library such as httpsnoop, so that a request
+// takes one allocation for both. No wrapper helps with [body.relayOverflow].
 type exchange struct {
 	http.ResponseWriter
 	handler  *handler

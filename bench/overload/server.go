@@ -7,10 +7,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"iter"
 	"net"
 	"net/http"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -58,13 +60,19 @@ func serve(guard string) error {
 
 // search waits for ?wait, takes ?hoard MiB at ?pace, and burns ?burn of CPU
 // on ?split goroutines. It stops when its context ends. With ?timeout it works
-// under a context of its own, whose checks the guard does not see.
+// under a context of its own, whose checks the guard does not see. With ?pull it
+// has a suspended coroutine meanwhile.
 func search(w http.ResponseWriter, r *http.Request) {
 	ctx, query := r.Context(), r.URL.Query()
 	if timeout, err := time.ParseDuration(query.Get("timeout")); err == nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
+	}
+	if query.Has("pull") {
+		next, stop := iter.Pull(slices.Values([]int{1, 2}))
+		defer stop()
+		next()
 	}
 	if wait, err := time.ParseDuration(query.Get("wait")); err == nil {
 		select {

@@ -73,6 +73,10 @@ var workloads = map[string]workload{
 	"reindex":      {about: "20/s of 0.2ms beside eight busy goroutines; good within 500ms", streams: []stream{tiny}, env: reindex, good: slowGood},
 	"reindex-busy": {about: "200 cheap/s beside them; good within 1s", streams: []stream{cheap}, env: reindex, good: time.Second},
 	"reindex-late": {about: "20/s that wait 5ms and burn 0.2ms beside them; good within 500ms", streams: []stream{tiny.of("wait=5ms&burn=200us")}, env: reindex, good: slowGood},
+	"coroutines": {
+		about:   "200 cheap/s, 2 heavy/s, and 10/s that wait 3s with a suspended iter.Pull",
+		streams: []stream{cheap, heavy, waiting.of("pull&wait=3s").at(10)},
+	},
 	"bursts": {
 		about:   "20/s that wait 100ms, and a burst of 100 more each second, beside a job that works half of the time; good within 500ms",
 		streams: []stream{tiny.of("wait=100ms"), {name: "burst", query: "wait=100ms", rate: 1, burst: 100}},
@@ -80,8 +84,8 @@ var workloads = map[string]workload{
 	},
 
 	"index-75":    {about: "20/s that hold 3 MiB, beside an index at 75% of GOMEMLIMIT=512MiB", streams: []stream{holding}, env: indexOf(75)},
-	"index-92":    {about: "the same at 92%", streams: []stream{holding}, env: indexOf(92)},
-	"index-101":   {about: "the same at 101%", streams: []stream{holding}, env: indexOf(101)},
+	"index-92":    {about: "20/s that hold 3 MiB, beside an index at 92%", streams: []stream{holding}, env: indexOf(92)},
+	"index-101":   {about: "20/s that hold 3 MiB, beside an index at 101%", streams: []stream{holding}, env: indexOf(101)},
 	"index-idle":  {about: "nothing, beside an index at 92%", env: indexOf(92)},
 	"index-hoard": {about: "20/s that hold 3 MiB and 2/s that would hoard 1 GiB, beside an index at 92%", streams: []stream{holding, heavy.of("hoard=1024&pace=10ms")}, env: indexOf(92)},
 

@@ -130,3 +130,25 @@ func TestProbeGoesAgainWhenTold(t *testing.T) {
 		t.Errorf("after Close the age is %v, and there were %d more trips", probe.Age(), len(trips))
 	}
 }
+
+// In a flood the probe's goroutine can itself be kept from the CPU for long.
+func TestProbeAgesWhileItsGoroutineIsStuck(t *testing.T) {
+	stuck, release := make(chan struct{}, 2), make(chan struct{})
+	probe, err := NewProbe(func(time.Duration) bool {
+		stuck <- struct{}{}
+		<-release
+		return false
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer probe.Close()
+	probe.Send()
+	<-stuck
+	probe.Send()
+	if time.Sleep(20 * time.Millisecond); probe.Age() < 20*time.Millisecond {
+		t.Errorf("the age is %v", probe.Age())
+	}
+	close(release)
+	<-stuck // the second trip is not lost
+}
