@@ -88,6 +88,14 @@ func (t *tally) calls() float64 { return t[asked].sum }
 
 func (t *tally) answers() float64 { return t[Unanswered].n - t[Unanswered].sum }
 
+// sub takes a part of t's calls out of it.
+func (t *tally) sub(part *tally) {
+	for s, r := range part {
+		t[s].add(ratio{-r.sum, -r.n})
+	}
+	t[Traffic].n, t[asked].n = 1, 1 // these are counts, and no shares of calls
+}
+
 func (t *tally) set(c *stats.Counts) {
 	status := &c.ByStatus
 	var (

@@ -126,14 +126,23 @@ func (h *history) addDay(d *stats.Day, date int32, now time.Time) {
 		e.day, e.counts = nil, counts
 		e.set(counts)
 	}
+	// What came after now is taken out of the day and the hour that hold it.
+	var later tally
 	for i := range d.Detail.Hours {
 		if hour := &d.Detail.Hours[i]; hour.Start.Before(now) {
 			addPart(byHour, hour.Start, &hour.Counts)
+		} else {
+			later.set(&hour.Counts)
+			whole.sub(&later)
 		}
 	}
 	for i := range d.Detail.Minutes {
 		if minute := &d.Detail.Minutes[i]; minute.Start.Before(now) {
 			addPart(byMinute, minute.Start, &minute.Counts)
+		} else if n := len(h.by[byHour]); n > hours && minute.Start.Before(h.by[byHour][n-1].end()) {
+			later.set(&minute.Counts)
+			h.by[byHour][n-1].sub(&later)
+			whole.sub(&later)
 		}
 	}
 	h.extendTimeline(whole, h.by[byHour][hours:], h.by[byMinute][minutes:])
@@ -192,9 +201,7 @@ func (h *history) addRest(whole *entry, parts []*entry) {
 	h.entries = append(h.entries, *whole)
 	rest := &h.entries[len(h.entries)-1]
 	for _, part := range parts {
-		for s, r := range &part.tally {
-			rest.tally[s].add(ratio{-r.sum, -r.n})
-		}
+		rest.sub(&part.tally)
 	}
 	h.timeline = append(h.timeline, rest)
 }

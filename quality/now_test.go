@@ -285,6 +285,15 @@ func TestWorseningFaultKeepsItsStartAndHasItsValueNow(t *testing.T) {
 	}
 }
 
+func TestPastIsJudgedWithoutWhatCameLater(t *testing.T) {
+	for _, ago := range []time.Duration{20 * time.Minute, 8 * time.Hour} { // with minutes, and without
+		from := noon.Add(-ago)
+		days := lone(noon, 20, simulate.Fault{From: from, Change: garbage})
+		wantWell(t, days, from)
+		expect(t, days, from.Add(15*time.Minute), quality.Degraded, quality.OffTopic)
+	}
+}
+
 func TestRecentCountsEveryCallWithoutAnAnswer(t *testing.T) {
 	days := lone(noon, 1, newFrom(noon.Add(-10*time.Minute)), simulate.Fault{From: noon.Add(-10 * time.Minute), Change: func(p *profile) {
 		p.CallsPerHour, p.Errors, p.RateLimited, p.Blocked = 12000, 0, 0.6, 0.24

@@ -32,8 +32,9 @@ type Assessment struct {
 	Stopped *Stop
 }
 
-// Assess judges every engine in days as it stood at now. To judge a past day,
-// pass that day's end as now.
+// Assess judges every engine in days as it stood at now. That may be in the
+// past, and is then rounded up to the end of the shortest period that days still
+// have for it: a minute, an hour or a day.
 func Assess(days []stats.Day, now time.Time) Assessment { return newFleet(days, now).assess() }
 
 // Check returns the reports of [Assess].

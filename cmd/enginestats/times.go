@@ -85,7 +85,7 @@ func parseDay(text string, now time.Time) (time.Time, error) {
 }
 
 func parseTime(text string, days store.Layout) (time.Time, bool) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-1-2T15:04:05", "2006-1-2T15:04"} {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00", "2006-1-2T15:04:05", "2006-1-2T15:04"} {
 		if t, err := time.ParseInLocation(layout, text, days.Location); err == nil {
 			return t, true
 		}
