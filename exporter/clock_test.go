@@ -102,7 +102,8 @@ func TestCallsJustBeforeMidnightLandOnThatDay(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			onBoth(t, func(t *testing.T, b *bubbled) {
+			// Only on a real server: miniredis takes seconds over a day's resends.
+			(&bubbled{addr: valkeytest.Start(t).Addr}).run(t, func(t *testing.T, b *bubbled) {
 				var a *app
 				var l store.Layout
 				for i, text := range midnights {
