@@ -285,6 +285,21 @@ func TestWorseningFaultKeepsItsStartAndHasItsValueNow(t *testing.T) {
 	}
 }
 
+func TestEngineThatStillAnswersSomeIsNotCalledDown(t *testing.T) {
+	from := noon.Add(-10 * time.Minute)
+	faults := []simulate.Fault{busyFrom(from), {From: from, Change: func(p *profile) { p.Errors = 0.95 }}}
+	var failed stats.Counts
+	failed.ByStatus[engine.StatusError] = 25
+	if r, _ := assess(withMinute(failed, faults...), noon.Add(5*time.Second)); r.Down || r.State != quality.Degraded {
+		t.Errorf("got %+v, want it degraded and not down", r)
+	}
+	now := noon.Add(2 * time.Minute)
+	r := wantDown(t, lone(now, 20, append(faults, simulate.Fault{From: noon, Change: failing})...), now, "network")
+	if since := r.Findings[0].Since; !since.Equal(noon) {
+		t.Errorf("down since %v, want %v", since, noon)
+	}
+}
+
 func TestPastIsJudgedWithoutWhatCameLater(t *testing.T) {
 	for _, ago := range []time.Duration{20 * time.Minute, 8 * time.Hour} { // with minutes, and without
 		from := noon.Add(-ago)

@@ -74,7 +74,7 @@ func (f *failure) streaks(timeline []*entry, streaks []streak) []streak {
 				first++
 			}
 		}
-		if run.n > 1 && errors.n*f.surprise(pastErrors, errorShare)+(run.n-errors.n)*f.surprise(past, burstShare) >= streakEvidence {
+		if run.n > 1 && f.evidence(run.n, errors.n, past, pastErrors, f.shareBefore(timeline, first)) >= streakEvidence {
 			streaks = append(streaks, f.streak(timeline, first, i, run.n, past))
 		} else {
 			past.add(run)
@@ -87,6 +87,25 @@ func (f *failure) streaks(timeline []*entry, streaks []streak) []streak {
 		}
 	}
 	return streaks
+}
+
+// evidence returns the log of the odds against so many failed calls in a row, of
+// which some were errors, after a past and at the share just before them.
+func (f *failure) evidence(calls, errors float64, past, pastErrors ratio, before float64) float64 {
+	return errors*f.surprise(pastErrors, max(errorShare, before)) + (calls-errors)*f.surprise(past, max(burstShare, before))
+}
+
+// shareBefore returns the share of calls that failed in a busy minute just before a
+// run, or zero if that was an outage too. Where 95% fail, a few dozen failures in
+// a row are nothing new. It skips the very last minute, in which the run began.
+func (f *failure) shareBefore(timeline []*entry, first int) float64 {
+	if first < 2 || timeline[first-2].resolution != byMinute {
+		return 0
+	}
+	if r := f.of(&timeline[first-2].tally); r.n >= leastCalls && r.sum < r.n {
+		return r.value()
+	}
+	return 0
 }
 
 // surprise returns the evidence in one more failed call.
@@ -108,9 +127,11 @@ func (f *failure) streak(timeline []*entry, first, end int, calls float64, past 
 	if past.add(ratio{-r.sum, -r.n}); past.n >= leastCalls {
 		s.usual = past.value()
 	}
+	before := max(s.usual, f.shareBefore(timeline, first))
 	if previous.resolution == byMinute && previous.end().Equal(s.since.start) &&
-		shareGauge.distance(r, s.usual)*math.Sqrt(r.n) > deviations*shareGauge.callNoise {
-		s.since, s.calls = &previous.period, s.calls+math.Round(r.sum-s.usual*r.n)
+		shareGauge.distance(r, before)*math.Sqrt(r.n) > deviations*shareGauge.callNoise {
+		// The outage has that minute's failures, less those that go with its answers.
+		s.since, s.calls = &previous.period, s.calls+math.Round((r.sum-before*r.n)/(1-before))
 	}
 	return s
 }
