@@ -25,14 +25,27 @@ type Hit struct {
 }
 
 // Missing says why an engine gave no answer. A straggler that was cut off has
-// [engine.StatusTimeout] and [engine.ReasonLate].
+// [engine.StatusTimeout] and [engine.ReasonLate]. A call that was refused has
+// [engine.StatusShed] and a Refusal.
 type Missing struct {
 	Engine string
 	Status engine.Status
 	Reason engine.Reason
 
+	// Refusal says why the call was never sent, and until when. It is nil if it was.
+	Refusal *engine.RefusedError `json:",omitempty"`
+
 	// Err is left out of JSON, since an adapter's error may quote a URL with a key.
 	Err error `json:"-"`
+}
+
+func missing(name string, r *reply) Missing {
+	m := Missing{Engine: name, Status: r.verdict.Status, Reason: r.verdict.Reason, Err: r.err}
+	if m.Status == engine.StatusShed && errors.Is(r.err, engine.ErrRefused) {
+		m.Refusal = new(engine.RefusedError)
+		errors.As(r.err, &m.Refusal)
+	}
+	return m
 }
 
 // Err joins the errors of the missing engines. It is nil if none is missing.

@@ -169,7 +169,7 @@ func (r *round) timeLeft() time.Duration {
 	if elapsed >= limit {
 		for i := range r.calls {
 			if c := &r.calls[i]; !c.done && c.trial == 0 {
-				c.trial = r.members[i].latency.trial(r.timeout)
+				c.trial = r.members[i].latency.trial(r.lastAnswer)
 				limit = max(limit, c.trial)
 			}
 		}

@@ -112,7 +112,7 @@ func (g *Group) Search(ctx context.Context, q engine.Query) (Answer, error) {
 	for i, c := range g.ask(ctx, q) {
 		m := g.members[i]
 		if c.err != nil {
-			answer.Missing = append(answer.Missing, Missing{m.name, c.verdict.Status, c.verdict.Reason, c.err})
+			answer.Missing = append(answer.Missing, missing(m.name, &c.reply))
 			continue
 		}
 		lists[i] = list{c.response.Results, g.weightOf(m.name)}

@@ -73,7 +73,7 @@ func TestAnswerSaysWhoIsMissingAndWhy(t *testing.T) {
 	}
 	const want = `[{"Engine":"captcha","Status":"blocked","Reason":"captcha"},{"Engine":"exits","Status":"error","Reason":"panic"},` +
 		`{"Engine":"limited","Status":"rate_limited","Reason":""},{"Engine":"panics","Status":"error","Reason":"panic"},` +
-		`{"Engine":"rested","Status":"shed","Reason":""}]`
+		`{"Engine":"rested","Status":"shed","Reason":"","Refusal":{"Cause":"suspended","Reason":"","Until":"0001-01-01T00:00:00Z"}}]`
 	if got := string(must(json.Marshal(answer.Missing))); got != want {
 		t.Errorf("missing: %s", got)
 	}

@@ -1,6 +1,8 @@
 package fanout_test
 
 import (
+	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -33,4 +35,38 @@ func TestOneEnginesDeclaredRateDoesNotSlowTheOthers(t *testing.T) {
 			t.Errorf("the counters are %v", n)
 		}
 	})
+}
+
+func TestGateCostsHealthyEnginesNoAnswersAndSparesAHungOne(t *testing.T) {
+	for shape, latency := range latencies {
+		synctest.Test(t, func(t *testing.T) {
+			const searches = 2000
+			g := must(gate.New(gate.WithURL(""), gate.WithLogger(slog.New(slog.DiscardHandler))))
+			defer g.Close()
+			var mu sync.Mutex
+			five, r, start := engines{}, rand.New(rand.NewPCG(7, 8)), time.Now()
+			for e := range 5 {
+				five[fmt.Sprint(e)] = taking(func() time.Duration {
+					mu.Lock()
+					defer mu.Unlock()
+					if now := time.Since(start); e == 0 && now > 10*time.Second && now < 25*time.Second {
+						return forever
+					}
+					return latency(e, r)
+				})
+			}
+			f := newFixtureWith(t, five, []otelsearch.Option{otelsearch.WithGate(g)})
+			var wg sync.WaitGroup
+			for range searches {
+				wg.Go(func() { f.search() })
+				time.Sleep(20 * ms)
+			}
+			wg.Wait()
+			synctest.Wait()
+			n := f.counters() // engine 0 hung for 750 searches, after 500
+			if least := min(n["1.ok"], n["2.ok"], n["3.ok"], n["4.ok"]); least < 0.98*searches || n["0.late"] > 250 || n["0.ok"] < 850 {
+				t.Errorf("%s: the counters are %v", shape, n)
+			}
+		})
+	}
 }

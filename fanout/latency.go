@@ -18,8 +18,8 @@ const (
 	// them all.
 	peerFactor = 2
 
-	// leastSlack is added to its own time, for a pause of this process or a wait
-	// for its turn at a declared rate. The gate refuses a call whose turn is further off.
+	// leastSlack is the least headroom, for a pause of this process or a wait for
+	// its turn at a declared rate. The gate refuses a call whose turn is further off.
 	leastSlack = 50 * time.Millisecond
 
 	// An engine that missed this many searches in a row is taken to be hung, and
@@ -30,17 +30,21 @@ const (
 // An engine that is always cut off could never show that it is merely slow. So
 // now and then one search gives it a trial: a much longer wait.
 const (
-	// shortTrial is the length of an engine's first trial, as on a new group's first
-	// search. If that is not enough, the later ones last until the timeout.
-	shortTrial = 800 * time.Millisecond
+	// A trial lasts for leastTrial, or for trialFactor times as long as the peers
+	// took. If the last one brought no answer, it lasts twice that. An engine that
+	// needs more is a straggler however reliably it answers, since every search
+	// would have to wait for it.
+	leastTrial  = 800 * time.Millisecond
+	trialFactor = 4
 
 	// Trials are this many searches apart, which keeps them out of the 99th
 	// percentile, or this long on a quiet server.
 	trialEvery    = 400
 	trialInterval = 10 * time.Minute
 
-	// An engine that has never answered gets its second trial sooner.
-	secondTrialAfter = 10
+	// The first long trial comes sooner.
+	secondTrialEvery    = 200
+	secondTrialInterval = 30 * time.Second
 )
 
 // slack is larger in a group that has asked for more patience.
@@ -55,9 +59,9 @@ type latencyHistory struct {
 	slowest   time.Duration // of latencies
 	misses    int           // since the last answer
 
-	untilTrial int // searches to go
-	lastTrial  time.Time
-	longTrial  bool // the last one brought no answer
+	untilTrial  int // searches to go
+	trialDue    time.Time
+	trialFailed bool // the last one brought no answer
 }
 
 func (h *latencyHistory) answered(latency time.Duration, onTrial bool) {
@@ -73,7 +77,7 @@ func (h *latencyHistory) answered(latency time.Duration, onTrial bool) {
 	}
 	h.answers++
 	h.misses = 0
-	h.longTrial = h.longTrial && !onTrial
+	h.trialFailed = h.trialFailed && !onTrial
 	h.untilTrial--
 }
 
@@ -90,7 +94,7 @@ func (h *latencyHistory) allowance(peers, slack time.Duration) (allowed time.Dur
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.misses < hungAfter {
-		return max(time.Duration(headroom*float64(h.slowest))+slack, peerFactor*peers), false
+		return max(time.Duration(headroom*float64(h.slowest)), h.slowest+slack, peerFactor*peers), false
 	}
 	sorted, n := h.latencies, min(h.answers, historySize)
 	slices.Sort(sorted[:n])
@@ -99,19 +103,18 @@ func (h *latencyHistory) allowance(peers, slack time.Duration) (allowed time.Dur
 
 // trial returns how long to wait for a call that has used up its allowance, or
 // zero if no trial is due.
-func (h *latencyHistory) trial(timeout time.Duration) time.Duration {
+func (h *latencyHistory) trial(peers time.Duration) time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.untilTrial > 0 && time.Since(h.lastTrial) < trialInterval {
+	now := time.Now()
+	if h.untilTrial > 0 && now.Before(h.trialDue) {
 		return 0
 	}
-	h.untilTrial, h.lastTrial = trialEvery, time.Now()
-	if h.longTrial {
-		return timeout
+	wait := max(leastTrial, trialFactor*peers)
+	if h.trialFailed {
+		h.untilTrial, h.trialDue = trialEvery, now.Add(trialInterval)
+		return 2 * wait
 	}
-	h.longTrial = true
-	if h.answers == 0 {
-		h.untilTrial = secondTrialAfter
-	}
-	return shortTrial
+	h.untilTrial, h.trialDue, h.trialFailed = secondTrialEvery, now.Add(secondTrialInterval), true
+	return wait
 }

@@ -129,10 +129,11 @@ func TestEngineThatIsMerelySlowIsWaitedForAgain(t *testing.T) {
 		maxLost int
 	}{
 		"slow from the start":       {0, 500 * ms, 0, 0},
-		"very slow from the start":  {0, 3 * time.Second, 0, 10},
+		"very slow from the start":  {0, 1500 * ms, 0, 200},
+		"the same on a quiet site":  {0, 1500 * ms, 10 * time.Second, 3},
 		"turns slow":                {50, 500 * ms, 0, 0},
-		"turns very slow":           {50, 3 * time.Second, 0, 400},
-		"very slow on a quiet site": {50, 3 * time.Second, time.Minute, 10},
+		"turns very slow":           {50, 1500 * ms, 0, 200},
+		"very slow on a quiet site": {50, 1500 * ms, time.Minute, 1},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			searches, lost := 0, 0
@@ -152,6 +153,23 @@ func TestEngineThatIsMerelySlowIsWaitedForAgain(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestEngineThatTakesSecondsNeverSetsThePace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, engines{"a": after(20 * ms), "b": after(30 * ms), "straggler": after(3 * time.Second)})
+		slow := 0
+		for range 1000 {
+			if _, took := f.timedSearch(); took > 2*time.Second {
+				t.Fatalf("a search took %v", took)
+			} else if took > 60*ms {
+				slow++
+			}
+		}
+		if slow > 5 {
+			t.Errorf("%d searches of 1,000 waited for it", slow)
+		}
+	})
 }
 
 func TestNoEngineIsCutOff(t *testing.T) {

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -203,6 +204,9 @@ func (l *lane) answered(p *permit, latency time.Duration) {
 func (l *lane) unanswered(p *permit, v engine.Verdict, latency time.Duration) {
 	now, how := p.sent+latency, l.fateOf(p, v, latency)
 	inBacklog := l.backlog.ended(p.number, how)
+	if v.Reason == engine.ReasonLate {
+		l.timing.firstLate = cmp.Or(l.timing.firstLate, now)
+	}
 	if how.keptWaiting() {
 		if beforeDeadline := now < p.deadline-noise; beforeDeadline && l.timing.longWait(latency) {
 			l.timing.cutoff = latency
@@ -233,9 +237,11 @@ func (l *lane) fateOf(p *permit, v engine.Verdict, latency time.Duration) fate {
 	switch t := &l.timing; {
 	case v.Status == engine.StatusShed, v.Reason == engine.ReasonBadRequest:
 		return void
+	case v.Reason == engine.ReasonLate && t.keepsMissing(p.sent, latency):
+		return timedOut
 	case v.Status == engine.StatusCanceled, v.Reason == engine.ReasonLate:
-		// The caller chose to stop, so this is never a failure. But a hung engine
-		// may show itself in no other way.
+		// The caller chose to stop, so this is no failure. But a hung engine may
+		// show itself in no other way.
 		if t.longWait(latency) && (v.Reason == engine.ReasonLate || latency >= leastCancel) {
 			return abandoned
 		}

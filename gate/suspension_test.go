@@ -232,6 +232,25 @@ func TestAFlakyEngineIsLeftOpenOnceItIsKnown(t *testing.T) {
 	})
 }
 
+func TestAnEngineThatAFanOutKeepsCuttingOffIsSuspended(t *testing.T) {
+	for hang, want := range map[time.Duration]bool{900 * ms: false, 2 * time.Second: true} {
+		synctest.Test(t, func(t *testing.T) {
+			outage := &traffic.Outage{Up: traffic.After(20*ms, nil), Down: traffic.Hang, Start: time.Now(), From: time.Second, To: time.Second + hang}
+			search := through(t, newGate(t), outage.Search)
+			calls := traffic.Load{PerSecond: 50, For: 5 * time.Second}.Run([]traffic.Search{func(ctx context.Context) error {
+				ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Second, engine.ErrLate)
+				defer cancel()
+				ctx, cutOff := context.WithCancelCause(ctx)
+				defer time.AfterFunc(30*ms, func() { cutOff(engine.ErrLate) }).Stop()
+				return search(ctx)
+			}})
+			if n := calls.Count(refused); n > 0 != want || calls[len(calls)-1].Err != nil {
+				t.Errorf("after a hang of %v, %d calls were refused, and the last got %v", hang, n, calls[len(calls)-1].Err)
+			}
+		})
+	}
+}
+
 func TestCallersCannotSuspendAnEngine(t *testing.T) {
 	ending := func(after time.Duration, cause error) func(traffic.Search) error {
 		return func(search traffic.Search) error {

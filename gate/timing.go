@@ -19,6 +19,10 @@ const (
 	// leastCancel is the shortest wait that a caller may be thought to have tired
 	// of. Callers cancel sooner for reasons of their own.
 	leastCancel = 900 * time.Millisecond
+
+	// lateFor is how long a fan-out must cut off every call before they count as
+	// failures. It outlasts the trial in which a slow engine can show that it answers.
+	lateFor = time.Second
 )
 
 // timing is how long an engine takes, and how long its callers wait.
@@ -27,6 +31,7 @@ type timing struct {
 	mean, spread            time.Duration // of recent answers, as TCP keeps them
 	overdueShare            float64       // of answers, in ordinary times
 	lastAnswer, lastOverdue instant
+	firstLate               instant // when a fan-out first cut a call off, since the last answer; or zero
 
 	// Of the latest answer that no later call had overtaken. A queue delays all
 	// calls alike, so whatever others take beyond this latency is no queue's doing.
@@ -51,7 +56,7 @@ func (t *timing) asked(allowed time.Duration) {
 
 // answered notes an answer's latency. One that met a known queue is not ordinary.
 func (t *timing) answered(now instant, latency time.Duration, ordinary bool) {
-	latency = max(latency, 1)
+	latency, t.firstLate = max(latency, 1), 0
 	if t.usual == 0 {
 		t.usual, t.mean, t.spread = latency, latency, latency/4
 	}
@@ -94,6 +99,12 @@ func (t *timing) capacity() float64 { return max(float64(t.usual)/float64(t.perC
 // longWait reports whether a wait is far longer than the engine usually takes.
 func (t *timing) longWait(wait time.Duration) bool {
 	return t.usual > 0 && wait > max(4*t.usual, 2*noise)
+}
+
+// keepsMissing reports whether a call that a fan-out cut off had a fair chance, and
+// is one of a long run.
+func (t *timing) keepsMissing(sent instant, waited time.Duration) bool {
+	return waited >= t.usual && t.firstLate > 0 && sent+waited-t.firstLate >= lateFor
 }
 
 // tooShort reports whether a deadline gave the engine no fair chance.
