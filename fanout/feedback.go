@@ -30,13 +30,14 @@ const (
 	// positionBias says how attention fades: position p is looked at in proportion
 	// to p^-positionBias. Too high a value favours the engines that are placed
 	// low, and too low a value those already placed high.
-	positionBias = 0.85
+	positionBias = 0.7
 
 	// leastDecided is the part of a win or loss that counts as one when the
 	// engines have no result in common; the rest is a draw. Their hits then take
 	// turns, and a small gap in weight is enough to reorder the page. The more they
-	// overlap, the larger the gap that it takes, so the overlap is added to this.
-	leastDecided = 0.15
+	// overlap, the larger the gap that it takes, so it grows with the overlap.
+	leastDecided      = 0.15
+	decidedPerOverlap = 0.7
 
 	// drawPerChoice is what every choice adds to every engine's wins and losses,
 	// in millionths. It wears down the record of an engine that is no longer shown,
@@ -125,7 +126,7 @@ func (g *Group) setTokens(hits []Hit, m *merger) {
 	}
 	m.shown = shown
 
-	decided := min(1, leastDecided+m.overlap())
+	decided := leastDecided + decidedPerOverlap*m.overlap()
 	m.stakes, m.tokens.text = zeroed(m.stakes, len(shown)), m.tokens.text[:0]
 	for i := range top {
 		for k, e := range shown {

@@ -25,6 +25,7 @@ import (
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/quality"
 	"github.com/otelsearch/otelsearch/stats"
+	"github.com/otelsearch/otelsearch/watch"
 )
 
 // own returns an engine with n results that no other has.
@@ -59,7 +60,7 @@ func TestTokenWorksOnAReplicaWhoseGroupHasChanged(t *testing.T) {
 func TestChoicesMadeByPositionAloneFavourNoEngine(t *testing.T) {
 	f := newFixture(t, engines{"a": returning("1", "2", "3", "4", "5", "6"), "b": returning("3", "1", "7", "8"), "c": returning("9", "10", "2")}, patient)
 	for i, hit := range f.search().Hits {
-		for range int(1000 * math.Pow(float64(i+1), -0.85)) {
+		for range int(1000 * math.Pow(float64(i+1), -0.7)) {
 			if err := f.Chosen(t.Context(), hit.Token); err != nil {
 				t.Fatal(err)
 			}
@@ -209,6 +210,11 @@ func TestChoicesMoveTheWeightsAndALowEngineEarnsItsWayBack(t *testing.T) {
 		}
 		if use(3, "b"); weights["a"] > 0.6 || weights["b"] != 1 {
 			t.Fatalf("after b was chosen, the weights are %v", weights)
+		}
+		watcher := watch.New(reader)
+		defer watcher.Close()
+		if must(watcher.Wait(ctx)); math.Abs(watcher.Weight("a")-weights["a"]) > 0.01 || watcher.Weight("b") != 1 {
+			t.Fatalf("a watcher's weights are %v and %v, want %v", watcher.Weight("a"), watcher.Weight("b"), weights)
 		}
 		if use(20, "a"); weights["a"] != 1 {
 			t.Fatalf("after a was chosen, the weights are %v", weights)

@@ -16,7 +16,7 @@ import (
 // weight / (k + rank). The higher it is, the more that being found by several
 // engines counts against a first place in one, and the more that a small gap in
 // weight reorders. Without weights, the usual 60 ranks no better than this.
-const rankOffset = 7
+const rankOffset = 5
 
 // radixFrom is the number of pages from which a radix sort is the faster.
 const radixFrom = 128

@@ -37,7 +37,7 @@ func TestMergeMatchesThePlainDefinition(t *testing.T) {
 				url := fmt.Sprint("doc", r.IntN(2*size))
 				if list[i] = url; !slices.Contains(voters[url], name) {
 					rank++
-					scores[url] += weights[name] / float64(7+rank)
+					scores[url] += weights[name] / float64(5+rank)
 					voters[url] = append(voters[url], name)
 				}
 			}

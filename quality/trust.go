@@ -11,16 +11,19 @@ import (
 // and loses in the reverse case. Its trust follows its odds of winning.
 // docs/fanout.md has the method, and says how these constants were chosen.
 const (
-	// Trust is exp(-(gap/trustGap)^trustCurve), where gap is the logarithm of the
-	// best odds over the engine's own. A smaller trustGap gains more where one
-	// engine is clearly best, and loses more where it only seemed so. The curve
-	// makes the small gaps that chance leaves between equals count for little.
-	trustGap   = 0.125
-	trustCurve = 1.5
+	// Trust follows this power of the engine's odds over the best odds. A higher one
+	// gains more where one engine is clearly best, and loses more where it only
+	// seemed so.
+	trustPower = 16
+
+	// leastTrust leaves an engine's votes some say, so that several distrusted
+	// engines together can outvote a mistake of the trusted one. It also leaves the
+	// engine a share in hits, with which to earn its way back.
+	leastTrust = 0.2
 
 	// priorWins is how many wins, and as many losses, every engine starts with,
 	// so that the first few choices move little.
-	priorWins = 10
+	priorWins = 40
 
 	// trustHalfLife is the age at which feedback counts half. A shorter one follows
 	// a change sooner, and learns less on a quiet server.
@@ -57,7 +60,7 @@ func learnedTrust(days []stats.Day, now time.Time) map[string]float64 {
 	}
 	trust := make(map[string]float64, len(scores))
 	for name, s := range scores {
-		trust[name] = math.Exp(-math.Pow(math.Log(best/odds(s))/trustGap, trustCurve))
+		trust[name] = 1 - (1-leastTrust)*(1-math.Pow(odds(s)/best, trustPower))
 	}
 	return trust
 }

@@ -43,7 +43,7 @@ func TestNoFeedbackMeansNoTrustToApply(t *testing.T) {
 
 func TestTrustForgetsSlowly(t *testing.T) {
 	at := func(daysAgo int) float64 { return learnedTrust(rivalDays(daysAgo, 45, 55), trustNow)["a"] }
-	if math.Abs(at(1)-at(0)) > 0.01 || at(7) > 0.2 || at(40) < 0.6 {
+	if math.Abs(at(1)-at(0)) > 0.01 || at(7) > 0.4 || at(40) < 0.6 {
 		t.Errorf("after 0, 1, 7 and 40 days the trust is %v, %v, %v and %v", at(0), at(1), at(7), at(40))
 	}
 	if trust := learnedTrust(append(rivalDays(14, 40, 60), rivalDays(0, 55, 45)...), trustNow); trust["a"] != 1 {
@@ -61,5 +61,11 @@ func TestFloodOfChoicesCountsNoMoreThanItsDaysQueries(t *testing.T) {
 	}
 	if month(1e9) != 1 {
 		t.Errorf("the flood took the trust to %v", month(1e9))
+	}
+}
+
+func TestTheWorstEngineKeepsSomeTrust(t *testing.T) {
+	if trust := learnedTrust(rivalDays(0, 0, 1000), trustNow); math.Abs(trust["a"]-0.2) > 0.001 {
+		t.Errorf("got %v", trust)
 	}
 }
