@@ -86,7 +86,10 @@ func (b *backlog) clear() { b.first = b.next }
 // from yields the calls from n onwards.
 func (b *backlog) from(n uint64) iter.Seq[sentCall] {
 	return func(yield func(sentCall) bool) {
-		for end := min(b.next, n+maxScan); n < end && yield(*b.call(n)); n++ {
+		for end := min(b.next, n+maxScan); n < end; n++ {
+			if !yield(*b.call(n)) {
+				return
+			}
 		}
 	}
 }

@@ -134,13 +134,13 @@ func (m *mock) count() int {
 	return len(m.calls)
 }
 
-// busiest returns the most calls in any span of that length.
-func (m *mock) busiest(span time.Duration) (most int) {
+// busiestSecond returns the most calls in any sliding second.
+func (m *mock) busiestSecond() (most int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	from := 0
 	for i, at := range m.calls {
-		for at.Sub(m.calls[from]) >= span {
+		for at.Sub(m.calls[from]) >= time.Second {
 			from++
 		}
 		most = max(most, i-from+1)

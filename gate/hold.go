@@ -33,7 +33,7 @@ func (h *hold) note(n uint64, latency time.Duration) {
 
 // growth returns how much longer the newest answered call takes than the oldest,
 // by the line, and whether that stands out from the scatter.
-func (h *hold) growth() (growth time.Duration, clear bool) {
+func (h *hold) growth() (growth time.Duration, certain bool) {
 	const significant = 9 // the square of Student's t
 	n := float64(h.answers)
 	xx, xy, yy := h.xx-h.x*h.x/n, h.xy-h.x*h.y/n, h.yy-h.y*h.y/n
@@ -46,8 +46,8 @@ func (h *hold) growth() (growth time.Duration, clear bool) {
 }
 
 func (h *hold) showsQueue(t *timing) bool {
-	growth, clear := h.growth()
-	return clear && growth > max(t.slack()/8, h.quickest/4)
+	growth, certain := h.growth()
+	return certain && growth > max(t.slack()/8, h.quickest/4)
 }
 
 // suggestsQueue is showsQueue on less evidence, such as answers that give way to timeouts.

@@ -28,7 +28,7 @@ func TestTheFleetKeepsToTheRateAndUsesIt(t *testing.T) {
 				m := new(mock)
 				replicas := virtualFleet(t, c.replicas, m.search, perSecond(c.rate))
 				calls := traffic.Load{PerSecond: 5 * c.rate, For: c.length, Deadline: time.Second}.Run(replicas)
-				if most := m.busiest(time.Second); float64(most) > c.rate {
+				if most := m.busiestSecond(); float64(most) > c.rate {
 					t.Errorf("%d calls came in one second", most)
 				}
 				if n := calls.Answered(0, c.length); float64(n) < 0.9*c.rate*c.length.Seconds() {
@@ -48,8 +48,8 @@ func TestACallWithNoDeadlineWaitsForItsTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := new(mock)
 		calls := traffic.Load{PerSecond: 200, For: time.Second}.Run(virtualFleet(t, 1, m.search, perSecond(1)))
-		if n := calls.Answered(0, time.Duration(len(calls))*1100*ms); n != len(calls) || m.busiest(time.Second) != 1 {
-			t.Errorf("%d of %d calls were answered in time, and %d in one second", n, len(calls), m.busiest(time.Second))
+		if n := calls.Answered(0, time.Duration(len(calls))*1100*ms); n != len(calls) || m.busiestSecond() != 1 {
+			t.Errorf("%d of %d calls were answered in time, and %d in one second", n, len(calls), m.busiestSecond())
 		}
 	})
 }
@@ -64,7 +64,7 @@ func TestCallersWhoCancelWasteNoTurns(t *testing.T) {
 			return search(ctx)
 		}})
 		gaveUp := calls.Count(func(err error) bool { return refused(err) && errors.Is(err, context.Canceled) })
-		if m.count() < 54 || m.busiest(time.Second) > 2 || gaveUp+m.count() != len(calls) {
+		if m.count() < 54 || m.busiestSecond() > 2 || gaveUp+m.count() != len(calls) {
 			t.Errorf("of %d calls, %d were made and %d gave up", len(calls), m.count(), gaveUp)
 		}
 	})
@@ -77,8 +77,8 @@ func TestReplicasTakeTurnsWhileValkeyIsAway(t *testing.T) {
 		replicas := fleet(t, 3, m.search, gate.WithClient(client), perSecond(1), log.option())
 		server.SetError("LOADING")
 		traffic.Load{PerSecond: 20, For: 30 * time.Second, Deadline: time.Second}.Run(replicas)
-		if m.count() < 27 || m.busiest(time.Second) > 1 {
-			t.Errorf("%d calls were made in 30 s, and %d in one second", m.count(), m.busiest(time.Second))
+		if m.count() < 27 || m.busiestSecond() > 1 {
+			t.Errorf("%d calls were made in 30 s, and %d in one second", m.count(), m.busiestSecond())
 		}
 		server.SetError("")
 		time.Sleep(5 * time.Second)
@@ -132,7 +132,7 @@ func TestRetriesAreChargedAndRefusalsAreNot(t *testing.T) {
 		}
 		attempts = 0
 		_, err := retrying.Search(t.Context(), 0)
-		if refusal(t, err, engine.CauseQuota); m.count() != 20 || attempts != 1 {
+		if _ = refusal(t, err, engine.CauseQuota); m.count() != 20 || attempts != 1 {
 			t.Errorf("%d calls were made, and a refused one was tried %d times", m.count(), attempts)
 		}
 	})

@@ -93,7 +93,7 @@ func TestTheRestSuitsTheReason(t *testing.T) {
 			}
 			m.set(nil)
 			time.Sleep(c.rest - ms)
-			refusal(t, within(time.Second, search), engine.CauseSuspended)
+			_ = refusal(t, within(time.Second, search), engine.CauseSuspended)
 			time.Sleep(ms)
 			if err := errors.Join(within(time.Second, search), within(time.Second, search)); err != nil {
 				t.Errorf("%v: after the rest: %v", c.err, err)
@@ -160,7 +160,7 @@ func TestResumeEndsASuspensionOnEveryReplica(t *testing.T) {
 		m, log := &mock{err: errBadKey}, new(logbook)
 		replicas := fleet(t, 2, m.search, gate.WithClient(client), log.option())
 		operator := newGate(t, gate.WithClient(client), log.option())
-		untilRefused(t, replicas[0])
+		_, _ = untilRefused(t, replicas[0])
 		time.Sleep(time.Second)
 		m.set(nil)
 		if operator.Resume("other") || !operator.Resume(name) || operator.Resume(name) {

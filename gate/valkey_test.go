@@ -198,7 +198,7 @@ func TestAHungValkeyDelaysOnlyDeclaredLimitsAndOnce(t *testing.T) {
 	}
 	m.set(traffic.ErrServer)
 	_, err := untilRefused(t, free)
-	refusal(t, err, engine.CauseSuspended)
+	_ = refusal(t, err, engine.CauseSuspended)
 	if took := time.Since(start); took > 10*time.Second || log.count("cannot use Valkey") != 1 {
 		t.Errorf("the calls took %v\n%s", took, log)
 	}
