@@ -58,7 +58,8 @@ func (e *experiment) time(engine simulate.Engine, f fault, l load) (t timing) {
 	broken := e.fleet
 	broken.Engines = []simulate.Engine{engine}
 	wait := func(start time.Time, done func(quality.Assessment) bool) (d time.Duration) {
-		for d = l.step; d < l.lasts && !done(e.assess(broken, start.Add(d))); d += l.step {
+		for d = l.step; d < l.lasts && !done(e.assess(broken, start.Add(d))); {
+			d += l.step
 		}
 		return d
 	}
