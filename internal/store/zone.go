@@ -42,7 +42,7 @@ func ReadZone(ctx context.Context, client valkey.Client, l Layout) (Zone, error)
 	offset, errOffset := strconv.Atoi(values[1])
 	unix, errRenewed := strconv.ParseInt(values[2], 10, 64)
 	if errOffset != nil || errRenewed != nil || max(offset, -offset) > 24*60*60 {
-		return Zone{}, nil //nolint:nilerr // the next writer replaces it
+		return Zone{}, nil // the next writer replaces it
 	}
 	renewed := time.Unix(unix, 0)
 
