@@ -27,17 +27,18 @@ func percent(share float64) string { return strconv.FormatFloat(100*share, 'f', 
 
 func newPlot(w window, points []quality.Point) *plot {
 	p := &plot{window: w, points: points}
-	var highs []float64
+	var rangeHigh float64
 	for _, pt := range points {
 		p.low, p.high = min(p.low, pt.Value, pt.Usual), max(p.high, pt.Value, pt.Usual)
 		if pt.Judged {
-			highs = append(highs, pt.High)
+			rangeHigh = max(rangeHigh, pt.High)
 		}
 	}
-	// The usual range of a quiet hour is very wide, and must not flatten the line.
-	if slices.Sort(highs); len(highs) > 0 {
-		p.high = max(p.high, highs[len(highs)*9/10])
+	// The usual range of a step with few calls is very wide, and must not flatten the line.
+	if p.high > 0 {
+		rangeHigh = min(rangeHigh, 2*p.high)
 	}
+	p.high = max(p.high, rangeHigh)
 	p.low, p.high = 0-roundUp(-p.low), roundUp(p.high)
 	if p.low == p.high {
 		p.high = 1

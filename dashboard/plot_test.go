@@ -42,3 +42,11 @@ func TestPeriodsHoldNowAndHaveRoundTicksInAnyZone(t *testing.T) {
 		}
 	}
 }
+
+func TestWideUsualRangeDoesNotFlattenTheLine(t *testing.T) {
+	now := time.Now()
+	p := newPlot(lastMinutes(now), []quality.Point{{Start: now, Value: 250, Usual: 240, High: 30_000, Judged: true}})
+	if p.high != 500 {
+		t.Errorf("the axis ends at %v, want 500", p.high)
+	}
+}
