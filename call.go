@@ -38,7 +38,7 @@ var refusedVerdict = engine.Verdict{Status: engine.StatusShed}
 
 func (c *call) decide(v engine.Verdict) {
 	c.verdict, c.Status, c.Reason = v, v.Status, v.Reason
-	c.Empty = v.Status == engine.StatusOK && c.Results == 0
+	c.Empty = c.Empty && v.Status == engine.StatusOK
 }
 
 func (m *meter) startSpan(ctx context.Context, c *call) (spanCtx context.Context) {

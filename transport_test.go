@@ -123,3 +123,10 @@ func TestTransportOutsideAWrappedCallChangesNothing(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestTransportLeavesACallWithoutRequestsAlone(t *testing.T) {
+	otelsearch.NewTransport(http.DefaultTransport)
+	r := newRig(t)
+	_, _ = r.wrap(returning(engine.Outcome{Results: -1}, nil)).Search(t.Context(), "q")
+	r.want(counts{"calls ok": 1}) // a count that is out of range is no empty answer
+}
