@@ -44,8 +44,9 @@ func TestGateCostsHealthyEnginesNoAnswersAndSparesAHungOne(t *testing.T) {
 			g := must(gate.New(gate.WithURL(""), gate.WithLogger(slog.New(slog.DiscardHandler))))
 			defer g.Close()
 			var mu sync.Mutex
-			five, r, start := engines{}, rand.New(rand.NewPCG(7, 8)), time.Now()
+			five, start := engines{}, time.Now()
 			for e := range 5 {
+				r := rand.New(rand.NewPCG(7, uint64(e))) // a shared one would be drawn from in the scheduler's order
 				five[fmt.Sprint(e)] = taking(func() time.Duration {
 					mu.Lock()
 					defer mu.Unlock()
