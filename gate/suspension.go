@@ -14,7 +14,7 @@ type rest struct{ least, most time.Duration }
 
 // restShare trades calls to an engine that is down against how soon traffic
 // returns. It is below a half, to leave time for the trial and for its news.
-const restShare = 0.4
+const restShare = 0.3
 
 var (
 	outageRest  = rest{time.Second, 50 * time.Second}
