@@ -37,11 +37,12 @@ linters:
         call-path:
           files:
             - ${config-path}/*.go
+            - ${config-path}/fallback/**
             - ${config-path}/fanout/**
             - ${config-path}/overload/**
             - ${config-path}/retry/**
             - "**/internal/record/*.go"
-            - "**/internal/verdict/*.go"
+            - "**/internal/callpath/*.go"
             - "!$test"
           deny:
             - { pkg: go.opentelemetry.io/otel/sdk, desc: the OTel API is enough here }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/arg"
+	"github.com/otelsearch/otelsearch/internal/callpath"
 )
 
 // A Gate decides whether a call may go to an engine, and hears how it ended.
@@ -26,19 +28,19 @@ type Gate interface {
 // waiting for g is not the engine's latency. If g panics, the call goes ahead.
 func WithGate(g Gate) Option {
 	return func(c *config) {
-		if c.gate = g; isNil(g) {
+		if c.gate = g; arg.IsNil(g) {
 			c.err = errors.New("the gate is nil")
 		}
 	}
 }
 
 // admit asks the gate. It returns the refusal, or nil if the call may go ahead.
-func (m *meter) admit(ctx context.Context, c *call) (err error) {
+func (m *meter) admit(ctx context.Context, a *attempt) (err error) {
 	defer m.survive("the gate")
 	permit, err := m.gate.Admit(ctx, m.name)
 	if err == nil {
 		// The engine must not be blamed for a deadline that passed in the queue.
-		c.permit, err = permit, ctx.Err()
+		a.permit, err = permit, ctx.Err()
 	}
 	if err != nil && !engine.IsRefusal(err) {
 		err = fmt.Errorf("%w: %w", engine.ErrRefused, err)
@@ -47,9 +49,18 @@ func (m *meter) admit(ctx context.Context, c *call) (err error) {
 }
 
 // release tells the gate how a call that it admitted has ended.
-func (m *meter) release(c *call) {
+func (m *meter) release(a *attempt) {
 	defer m.survive("the gate")
-	c.permit.Done(c.verdict, c.Latency)
+	a.counts.Credits = max(a.counts.Credits, settle(a.permit, &a.Report))
+}
+
+// settle ends a permit, and returns the credits that the call took from a quota.
+func settle(p engine.Permit, report *callpath.Report) int64 {
+	if ours, ok := p.(callpath.Permit); ok {
+		return ours.Settle(*report)
+	}
+	p.Done(report.Verdict, report.Latency)
+	return 0
 }
 
 // sameGate is == for values that may not be comparable.
@@ -75,7 +86,7 @@ func (p gatePair) Admit(ctx context.Context, name string) (both engine.Permit, _
 	}
 	defer func() {
 		if both == nil { // the inner gate refused, or panicked
-			outer.Done(refusedVerdict, 0)
+			settle(outer, new(callpath.Refusal()))
 		}
 	}()
 	inner, err := p.inner.Admit(ctx, name)
@@ -88,6 +99,11 @@ func (p gatePair) Admit(ctx context.Context, name string) (both engine.Permit, _
 type permitPair struct{ outer, inner engine.Permit }
 
 func (p permitPair) Done(v engine.Verdict, latency time.Duration) {
-	defer p.outer.Done(v, latency)
-	p.inner.Done(v, latency)
+	p.Settle(callpath.Report{Verdict: v, Latency: latency})
+}
+
+// Settle implements [callpath.Permit].
+func (p permitPair) Settle(report callpath.Report) (credits int64) {
+	defer func() { credits = max(credits, settle(p.outer, &report)) }()
+	return settle(p.inner, &report)
 }

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"go.opentelemetry.io/otel/metric"
-
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/verdict"
+	"github.com/otelsearch/otelsearch/internal/arg"
+	"github.com/otelsearch/otelsearch/internal/callpath"
+	"github.com/otelsearch/otelsearch/internal/record"
 )
 
 // Wrap returns an engine that times, judges and counts each call to next, and
@@ -17,7 +17,7 @@ import (
 // reached an engine: it is counted by its cause, and not as a query.
 //
 // Wrap reaches one verdict on each call. Metrics, spans, the gate, and packages
-// retry and fanout all use it.
+// retry, fanout and fallback all use it.
 //
 // describe summarises an answer; [engine.Describe] does so for the ready-made
 // types. It sees only calls without an error, and may report a failure that
@@ -29,7 +29,7 @@ import (
 func Wrap[Q, R any](name string, next engine.Engine[Q, R],
 	describe func(Q, R) engine.Outcome, opts ...Option,
 ) (engine.Engine[Q, R], error) {
-	if isNil(next) {
+	if arg.IsNil(next) {
 		return nil, errors.New("otelsearch: the engine is nil")
 	}
 	if describe == nil {
@@ -39,8 +39,12 @@ func Wrap[Q, R any](name string, next engine.Engine[Q, R],
 	if err != nil {
 		return nil, err
 	}
-	m := &middleware[Q, R]{next: next, describe: describe, meter: meter{
-		Recorder: recorder, meters: c.meters, tracer: newTracer(c.tracers, name), judge: c.judge, gate: c.gate,
+	charge, err := chargeOf[Q](c)
+	if err != nil {
+		return nil, err
+	}
+	m := &middleware[Q, R]{next: next, describe: describe, charge: charge, meter: meter{
+		Recorder: recorder, tracer: newTracer(c.tracers, name), judge: c.judge, gate: c.gate,
 	}}
 	if inner, ok := next.(*middleware[Q, R]); ok && inner.name == name {
 		m.absorb(inner)
@@ -51,6 +55,7 @@ func Wrap[Q, R any](name string, next engine.Engine[Q, R],
 type middleware[Q, R any] struct {
 	next     engine.Engine[Q, R]
 	describe func(Q, R) engine.Outcome
+	charge   chargeFunc[Q] // or nil
 	meter
 }
 
@@ -60,6 +65,9 @@ func (m *middleware[Q, R]) absorb(inner *middleware[Q, R]) {
 	if m.judge == nil {
 		m.judge = inner.judge
 	}
+	if m.charge == nil {
+		m.charge = inner.charge
+	}
 	if m.record == inner.record {
 		m.next, m.gate = inner.next, bothGates(m.gate, inner.gate)
 	} else if sameGate(m.gate, inner.gate) { // each counts for a provider of its own
@@ -68,82 +76,81 @@ func (m *middleware[Q, R]) absorb(inner *middleware[Q, R]) {
 }
 
 func (m *middleware[Q, R]) Search(ctx context.Context, query Q) (R, error) {
-	var c call
-	return m.search(ctx, query, &c)
+	var a attempt
+	a.terms, a.caller = callpath.Inherited(ctx)
+	return m.search(ctx, query, &a)
 }
 
-// SearchWithVerdict implements [verdict.Engine].
-func (m *middleware[Q, R]) SearchWithVerdict(ctx context.Context, query Q) (R, engine.Verdict, error) {
-	var c call
-	result, err := m.search(ctx, query, &c)
-	return result, c.verdict, err
+// SearchWithTerms implements [callpath.Engine].
+func (m *middleware[Q, R]) SearchWithTerms(ctx context.Context, query Q, terms callpath.Terms) (R, callpath.Report, error) {
+	var a attempt
+	a.terms, a.caller = terms, callpath.From(ctx)
+	result, err := m.search(ctx, query, &a)
+	return result, a.Report, err
 }
 
-// Recorded implements [verdict.Engine].
-func (m *middleware[Q, R]) Recorded() (string, metric.MeterProvider, bool) {
-	return m.name, m.meters, true
-}
+// Record implements [callpath.Engine].
+func (m *middleware[Q, R]) Record() *record.Record { return m.record }
 
-// time.Since reads the monotonic clock alone, where time.Now reads two.
-var epoch = time.Now()
-
-func (m *middleware[Q, R]) search(ctx context.Context, query Q, c *call) (result R, err error) {
-	if verdict.InboxesInUse() {
-		ctx, c.inbox = verdict.Claim(ctx)
-	}
+func (m *middleware[Q, R]) search(ctx context.Context, query Q, a *attempt) (result R, err error) {
 	if m.tracer.enabled() {
-		ctx = m.startSpan(ctx, c)
+		ctx = m.startSpan(ctx, a)
+	}
+	// A plain call has nothing to carry, and so allocates no context.
+	if a.caller != nil || a.terms != (callpath.Terms{}) || m.charge != nil || observing.Load() {
+		a.call = callpath.Dispatch(ctx, a.terms)
+		if m.charge != nil {
+			m.estimate(ctx, query, a)
+		}
+		ctx = a.call
 	}
 	if m.gate != nil {
-		if err = m.admit(ctx, c); err != nil {
-			m.refuse(c, err)
+		if err = m.admit(ctx, a); err != nil {
+			m.refuse(a, err)
 			return result, err
 		}
 	}
-	if observing.Load() {
-		c.answers = &answers{Context: ctx}
-		ctx = c.answers
+	a.start = time.Since(epoch)
+	if a.terms.Bounded {
+		m.bound(ctx, a)
 	}
-	start := time.Since(epoch)
 
 	// Deferring without recovering leaves a panic its value and its stack.
 	returned := false
 	defer func() {
-		if !returned {
-			c.Latency = time.Since(epoch) - start
-			c.decide(engine.Verdict{Status: engine.StatusError, Reason: engine.ReasonPanic})
-			m.finish(ctx, c)
+		if !returned && a.stop() {
+			a.Verdict = engine.Verdict{Status: engine.StatusError, Reason: engine.ReasonPanic}
+			m.finish(ctx, a)
 		}
 	}()
 	result, err = m.next.Search(ctx, query)
-	c.Latency, returned = time.Since(epoch)-start, true
+	returned = true
 
-	if err == nil {
-		m.answered(ctx, c, query, result)
-	} else if refused := m.failed(ctx, c, err); refused {
-		m.refuse(c, err)
-		return result, err
+	switch {
+	case !a.stop(): // it was counted when its context ended
+	case err == nil:
+		m.answered(a, query, result)
+		m.finish(ctx, a)
+	case neverDispatched(ctx, err, a.Latency):
+		m.refuse(a, err)
+	default:
+		m.failed(ctx, a, err)
+		m.finish(ctx, a)
 	}
-	m.finish(ctx, c)
 	return result, err
 }
 
 // answered judges a call that returned no error. If describe panics, the call
 // stays a success of which nothing more is known.
-func (m *middleware[Q, R]) answered(ctx context.Context, c *call, query Q, result R) {
+func (m *middleware[Q, R]) answered(a *attempt, query Q, result R) {
 	defer m.survive("describe")
-	if ctx.Err() != nil { // asked here too, to spare a healthy call the function call
-		if v, late := verdict.OfContext(ctx, nil); late {
-			c.decide(v)
-			return
-		}
+	a.Outcome = m.describe(query, result)
+	a.Described = true
+	m.fill(&a.counts, &a.Outcome)
+	if a.counts.Status != engine.StatusOK {
+		a.Verdict = engine.Verdict{Status: a.counts.Status, Reason: a.counts.Reason, RetryAfter: max(a.Outcome.RetryAfter, 0)}
 	}
-	outcome := m.describe(query, result)
-	m.fill(&c.Call, &outcome)
-	if c.Status != engine.StatusOK {
-		c.verdict = engine.Verdict{Status: c.Status, Reason: c.Reason, RetryAfter: max(outcome.RetryAfter, 0)}
-	}
-	if c.answers != nil {
-		c.decide(c.answers.explainAnswer(c.verdict, c.Empty))
+	if a.call != nil {
+		a.call.Explain(&a.Report, a.counts.Empty)
 	}
 }

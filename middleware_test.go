@@ -28,7 +28,7 @@ import (
 
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/shed"
+	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/retry"
 )
 
@@ -155,7 +155,7 @@ func TestSiblingOfAFailedEngineIsCanceled(t *testing.T) {
 	defer server.Close()
 
 	for _, failure := range []error{
-		io.EOF, engine.ErrRateLimited, engine.ErrRefused, context.DeadlineExceeded, &shed.CallError{Cause: engine.ErrShed},
+		io.EOF, engine.ErrRateLimited, engine.ErrRefused, context.DeadlineExceeded, &callpath.ShedError{Cause: engine.ErrShed},
 	} {
 		r := newRig(t)
 		e := r.wrap(func(ctx context.Context, _ string) (o engine.Outcome, _ error) {

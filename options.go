@@ -2,13 +2,13 @@ package otelsearch
 
 import (
 	"errors"
-	"reflect"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/arg"
 )
 
 // An Option configures [Wrap] or [NewRecorder].
@@ -19,6 +19,7 @@ type config struct {
 	tracers trace.TracerProvider
 	judge   func(error) engine.Verdict // nil if no option set one
 	gate    Gate
+	charge  anyChargeFunc
 	err     error // what was wrong with an option
 }
 
@@ -64,23 +65,14 @@ func WithClassifier(classify func(error) engine.Status) Option {
 
 func newConfig(opts []Option) (config, error) {
 	c := config{meters: otel.GetMeterProvider(), tracers: otel.GetTracerProvider()}
-	for _, opt := range opts {
-		if opt == nil {
-			return c, errors.New("an option is nil")
-		}
-		opt(&c)
+	if err := arg.Apply(&c, opts); err != nil {
+		return c, err
 	}
 	switch {
-	case isNil(c.meters):
+	case arg.IsNil(c.meters):
 		return c, errors.New("the meter provider is nil")
-	case isNil(c.tracers):
+	case arg.IsNil(c.tracers):
 		return c, errors.New("the tracer provider is nil")
 	}
 	return c, c.err
-}
-
-// isNil also sees a nil pointer or function inside an interface.
-func isNil[T any](x T) bool {
-	v := reflect.ValueOf(x)
-	return !v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
 }

@@ -53,27 +53,32 @@ func (r *Recorder) Record(ctx context.Context, outcome engine.Outcome, latency t
 	if latency < 0 {
 		r.complain("latency %v is negative; counted as 0", latency)
 	}
-	call := record.Call{Latency: max(latency, 0)}
-	r.fill(&call, &outcome)
-	r.record.Add(ctx, &call)
+	counts := record.Call{Latency: max(latency, 0)}
+	r.fill(&counts, &outcome)
+	r.record.Add(ctx, &counts)
 }
 
 // fill brings an outcome into range. It works in place because copying these
 // small structs costs as much as counting the call.
-func (r *Recorder) fill(call *record.Call, o *engine.Outcome) {
-	call.Partial, call.OffTopic = o.Partial, o.OffTopic
+func (r *Recorder) fill(counts *record.Call, o *engine.Outcome) {
+	counts.Partial, counts.OffTopic = o.Partial, o.OffTopic
 	if o.Status == engine.StatusOK && o.Reason == engine.ReasonNone {
-		call.Empty = o.Results == 0
+		counts.Empty = o.Results == 0
 	} else {
-		call.Status, call.Reason = r.failure(o.Status, o.Reason)
+		counts.Status, counts.Reason = r.failure(o.Status, o.Reason)
 	}
 	if o.Results >= 0 && o.Results <= math.MaxInt32 {
-		call.Results = int64(o.Results)
+		counts.Results = int64(o.Results)
 	} else {
 		r.complain("result count %d is out of range; counted as 0", o.Results)
 	}
+	if o.Credits < engine.Free || o.Credits > maxCredits {
+		r.complain("a cost of %d credits is out of range; left out", o.Credits)
+		o.Credits = 0
+	}
+	counts.Credits = max(o.Credits, 0)
 	if score := o.AvgScore * 1000; math.Abs(score) < schema.MaxValue { // false for NaN
-		call.Score = int64(score)
+		counts.Score = int64(score)
 	} else {
 		r.complain("score %v is out of range; counted as 0", o.AvgScore)
 	}

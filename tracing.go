@@ -58,26 +58,26 @@ func (s span) started() bool { return s.span != nil }
 // end follows OTel's conventions for recording errors. The span of a failed call
 // has an error status and an error.type, and its description adds what those
 // do not say. A call whose caller gave up has not failed.
-func (s span) end(call *record.Call, httpStatus int) {
+func (s span) end(counts *record.Call, httpStatus int) {
 	if s.span.IsRecording() {
-		status := call.Status.String()
+		status := counts.Status.String()
 		attrs := append(make([]attribute.KeyValue, 0, 7),
-			attribute.Int64("search.results", call.Results), attribute.String(schema.StatusKey, status))
-		if call.Partial {
+			attribute.Int64("search.results", counts.Results), attribute.String(schema.StatusKey, status))
+		if counts.Partial {
 			attrs = append(attrs, attribute.Bool("search.partial", true))
 		}
-		if call.OffTopic {
+		if counts.OffTopic {
 			attrs = append(attrs, attribute.Bool("search.off_topic", true))
 		}
-		if call.Reason != engine.ReasonNone {
-			attrs = append(attrs, attribute.String(schema.ReasonKey, call.Reason.String()))
+		if counts.Reason != engine.ReasonNone {
+			attrs = append(attrs, attribute.String(schema.ReasonKey, counts.Reason.String()))
 		}
 		if httpStatus != 0 {
 			attrs = append(attrs, attribute.Int("http.response.status_code", httpStatus))
 		}
-		if call.Status != engine.StatusOK && call.Status != engine.StatusCanceled {
+		if counts.Status != engine.StatusOK && counts.Status != engine.StatusCanceled {
 			attrs = append(attrs, attribute.String(record.ErrorTypeKey, status))
-			s.span.SetStatus(codes.Error, call.Reason.String())
+			s.span.SetStatus(codes.Error, counts.Reason.String())
 		}
 		s.span.SetAttributes(attrs...)
 	}

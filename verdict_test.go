@@ -12,7 +12,7 @@ import (
 
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/verdict"
+	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/retry"
 )
 
@@ -46,8 +46,8 @@ func flattening(err error) error { return errors.New(err.Error()) }
 
 func wantVerdict(ctx context.Context, t *testing.T, e searcher, want engine.Verdict) {
 	t.Helper()
-	if _, got, err := verdict.Search(ctx, e, "q"); got != want {
-		t.Errorf("got %+v (%v), want %+v", got, err, want)
+	if _, got, err := callpath.Search(ctx, e, "q", callpath.Terms{}); got.Verdict != want {
+		t.Errorf("got %+v (%v), want %+v", got.Verdict, err, want)
 	}
 }
 
@@ -128,18 +128,6 @@ func TestCallMayOutliveItsCaller(t *testing.T) {
 		synctest.Wait()
 		r.want(counts{"calls rate_limited": 1})
 	})
-}
-
-func TestLateCallIsATimeoutWhateverItReturns(t *testing.T) {
-	ctx, cutOff := context.WithCancelCause(t.Context())
-	cutOff(engine.ErrLate)
-	r, late := newRig(t), engine.Verdict{Status: engine.StatusTimeout, Reason: engine.ReasonLate}
-	for _, err := range []error{nil, ctx.Err(), engine.ErrRateLimited} {
-		f := returning(engine.Outcome{Results: 1}, err)
-		wantVerdict(ctx, t, r.wrap(f), late)
-		wantVerdict(ctx, t, engine.Func(f), late)
-	}
-	r.want(counts{"calls timeout": 3, "failures late": 3})
 }
 
 func TestFailureJoinedWithARefusalIsOneFailedCall(t *testing.T) {

@@ -65,4 +65,18 @@ type Outcome struct {
 
 	Reason     Reason        // why the call failed, if it did; it implies a Status where none is set
 	RetryAfter time.Duration // how long the engine asked us to wait; zero if it did not
+
+	// Credits is what the call really cost, if the answer says. It replaces the
+	// estimate in the call's [Charge]. Zero keeps the estimate; see [Free].
+	Credits int64
+}
+
+// Free is the [Outcome.Credits] of an answer that the provider does not bill.
+const Free = -1
+
+// A Charge is what one call takes from a provider's plan.
+type Charge struct {
+	Account  string // whose key pays; "" for the engine's own name
+	Requests int    // against rates; 0 for 1
+	Credits  int64  // against quotas; 0 for 1
 }

@@ -1,6 +1,9 @@
 package engine
 
-import "reflect"
+import (
+	"reflect"
+	"strings"
+)
 
 // grpcVerdicts is indexed by gRPC's status codes, whose numbers the protocol fixes.
 var grpcVerdicts = [...]Verdict{
@@ -32,7 +35,18 @@ func judgeGRPC(err error) Verdict {
 	if !code.CanUint() || code.Uint() >= uint64(len(grpcVerdicts)) {
 		return Verdict{}
 	}
-	return grpcVerdicts[code.Uint()]
+	v := grpcVerdicts[code.Uint()]
+	if v.Status == StatusRateLimited && tooLarge(get(status.MethodByName("Message"))) {
+		return Verdict{Status: StatusError, Reason: ReasonBadRequest}
+	}
+	return v
+}
+
+// tooLarge recognises the ResourceExhausted that gRPC itself gives for a message
+// over its size limit. The first phrase is Go's and C's, and the second Java's.
+func tooLarge(message reflect.Value) bool {
+	text := message.String()
+	return strings.Contains(text, "larger than max") || strings.Contains(text, "exceeds maximum size")
 }
 
 // get calls a method that takes nothing and returns one value. For anything else

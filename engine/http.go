@@ -35,7 +35,9 @@ const quotaWait = time.Hour
 // The wait comes from Retry-After, its forms in milliseconds, or the reset of a
 // spent limit in the X-RateLimit and IETF RateLimit fields.
 //
-// It neither reads nor closes the body.
+// Some providers name a spent quota only in the body. So CheckResponse reads the
+// JSON body of a 400, 401, 403 or 429 whose declared length is at most 4 KB. The
+// body can still be read in full afterwards, and the caller still closes it.
 func CheckResponse(resp *http.Response) error {
 	if resp == nil {
 		return errors.New("engine: no HTTP response")
@@ -48,6 +50,9 @@ func CheckResponse(resp *http.Response) error {
 	wait, asked := retryAfter(resp.Header, now)
 	reset, spent := limitReset(resp.Header, now)
 
+	if !challenged && namesSpentQuota(resp) {
+		v = Verdict{Status: StatusRateLimited, Reason: ReasonQuota}
+	}
 	switch {
 	case challenged:
 		v = Verdict{Status: StatusBlocked, Reason: ReasonCaptcha}

@@ -39,12 +39,19 @@ type RefusedError struct {
 	Cause  Cause
 	Reason Reason    // for a suspension, why the engine's calls were failing
 	Until  time.Time // when a call may pass again; zero if unknown
+
+	// Account is set if the call's account is refused, and not its engine. It is the
+	// name given to gate.WithLimits, or a hash of any other name.
+	Account string
 }
 
 func (e *RefusedError) Error() string {
 	msg := ErrRefused.Error() + ": " + e.Cause.String()
 	if e.Reason != ReasonNone {
 		msg += " (" + e.Reason.String() + ")"
+	}
+	if e.Account != "" {
+		msg += " for account " + e.Account
 	}
 	if !e.Until.IsZero() {
 		msg += " until " + e.Until.UTC().Format(time.RFC3339)

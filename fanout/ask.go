@@ -8,8 +8,7 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/turn"
-	"github.com/otelsearch/otelsearch/internal/verdict"
+	"github.com/otelsearch/otelsearch/internal/callpath"
 )
 
 // A reply is how one engine's call ended.
@@ -45,8 +44,9 @@ func (g *Group) ask(ctx context.Context, q engine.Query) []call {
 		r.abandon(ctx, false)
 		return r.calls
 	}
+	var terms callpath.Terms
 	if len(g.members) > 1 && !g.requireAll { // the search can do without any one engine
-		ctx = turn.WithMaxWait(ctx, g.slack())
+		terms.WaitUntil = r.start.Add(g.slack())
 	}
 	ctx, stop := context.WithTimeoutCause(ctx, g.timeout, engine.ErrLate)
 	defer stop()
@@ -55,7 +55,7 @@ func (g *Group) ask(ctx context.Context, q engine.Query) []call {
 
 	replies := make(chan reply, len(g.members)) // has room for all, so that a late call never blocks
 	for i, m := range g.members {
-		go m.search(ctx, q, i, replies)
+		go m.search(ctx, q, terms, i, replies)
 	}
 	timer := time.NewTimer(g.timeout)
 	defer timer.Stop()
@@ -80,7 +80,7 @@ func (g *Group) ask(ctx context.Context, q engine.Query) []call {
 }
 
 // search sends exactly one reply, even if the engine panics.
-func (m *member) search(ctx context.Context, q engine.Query, index int, replies chan<- reply) {
+func (m *member) search(ctx context.Context, q engine.Query, terms callpath.Terms, index int, replies chan<- reply) {
 	r, returned := reply{member: index}, false
 	defer func() {
 		if !returned {
@@ -89,7 +89,8 @@ func (m *member) search(ctx context.Context, q engine.Query, index int, replies 
 		}
 		replies <- r
 	}()
-	r.response, r.verdict, r.err = verdict.Search(ctx, m.engine, q)
+	response, report, err := callpath.Search(ctx, m.engine, q, terms)
+	r.response, r.verdict, r.err = response, report.Verdict, err
 	returned = true
 	if r.err == nil && r.verdict.Status != engine.StatusOK {
 		r.err = errorFor(r.verdict)
@@ -110,7 +111,7 @@ func errorFor(v engine.Verdict) error {
 }
 
 func (r *round) receive(ctx context.Context, reply reply) {
-	if v, ended := verdict.OfContext(ctx, reply.err); ended && reply.err != nil && v == reply.verdict {
+	if v, ended := callpath.VerdictOfContext(ctx); ended && reply.err != nil && v == reply.verdict {
 		return // it only echoes the end of the context, which abandon reports for all alike
 	}
 	c := &r.calls[reply.member]
@@ -129,7 +130,7 @@ func (r *round) abandon(ctx context.Context, late bool) {
 	if !errors.Is(err, engine.ErrLate) && !errors.Is(err, ctx.Err()) {
 		err = fmt.Errorf("%w: %w", ctx.Err(), err)
 	}
-	v, _ := verdict.OfContext(ctx, err)
+	v, _ := callpath.VerdictOfContext(ctx)
 	for i := range r.calls {
 		if c := &r.calls[i]; !c.done {
 			c.reply = reply{verdict: v, err: err}

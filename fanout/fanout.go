@@ -19,8 +19,8 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/internal/record"
-	"github.com/otelsearch/otelsearch/internal/verdict"
 )
 
 // A Group is a fixed set of engines that are asked together. It is safe for
@@ -61,6 +61,9 @@ func New(engines map[string]engine.Engine[engine.Query, engine.Response], opts .
 	}
 	meters := g.provider()
 	for _, m := range g.members {
+		if m.record = callpath.RecordOf(m.engine); m.record != nil && !g.metersSet {
+			continue
+		}
 		if m.record, err = record.For(meters, m.name); err != nil {
 			return nil, fmt.Errorf("fanout: %w", err)
 		}
@@ -72,8 +75,8 @@ func (g *Group) add(name string, e engine.Engine[engine.Query, engine.Response])
 	if isNil(e) {
 		return fmt.Errorf("engine %q is nil", name)
 	}
-	if wrapped, _, ok := verdict.Recorded(e); ok && wrapped != name {
-		return fmt.Errorf("engine %q was wrapped as %q; the names must match, or its stats and its weight would part", name, wrapped)
+	if r := callpath.RecordOf(e); r != nil && r.Name() != name {
+		return fmt.Errorf("engine %q was wrapped as %q; the names must match, or its stats and its weight would part", name, r.Name())
 	}
 	m := &member{name: name, id: engineID(name), engine: e}
 	m.laterToken = laterToken(m.id)
@@ -88,11 +91,6 @@ func (g *Group) add(name string, e engine.Engine[engine.Query, engine.Response])
 func (g *Group) provider() metric.MeterProvider {
 	if g.metersSet {
 		return g.meters
-	}
-	for _, m := range g.members {
-		if _, meters, ok := verdict.Recorded(m.engine); ok {
-			return meters
-		}
 	}
 	return otel.GetMeterProvider()
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/internal/gatestore"
-	"github.com/otelsearch/otelsearch/internal/turn"
 )
 
 const (
@@ -51,8 +51,8 @@ func newRate(l *lane, limits Limits) *rate {
 // wait returns at the call's turn, or refuses it if that would be after giveUp.
 func (r *rate) wait(ctx context.Context, giveUp, deadline instant) error {
 	g := r.lane.gate
-	if most, ok := turn.MaxWait(ctx); ok {
-		giveUp = min(giveUp, g.now()+most)
+	if terms, _ := callpath.Inherited(ctx); !terms.WaitUntil.IsZero() {
+		giveUp = min(giveUp, terms.WaitUntil.Sub(g.epoch))
 	}
 	for ctx.Err() == nil {
 		now := g.now()

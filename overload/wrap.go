@@ -5,7 +5,7 @@ import (
 	"reflect"
 
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/shed"
+	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
@@ -67,8 +67,8 @@ func (e *guarded[Q, R]) Search(ctx context.Context, query Q) (result R, err erro
 	defer g.tasks.End(ctx, t)
 
 	result, err = e.next.Search(t.Context(), query)
-	if err != nil && shed.Ended(t.Context()) {
-		err = &shed.CallError{Cause: context.Cause(t.Context())}
+	if err != nil && callpath.WasShed(t.Context()) {
+		err = &callpath.ShedError{Cause: context.Cause(t.Context())}
 	}
 	return result, err
 }

@@ -14,10 +14,12 @@ import (
 	"net/http"
 	"time"
 
-	"go.opentelemetry.io/otel/metric"
-
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/verdict"
+	"github.com/otelsearch/otelsearch/internal/arg"
+	"github.com/otelsearch/otelsearch/internal/budget"
+	"github.com/otelsearch/otelsearch/internal/callpath"
+	"github.com/otelsearch/otelsearch/internal/record"
+	"github.com/otelsearch/otelsearch/internal/resend"
 )
 
 // An Option configures [Wrap].
@@ -27,7 +29,7 @@ type policy struct {
 	attempts    int
 	first, most time.Duration
 	retryIf     func(error) bool // nil for rate limits
-	budget      budget
+	budget      budget.Budget
 }
 
 // WithMaxAttempts sets how often one search may be sent, the first time
@@ -56,7 +58,7 @@ func WithBackoff(first, longest time.Duration) Option {
 // 10, so that retries add at most a tenth to a lasting overload. A negative value
 // counts as zero.
 func WithBudget(perSearch float64, burst int) Option {
-	return func(p *policy) { p.budget.set(perSearch, burst) }
+	return func(p *policy) { p.budget.Set(perSearch, burst) }
 }
 
 // WithRetryIf sets which errors are retried. The default, which nil keeps, is
@@ -79,16 +81,13 @@ func WithRetryIf(retryIf func(error) bool) Option {
 // which the first attempt used up, is not retried; an [*http.Request] is, if it
 // has GetBody.
 func Wrap[Q, R any](next engine.Engine[Q, R], opts ...Option) engine.Engine[Q, R] {
-	if next == nil {
+	if arg.IsNil(next) {
 		panic("retry: the engine is nil")
 	}
 	r := &retrier[Q, R]{next: next, policy: policy{attempts: 3, first: 100 * time.Millisecond, most: 10 * time.Second}}
-	r.budget.set(0.1, 10)
-	for _, opt := range opts {
-		if opt == nil {
-			panic("retry: an option is nil")
-		}
-		opt(&r.policy)
+	r.budget.Set(0.1, 10)
+	if err := arg.Apply(&r.policy, opts); err != nil {
+		panic("retry: " + err.Error())
 	}
 	return r
 }
@@ -99,41 +98,41 @@ type retrier[Q, R any] struct {
 }
 
 func (r *retrier[Q, R]) Search(ctx context.Context, query Q) (R, error) {
-	result, _, err := r.SearchWithVerdict(ctx, query)
+	terms, _ := callpath.Inherited(ctx)
+	result, _, err := r.SearchWithTerms(ctx, query, terms)
 	return result, err
 }
 
-// Recorded implements [verdict.Engine].
-func (r *retrier[Q, R]) Recorded() (string, metric.MeterProvider, bool) {
-	return verdict.Recorded(r.next)
-}
+// Record implements [callpath.Engine].
+func (r *retrier[Q, R]) Record() *record.Record { return callpath.RecordOf(r.next) }
 
-// SearchWithVerdict implements [verdict.Engine]. The verdict is the last attempt's.
-func (r *retrier[Q, R]) SearchWithVerdict(ctx context.Context, query Q) (R, engine.Verdict, error) {
-	r.budget.earn()
+// SearchWithTerms implements [callpath.Engine]. The report is the last attempt's.
+func (r *retrier[Q, R]) SearchWithTerms(ctx context.Context, query Q, terms callpath.Terms) (R, callpath.Report, error) {
+	r.budget.Earn()
 	for attempt := 1; ; attempt++ {
-		result, v, err := verdict.Search(ctx, r.next, query)
+		result, report, err := callpath.Search(ctx, r.next, query, terms)
+		v := report.Verdict
 		if v.Status == engine.StatusOK && err == nil || attempt >= r.attempts || !r.retryable(ctx, v, err) {
-			return result, v, err
+			return result, report, err
 		}
 		wait, ok := r.wait(ctx, attempt, v.RetryAfter)
 		if !ok {
-			return result, v, err
+			return result, report, err
 		}
-		if oneShot(query) {
-			return result, v, notRetried(err, errOneShot)
+		if resend.OneShot(query) {
+			return result, report, notRetried(err, resend.ErrOneShot)
 		}
-		if !r.budget.spend() {
-			return result, v, err
+		if !r.budget.Spend() {
+			return result, report, err
 		}
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
-			return result, v, interrupted(err, ctx.Err())
+			return result, report, interrupted(err, ctx.Err())
 		}
 		var lost error
-		if query, lost = rewind(query); lost != nil {
-			return result, v, notRetried(err, lost)
+		if query, lost = resend.Rewind(query); lost != nil {
+			return result, report, notRetried(err, lost)
 		}
 		// The caller will never see this answer, and so cannot close it.
 		if resp, ok := any(result).(*http.Response); ok && resp != nil && resp.Body != nil {

@@ -58,6 +58,37 @@ type Counts struct {
 
 	Compared int64 // its top results that package fanout compared with other engines'
 	Agreed   int64 // those of them that another engine returned too
+
+	Credits int64 // what the provider bills; see otelsearch.WithCharge
+	Tenant  TenantLosses
+	Backup  BackupCalls
+	Chained ChainResults
+}
+
+// TenantLosses are the calls that were lost because of one tenant's key, and so
+// say nothing of the engine. They are in ByStatus, ByReason and Refused too.
+type TenantLosses struct {
+	Auth        int64 // failed for engine.ReasonAuth
+	Quota       int64 // failed for engine.ReasonQuota
+	RateLimited int64 // were rate limited, for any other reason
+	Blocked     int64 // were blocked, for no known reason
+	BadRequest  int64 // failed for engine.ReasonBadRequest
+	Refused     int64 // were never dispatched, since the account was suspended or at a limit
+}
+
+// BackupCalls are the calls with a query that an earlier engine of a chain could
+// not answer well or in time. Such queries are harder than most. The calls are in
+// the other counts too.
+type BackupCalls struct{ Calls, OK, Empty, OffTopic int64 }
+
+// ChainResults count the searches in which package fallback asked the engine.
+type ChainResults struct {
+	Answered int64 // the chain returned its answer
+
+	// The chain passed it over.
+	Refused, Failed int64
+	Unaccepted      int64 // its answer was empty, or otherwise not accepted
+	Late            int64 // it had not answered by the end of the search
 }
 
 // Calls returns the number of calls of any status.

@@ -129,6 +129,15 @@ func (c *Counts) set(row *schema.Row) {
 	c.ByReason = [engine.NumReasons]int64(row[schema.ReasonColumn(0):])
 	c.Refused = [engine.NumCauses]int64(row[schema.RefusalColumn(0):])
 	c.Shown, c.Chosen, c.Compared, c.Agreed = row[schema.Shown], row[schema.Chosen], row[schema.Compared], row[schema.Agreed]
+	c.Credits = row[schema.Credits]
+	c.Tenant = TenantLosses{
+		row[schema.TenantAuth], row[schema.TenantQuota], row[schema.TenantRateLimited],
+		row[schema.TenantBlocked], row[schema.TenantBadRequest], row[schema.TenantRefused],
+	}
+	c.Backup = BackupCalls{row[schema.BackupCalls], row[schema.BackupOK], row[schema.BackupEmpty], row[schema.BackupOffTopic]}
+	c.Chained = ChainResults{
+		row[schema.ChainAnswered], row[schema.ChainRefused], row[schema.ChainFailed], row[schema.ChainUnaccepted], row[schema.ChainLate],
+	}
 }
 
 // bucketsOf adds up the buckets of every status.

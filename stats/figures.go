@@ -113,6 +113,34 @@ func (c *Counts) addTimes(other *Counts, sign int64) {
 	add(&c.Chosen, sign*other.Chosen)
 	add(&c.Compared, sign*other.Compared)
 	add(&c.Agreed, sign*other.Agreed)
+	add(&c.Credits, sign*other.Credits)
+	c.Tenant.addTimes(&other.Tenant, sign)
+	c.Backup.addTimes(&other.Backup, sign)
+	c.Chained.addTimes(&other.Chained, sign)
+}
+
+func (t *TenantLosses) addTimes(other *TenantLosses, sign int64) {
+	add(&t.Auth, sign*other.Auth)
+	add(&t.Quota, sign*other.Quota)
+	add(&t.RateLimited, sign*other.RateLimited)
+	add(&t.Blocked, sign*other.Blocked)
+	add(&t.BadRequest, sign*other.BadRequest)
+	add(&t.Refused, sign*other.Refused)
+}
+
+func (b *BackupCalls) addTimes(other *BackupCalls, sign int64) {
+	add(&b.Calls, sign*other.Calls)
+	add(&b.OK, sign*other.OK)
+	add(&b.Empty, sign*other.Empty)
+	add(&b.OffTopic, sign*other.OffTopic)
+}
+
+func (c *ChainResults) addTimes(other *ChainResults, sign int64) {
+	add(&c.Answered, sign*other.Answered)
+	add(&c.Refused, sign*other.Refused)
+	add(&c.Failed, sign*other.Failed)
+	add(&c.Unaccepted, sign*other.Unaccepted)
+	add(&c.Late, sign*other.Late)
 }
 
 func (d *Detail) merge(other *Detail) {

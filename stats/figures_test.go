@@ -78,7 +78,8 @@ func TestSumKeepsUnknownUnknownAndNeverWraps(t *testing.T) {
 	if want := (Totals{Queries: math.MaxInt64, Errors: 4, TotalScore: math.MinInt64}); totals != want || detail != nil {
 		t.Errorf("got %+v and %v, want %+v and nil", totals, detail, want)
 	}
-	some := Day{Detail: &Detail{Counts: Counts{[7]int64{1, 2, 3, 4, 5, 6, 7}, 8, 9, 10, 11, 12, -13, [10]int64{9: 14}, [6]int64{5: 15}, 16, 17, 18, 19}}}
+	some := Day{Detail: &Detail{Counts: Counts{[7]int64{1, 2, 3, 4, 5, 6, 7}, 8, 9, 10, 11, 12, -13, [10]int64{9: 14}, [6]int64{5: 15}, 16, 17, 18, 19,
+		20, TenantLosses{21, 22, 23, 24, 25, 26}, BackupCalls{27, 28, 29, 30}, ChainResults{31, 32, 33, 34, 35}}}}
 	if _, detail := Sum([]Day{huge, some}); detail.Counts != some.Detail.Counts {
 		t.Errorf("got %+v, want %+v", detail, some.Detail)
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/verdict"
+	"github.com/otelsearch/otelsearch/internal/callpath"
 )
 
 // A service stands for an engine. Any unary method will do.
@@ -59,7 +59,8 @@ func search(ctx context.Context, t *testing.T, handle func(context.Context) erro
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, v, _ := verdict.Search(ctx, e, "q")
+	_, report, _ := callpath.Search(ctx, e, "q", callpath.Terms{})
+	v := report.Verdict
 	return v
 }
 

@@ -5,7 +5,9 @@ package record
 
 import (
 	"context"
+	"hash/maphash"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -30,6 +32,9 @@ type Record struct {
 	name       string
 	source     *Source // held so that it lives as long as its records
 	complaints rate.Sometimes
+
+	firstAccount    atomic.Uint64 // a hash; 0 until a call has had an account
+	severalAccounts atomic.Bool
 }
 
 type totals struct {
@@ -61,6 +66,9 @@ type Call struct {
 	Results                  int64
 	Score                    int64 // in thousandths
 	Latency                  time.Duration
+	Credits                  int64
+	Backup                   bool          // see schema.BackupCalls
+	TenantLoss               schema.Column // one of the schema.Tenant columns, or 0
 }
 
 func newRecord(source *Source, name string) *Record {
@@ -73,6 +81,9 @@ func newRecord(source *Source, name string) *Record {
 	}
 	return r
 }
+
+// Name returns the engine's name.
+func (r *Record) Name() string { return r.name }
 
 // MayComplain reports whether to tell of a fault in this engine's calls, which
 // it allows once a minute.
@@ -110,7 +121,16 @@ func (r *Record) Add(ctx context.Context, c *Call) {
 	if c.OffTopic {
 		n[schema.OffTopic]++
 	}
-	if state := states[c.Status]; state != noState {
+	if c.Credits != 0 {
+		n[schema.Credits] = schema.Add(n[schema.Credits], c.Credits)
+	}
+	if c.TenantLoss != 0 {
+		n[c.TenantLoss]++
+	}
+	if c.Backup {
+		addBackup(n, c)
+	}
+	if state := states[c.Status]; state != noState && c.TenantLoss == 0 {
 		r.totals.state = state
 	}
 	r.mu.Unlock()
@@ -121,13 +141,50 @@ func (r *Record) Add(ctx context.Context, c *Call) {
 	}
 }
 
+func addBackup(n *schema.Row, c *Call) {
+	n[schema.BackupCalls]++
+	if c.Status == engine.StatusOK {
+		n[schema.BackupOK]++
+	}
+	if c.Empty {
+		n[schema.BackupEmpty]++
+	}
+	if c.OffTopic {
+		n[schema.BackupOffTopic]++
+	}
+}
+
 // Refuse counts one call that never reached the engine.
-func (r *Record) Refuse(cause engine.Cause) {
+func (r *Record) Refuse(cause engine.Cause) { r.Count(schema.RefusalColumn(cause)) }
+
+// Count adds one to each of the columns, at one instant.
+func (r *Record) Count(columns ...schema.Column) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.totals.version++
-	r.totals.counts[schema.RefusalColumn(cause)]++
+	for _, c := range columns {
+		r.totals.counts[c]++
+	}
 }
+
+// SeveralAccounts notes the account of a call, and reports whether the engine's
+// calls have had more than one.
+func (r *Record) SeveralAccounts(account string) bool {
+	if r.severalAccounts.Load() {
+		return true
+	}
+	hash := maphash.String(accountSeed, account) | 1 // the name may be a key, so it is not kept
+	if first := r.firstAccount.Load(); first == hash || first == 0 && r.firstAccount.CompareAndSwap(0, hash) {
+		return false
+	}
+	several := r.firstAccount.Load() != hash
+	if several {
+		r.severalAccounts.Store(true)
+	}
+	return several
+}
+
+var accountSeed = maphash.MakeSeed()
 
 // A Ranking is what a fan-out has learned about an engine. No value is negative.
 type Ranking struct {

@@ -92,6 +92,22 @@ var OptionalCounters = [...]Counter{
 		Name: "search.engine.agreement", Unit: "{result}", Description: "Top places compared with other engines' answers, and those whose result a peer also returned.",
 		Key: "search.agreement", Values: []string{"compared", "agreed"}, First: Compared,
 	},
+	{
+		Name: "search.engine.credits", Unit: "{credit}", Description: "Credits that the provider bills.",
+		First: Credits,
+	},
+	{
+		Name: "search.engine.tenant_losses", Unit: "{call}", Description: "Calls that failed or were refused because of one tenant's key.",
+		Key: "search.tenant.loss", Values: []string{"auth", "quota", "rate_limited", "blocked", "bad_request", "refused"}, First: TenantAuth,
+	},
+	{
+		Name: "search.engine.backup", Unit: "{call}", Description: "Calls with a query that an earlier engine of a chain could not answer, and how they ended.",
+		Key: "search.backup", Values: []string{"calls", "ok", "empty", "off_topic"}, First: BackupCalls,
+	},
+	{
+		Name: "search.engine.chained", Unit: "{search}", Description: "Searches in which a chain used the engine's answer, or passed it over.",
+		Key: "search.chain.result", Values: []string{"answered", "refused", "failed", "unaccepted", "late"}, First: ChainAnswered,
+	},
 }
 
 var statusNames = namesUpTo[engine.Status](int(NumStatuses))

@@ -35,6 +35,29 @@ const (
 	ScoreNegative Column = 14
 	NumCounts     Column = 15 // the columns that the required Counters fill
 
+	Credits Column = 15
+
+	// Calls that were lost for one tenant's key, and say nothing of the engine.
+	TenantAuth        Column = 16
+	TenantQuota       Column = 17
+	TenantRateLimited Column = 18
+	TenantBlocked     Column = 19
+	TenantBadRequest  Column = 20
+	TenantRefused     Column = 21
+
+	// Calls with a query that an earlier engine of a chain could not answer.
+	BackupCalls    Column = 22
+	BackupOK       Column = 23
+	BackupEmpty    Column = 24
+	BackupOffTopic Column = 25
+
+	// What a chain made of the engine: it used the answer, or why it did not.
+	ChainAnswered   Column = 26
+	ChainRefused    Column = 27
+	ChainFailed     Column = 28
+	ChainUnaccepted Column = 29
+	ChainLate       Column = 30
+
 	firstBucket Column = 32 // NumBuckets for each status
 	LastBucket  Column = 199
 

@@ -18,6 +18,9 @@ func DefaultConfig() Config { return Config{URL: os.Getenv("VALKEY_URL")} }
 
 // Conn returns a Conn that has not connected yet, or nil if c names no Valkey.
 func (c Config) Conn() (*Conn, error) {
+	if s, ok := c.Client.(sharedClient); ok {
+		return &Conn{owner: s.owner}, nil
+	}
 	switch {
 	case c.Client != nil:
 		return Borrow(c.Client), nil
@@ -26,4 +29,14 @@ func (c Config) Conn() (*Conn, error) {
 	default:
 		return Open(c.URL)
 	}
+}
+
+// Share returns a handle for this module's WithClient options, and for nothing
+// else. The packages that get it all use c's connection, which is still made on
+// first use, and none of them closes it.
+func (c *Conn) Share() valkey.Client { return sharedClient{owner: c} }
+
+type sharedClient struct {
+	valkey.Client // nil
+	owner         *Conn
 }

@@ -18,6 +18,7 @@ import (
 type Conn struct {
 	option   valkey.ClientOption
 	borrowed valkey.Client
+	owner    *Conn // whose connection this one uses; see Share
 
 	lock chan struct{} // a mutex that a context can give up on
 	link *link         // nil while there is none
@@ -47,6 +48,9 @@ func Open(url string) (*Conn, error) {
 
 // Client returns the client, and connects first if there is none.
 func (c *Conn) Client(ctx context.Context) (valkey.Client, error) {
+	if c.owner != nil {
+		return c.owner.Client(ctx)
+	}
 	if c.borrowed != nil {
 		return c.borrowed, nil
 	}
@@ -153,7 +157,7 @@ func connect(ctx context.Context, option valkey.ClientOption) (valkey.Client, er
 // Close disconnects at once, even from a server that hangs. A later call to
 // Client connects again.
 func (c *Conn) Close() {
-	if c.borrowed != nil {
+	if c.borrowed != nil || c.owner != nil {
 		return
 	}
 	c.lock <- struct{}{}

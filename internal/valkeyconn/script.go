@@ -1,6 +1,7 @@
 package valkeyconn
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha1"
 	"encoding/hex"
@@ -83,7 +84,7 @@ func (c *Conn) Run(ctx context.Context, s Script, calls []Invocation) []Reply {
 		todo = again
 	}
 	if demoted { // a managed service has pointed the address at a new primary
-		c.Close()
+		cmp.Or(c.owner, c).Close()
 	}
 	return replies
 }

@@ -1,4 +1,5 @@
-package retry
+// Package resend tells whether a query can be sent more than once, and readies it.
+package resend
 
 import (
 	"errors"
@@ -7,7 +8,8 @@ import (
 	"reflect"
 )
 
-var errOneShot = errors.New("the query holds an io.Reader, which can be sent only once")
+// ErrOneShot explains why a query was not sent again.
+var ErrOneShot = errors.New("the query holds an io.Reader, which can be sent only once")
 
 var (
 	noBody      = reflect.ValueOf(http.NoBody)
@@ -15,9 +17,9 @@ var (
 	requestType = reflect.TypeFor[*http.Request]()
 )
 
-// oneShot reports whether sending query used it up. An empty body in its place
+// OneShot reports whether sending query used it up. An empty body in its place
 // would, to OpenSearch, ask for every document.
-func oneShot[Q any](query Q) bool {
+func OneShot[Q any](query Q) bool {
 	return rewindable(query) == nil && holdsReader(reflect.ValueOf(&query).Elem(), make(map[reference]bool))
 }
 
@@ -29,9 +31,9 @@ func rewindable[Q any](query Q) *http.Request {
 	return nil
 }
 
-// rewind returns query, with a fresh body if it is a request. It must then be
+// Rewind returns query, with a fresh body if it is a request. It must then be
 // sent, since only that closes the body.
-func rewind[Q any](query Q) (Q, error) {
+func Rewind[Q any](query Q) (Q, error) {
 	req := rewindable(query)
 	if req == nil {
 		return query, nil

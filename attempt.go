@@ -1,0 +1,162 @@
+package otelsearch
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/callpath"
+	"github.com/otelsearch/otelsearch/internal/record"
+	"github.com/otelsearch/otelsearch/internal/schema"
+)
+
+// A meter is the part of a wrapped engine that does not depend on its types.
+type meter struct {
+	Recorder
+	tracer tracer
+	judge  func(error) engine.Verdict // nil for engine.Judge
+	gate   Gate                       // or nil
+}
+
+// An attempt is Wrap's working state for one call. It lives on the caller's stack.
+type attempt struct {
+	callpath.Report
+	terms  callpath.Terms
+	counts record.Call
+	start  time.Duration // since epoch
+	err    error         // what the engine returned
+
+	// Each of these is unset unless its feature is in use.
+	caller *callpath.Call // the context of the call that this one is part of
+	call   *callpath.Call // the context of this one
+	span   span
+	permit engine.Permit
+	expiry *expiry
+}
+
+// time.Since reads the monotonic clock alone, where time.Now reads two.
+var epoch = time.Now()
+
+func (m *meter) startSpan(ctx context.Context, a *attempt) (spanCtx context.Context) {
+	spanCtx = ctx
+	defer m.survive("starting a span")
+	spanCtx, a.span = m.tracer.start(ctx)
+	return spanCtx
+}
+
+// An expiry counts a bounded call when its context ends, unless the engine returns first.
+type expiry struct {
+	attempt // a copy, since the engine's goroutine still has the original
+	cancel  func() bool
+	counted chan struct{}
+}
+
+func (m *meter) bound(ctx context.Context, a *attempt) {
+	e := &expiry{attempt: *a, counted: make(chan struct{})}
+	a.expiry = e
+	e.cancel = context.AfterFunc(ctx, func() {
+		defer close(e.counted)
+		e.Latency = time.Since(epoch) - e.start
+		m.failed(ctx, &e.attempt, ctx.Err())
+		m.finish(ctx, &e.attempt)
+	})
+}
+
+// stop ends the timing of a call, and reports whether it has yet to be counted.
+func (a *attempt) stop() bool {
+	a.Latency = time.Since(epoch) - a.start
+	if a.expiry == nil || a.expiry.cancel() {
+		return true
+	}
+	<-a.expiry.counted
+	a.Report = a.expiry.Report
+	return false
+}
+
+// neverDispatched reports whether err is the refusal of something inside Wrap, such
+// as the guard. A refusal may come joined with a deadline that had passed before
+// the call began, and is then not the failure of a fallback.
+func neverDispatched(ctx context.Context, err error, latency time.Duration) (refused bool) {
+	defer func() { _ = recover() }() // an error's own methods may panic; failed reports that
+	if !errors.Is(err, engine.ErrRefused) {
+		return false
+	}
+	deadline, limited := ctx.Deadline()
+	return callpath.Refused(ctx, err) || limited && time.Since(deadline) >= latency
+}
+
+// failed judges a call that returned err. If the user's judge panics, the call is
+// a plain error.
+func (m *meter) failed(ctx context.Context, a *attempt, err error) {
+	a.err, a.Verdict = err, engine.Verdict{Status: engine.StatusError}
+	defer m.survive("the classifier")
+
+	v, ended := callpath.VerdictOfContext(ctx)
+	switch {
+	case ended:
+		a.Verdict = v
+		return
+	case m.judge == nil || errors.Is(err, engine.ErrShed):
+		v = engine.Judge(err)
+	default:
+		v = m.judge(err)
+	}
+	v.Status, v.Reason = m.failure(v.Status, v.Reason)
+	v.RetryAfter = max(v.RetryAfter, 0)
+	a.Verdict, a.Delivery = v, callpath.DeliveryOf(v, err)
+	if a.call != nil {
+		a.call.Explain(&a.Report, false)
+	}
+}
+
+// finish gives the report to all who wait for it. The gate comes first, so that
+// a slow span processor cannot keep the call's place from the next one.
+func (m *meter) finish(ctx context.Context, a *attempt) {
+	c := &a.counts
+	c.Status, c.Reason, c.Latency, c.Backup = a.Verdict.Status, a.Verdict.Reason, a.Latency, a.terms.Backup
+	c.Empty = c.Empty && c.Status == engine.StatusOK
+	a.Record = m.record
+	if a.charged() {
+		c.Credits = a.Cost(a.call.Charge.Credits, false)
+		if m.isTenant(a) {
+			c.TenantLoss = tenantLoss(a.Verdict)
+		}
+	}
+	if a.permit != nil {
+		m.release(a)
+	}
+	defer m.survive("recording a call")
+	m.record.Add(ctx, c)
+	if a.caller != nil {
+		a.caller.Put(&a.Report, a.err)
+	}
+	if a.span.started() {
+		a.span.end(c, a.Verdict.HTTPStatus)
+	}
+}
+
+// refuse is finish for a call that never reached the engine.
+func (m *meter) refuse(a *attempt, err error) {
+	a.Report = callpath.Refusal()
+	a.Record = m.record
+	if a.permit != nil {
+		m.release(a)
+	}
+	defer m.survive("recording a refusal")
+	refusal, ok := errors.AsType[*engine.RefusedError](err)
+	if !ok || refusal.Cause >= engine.NumCauses {
+		refusal = &engine.RefusedError{Cause: engine.CauseOther}
+	}
+	if a.charged() && m.isTenant(a) && refusal.Account != "" {
+		m.record.Count(schema.RefusalColumn(refusal.Cause), schema.TenantRefused)
+	} else {
+		m.record.Refuse(refusal.Cause)
+	}
+	if a.caller != nil {
+		a.caller.Put(&a.Report, err)
+	}
+	if a.span.started() {
+		a.span.refuse(refusal.Cause)
+	}
+}
