@@ -1,5 +1,4 @@
-// Package printable makes stored text safe to show. Another tracker may have
-// written any bytes as an engine's name.
+// Package printable writes stored names and figures for people.
 package printable
 
 import (
@@ -10,7 +9,8 @@ import (
 )
 
 // Text returns s as it is if every character is visible or a space, and
-// otherwise as a quoted Go string.
+// otherwise as a quoted Go string. Another tracker may have stored any bytes as
+// the name of an engine.
 func Text(s string) string {
 	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsGraphic(r) }) {
 		return s

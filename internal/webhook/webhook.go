@@ -35,15 +35,29 @@ type Hook struct {
 	client http.Client
 }
 
-// New returns the Hook at an http or https URL.
+// Check reports what is wrong with a webhook's URL, without quoting any of it.
+func Check(rawURL string) error {
+	switch u, err := url.Parse(strings.TrimSpace(rawURL)); {
+	case strings.TrimSpace(rawURL) == "":
+		return errors.New("the webhook's URL is empty")
+	case err != nil:
+		return errors.New("the webhook's URL is malformed; it looks like https://HOST/PATH")
+	case u.Scheme != "http" && u.Scheme != "https":
+		return errors.New("the webhook's URL must begin with the scheme https:// or http://")
+	case u.Hostname() == "":
+		return errors.New("the webhook's URL has no host")
+	}
+	return nil
+}
+
+// New returns the Hook at a URL, or the error of [Check].
 func New(rawURL string) (*Hook, error) {
-	u, err := url.Parse(strings.TrimSpace(rawURL))
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return nil, errors.New("the webhook's URL must have the scheme https or http, and a host")
+	if err := Check(rawURL); err != nil {
+		return nil, err
 	}
 	// Following a redirect would turn the post into a GET, which succeeds and says nothing.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Hook{u.String(), http.Client{Timeout: postTimeout, CheckRedirect: stay}}, nil
+	return &Hook{strings.TrimSpace(rawURL), http.Client{Timeout: postTimeout, CheckRedirect: stay}}, nil
 }
 
 // Post sends text. It tries until the server takes it or keeps refusing it, or

@@ -56,3 +56,17 @@ func TestPostIsTriedAgainAndNeverShowsTheURL(t *testing.T) {
 		})
 	}
 }
+
+func TestCheckNamesTheFaultAndNotTheURL(t *testing.T) {
+	for url, want := range map[string]string{
+		" ":                         "empty",
+		"hooks.test/secret":         "scheme",
+		"ftp://hooks.test/secret":   "scheme",
+		"https:///secret":           "no host",
+		"https://hooks.test:secret": "malformed",
+	} {
+		if got := fmt.Sprint(Check(url)); !strings.Contains(got, want) || strings.Contains(got, "secret") {
+			t.Errorf("Check(%q) = %s, want %q", url, got, want)
+		}
+	}
+}
