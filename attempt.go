@@ -22,10 +22,11 @@ type meter struct {
 // An attempt is Wrap's working state for one call. It lives on the caller's stack.
 type attempt struct {
 	callpath.Report
-	terms  callpath.Terms
-	counts record.Call
-	start  time.Duration // since epoch
-	err    error         // what the engine returned
+	terms   callpath.Terms
+	counts  record.Call
+	start   time.Duration // since epoch
+	err     error         // what the engine returned
+	awaited bool          // see record.Record.Begin
 
 	// Each of these is unset unless its feature is in use.
 	caller *callpath.Call // the context of the call that this one is part of
@@ -126,6 +127,7 @@ func (m *meter) finish(ctx context.Context, a *attempt) {
 	if a.permit != nil {
 		m.release(a)
 	}
+	defer m.end(a)
 	defer m.survive("recording a call")
 	m.record.Add(ctx, c)
 	if a.caller != nil {
@@ -136,6 +138,12 @@ func (m *meter) finish(ctx context.Context, a *attempt) {
 	}
 }
 
+func (m *meter) end(a *attempt) {
+	if a.awaited {
+		m.record.End()
+	}
+}
+
 // refuse is finish for a call that never reached the engine.
 func (m *meter) refuse(a *attempt, err error) {
 	a.Report = callpath.Refusal()
@@ -143,6 +151,7 @@ func (m *meter) refuse(a *attempt, err error) {
 	if a.permit != nil {
 		m.release(a)
 	}
+	defer m.end(a)
 	defer m.survive("recording a refusal")
 	refusal, ok := errors.AsType[*engine.RefusedError](err)
 	if !ok || refusal.Cause >= engine.NumCauses {

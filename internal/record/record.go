@@ -23,6 +23,8 @@ type Record struct {
 	// What a call touches comes first, and inline: with thousands of engines, each
 	// pointer followed is a cache miss.
 	duration metric.Float64Histogram
+	running  atomic.Int32 // calls that Drain would wait for
+	draining atomic.Bool
 	mu       sync.Mutex
 	totals   totals
 
