@@ -19,29 +19,45 @@ type Gate struct {
 	Quotas     []Quota     `json:"quotas,omitempty"`     // the day's, then the month's
 }
 
-// A Suspension is a time in which an engine gets only trial calls.
+// A Suspension is a time in which an engine gets only trial calls or, if an
+// operator made it, no calls. Trouble that is confined to one of several accounts,
+// or to one replica while others get answers, is not a Suspension.
 type Suspension struct {
-	Since  time.Time     `json:"since"`
-	Until  time.Time     `json:"until"` // when the next trial call may go
-	Status engine.Status `json:"status"`
-	Reason engine.Reason `json:"reason"`
+	Since time.Time `json:"since"`
+
+	// Until is when the next trial call may go. For an operator's suspension it is
+	// the end, and is zero if only "enginestats resume" will end it.
+	Until time.Time `json:"until,omitzero"`
+
+	Operator bool          `json:"operator,omitzero"` // made with "enginestats suspend"
+	Status   engine.Status `json:"status"`            // of the latest failed call; unset for an operator's
+	Reason   engine.Reason `json:"reason"`
 }
 
-// Why returns the reason for the suspension or, if none is known, the status
-// of the calls that led to it.
+// Why returns "operator", or the reason for the suspension or, if none is known,
+// the status of the calls that led to it.
 func (s Suspension) Why() string {
-	return (&gatestore.Suspension{Status: s.Status, Reason: s.Reason}).Why()
+	if s.Operator {
+		return "operator"
+	}
+	return cmp.Or(s.Reason.String(), s.Status.String())
 }
 
 // String returns a phrase such as "suspended since Jan 2 16:36 UTC (auth); the
 // next trial call is due at 16:51:07".
 func (s Suspension) String() string {
-	due := time.TimeOnly
-	if s.Until.YearDay() != s.Since.YearDay() {
-		due = time.Stamp
+	layout := "15:04:05"
+	if s.Until.Format(time.DateOnly) != s.Since.Format(time.DateOnly) {
+		layout = "Jan 2 " + layout
 	}
-	return fmt.Sprintf("suspended since %s (%s); the next trial call is due at %s",
-		s.Since.Format("Jan 2 15:04 MST"), s.Why(), strings.Join(strings.Fields(s.Until.Format(due)), " "))
+	since, until := s.Since.Format("Jan 2 15:04 MST"), s.Until.Format(layout)
+	switch {
+	case !s.Operator:
+		return fmt.Sprintf("suspended since %s (%s); the next trial call is due at %s", since, s.Why(), until)
+	case s.Until.IsZero():
+		until = "it is resumed"
+	}
+	return fmt.Sprintf("suspended by an operator since %s, until %s", since, until)
 }
 
 // A Quota is a declared number of calls for a day or a month.
@@ -86,7 +102,7 @@ func (g *Gate) add(record gatestore.Record, now time.Time) {
 	switch zone := now.Location(); record.Kind {
 	case gatestore.Suspended:
 		if s := record.Suspension(); s.InForce(now) {
-			g.Suspension = &Suspension{s.Since.In(zone), s.Until.In(zone), s.Status, s.Reason}
+			g.Suspension = &Suspension{Since: s.Since.In(zone), Until: s.Until.In(zone), Status: s.Status, Reason: s.Reason}
 		}
 	case gatestore.Day, gatestore.Month:
 		if q := record.Quota(); now.Before(q.Resets) {
