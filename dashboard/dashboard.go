@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/stats"
 	"github.com/otelsearch/otelsearch/watch"
 )
@@ -64,19 +65,27 @@ func New(reader *stats.Reader, opts ...Option) *Dashboard {
 	if reader == nil {
 		panic("dashboard: the reader is nil")
 	}
-	d := &Dashboard{reader: reader}
-	for _, opt := range opts {
-		if opt == nil {
-			panic("dashboard: an option is nil")
-		}
-		opt(d)
-	}
+	d := Placeholder(opts...)
+	d.reader = reader
 	if d.watcher == nil {
 		quiet := slog.New(slog.DiscardHandler) // the pages say what has failed
 		d.watcher = watch.New(reader, watch.OnDemand(), watch.WithInterval(freshFor), watch.WithLogger(quiet))
 	}
 	return d
 }
+
+// Placeholder returns a dashboard for a server that has no Valkey. Its pages and
+// metrics answer 503, and say what they need. It panics if an option is nil.
+func Placeholder(opts ...Option) *Dashboard {
+	d := new(Dashboard)
+	if err := arg.Apply(d, opts); err != nil {
+		panic("dashboard: " + err.Error())
+	}
+	return d
+}
+
+const needsValkey = "The dashboard reads the engines’ stats from Valkey or Redis, and this server has none. " +
+	"Set VALKEY_URL, for example to valkey://localhost:6379, and restart the server. Searches work without it."
 
 type link struct{ Text, URL string }
 
@@ -128,6 +137,9 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (d *Dashboard) page(r *http.Request) (p page, status int) {
+	if d.reader == nil {
+		return page{Title: "The dashboard needs Valkey", Message: needsValkey}, http.StatusServiceUnavailable
+	}
 	v, err := d.view(r.Context())
 	if err != nil {
 		return unreadable(page{}, err, time.Time{})

@@ -279,3 +279,9 @@ func TestEngineThatStoppedLongAgoKeepsItsPage(t *testing.T) {
 	d, _ := newDashboard(t, []stats.Day{old, today("web", stats.Totals{Queries: 1})})
 	get(t, d, "/?engine=old&days=90", http.StatusOK, "1,234")
 }
+
+func TestPlaceholderSaysWhatItNeeds(t *testing.T) {
+	d := dashboard.Placeholder(dashboard.WithLabel("staging"))
+	get(t, d, "/?engine=web", http.StatusServiceUnavailable, "needs Valkey", "VALKEY_URL", "staging")
+	get(t, d.MetricsHandler(), "/", http.StatusServiceUnavailable, "VALKEY_URL")
+}

@@ -30,6 +30,10 @@ func (d *Dashboard) MetricsHandler() http.Handler {
 		if !admit(w, r) {
 			return
 		}
+		if d.reader == nil {
+			http.Error(w, needsValkey, http.StatusServiceUnavailable)
+			return
+		}
 		s, err := d.watcher.Wait(r.Context())
 		if err == nil {
 			err = s.Err
