@@ -57,6 +57,7 @@ func MainReason(c *stats.Counts) string {
 	}
 	if most == 0 { // a refusal is only the consequence of the failures before it
 		consider(engine.CauseSuspended.String(), c.Refused[engine.CauseSuspended])
+		consider(engine.CauseQuota.String(), c.Refused[engine.CauseQuota])
 		consider("refused", c.Refused[engine.CauseOther])
 	}
 	return reason
@@ -111,7 +112,7 @@ func (t *tally) set(c *stats.Counts) {
 
 		// A suspension or a breaker stands for calls that would have failed. The
 		// other refusals come from our own limits.
-		spared = float64(c.Refused[engine.CauseSuspended]) + float64(c.Refused[engine.CauseOther])
+		spared = float64(c.Refused[engine.CauseSuspended]) + float64(c.Refused[engine.CauseOther]) + float64(c.Refused[engine.CauseQuota])
 	)
 	var refused float64
 	for _, n := range &c.Refused {

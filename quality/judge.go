@@ -35,9 +35,11 @@ func (j *judge) assess(name string) (r Report, c Calibration, judged bool) {
 	r = Report{Engine: name, Findings: []Finding{}, Unjudged: []Unjudged{}, Recovered: []Finding{}}
 	c = Calibration{Engine: name, ScoreScale: 1}
 	var outage *episode
+	var episodes []episode
 	var changed [numSignals]time.Time // when each signal's latest fault began or ended
 	for _, s := range Signals() {
 		v := j.verdict(s)
+		episodes = append(episodes, v.episodes...)
 		if e := v.recovered(j.now); e != nil && !slices.ContainsFunc(r.Recovered, e.repeats) {
 			r.Recovered = append(r.Recovered, e.finding())
 		}
@@ -66,6 +68,7 @@ func (j *judge) assess(name string) (r Report, c Calibration, judged bool) {
 		r.Recent = recent(j.latestEntries())
 		r.Findings = withoutRepeat(r.Findings)
 	}
+	r.Incidents = j.incidents(name, episodes)
 	c.Reliability = j.reliability(&changed)
 	return r, c, judged
 }

@@ -343,8 +343,6 @@ func TestCallersDoingNeitherBlamesNorDilutes(t *testing.T) {
 			}
 		})
 	}
-	spent := since(midnight, func(p *profile) { p.Refused, p.Cause = 1, engine.CauseQuota })
-	wantWell(t, history(noon, false, spent), noon)
 }
 
 func TestEarlierOutagesHideNoLaterFault(t *testing.T) {

@@ -30,15 +30,35 @@ type Assessment struct {
 	// Otherwise nothing is known about now. No engine is Healthy, and each keeps
 	// the findings and the weight that it had when the stats stopped.
 	Stopped *Stop
+
+	// Warnings are the quotas that are about to run out.
+	Warnings []Warning
 }
 
 // Assess judges every engine in days as it stood at now. That may be in the
 // past, and is then rounded up to the end of the shortest period that days still
 // have for it: a minute, an hour or a day.
-func Assess(days []stats.Day, now time.Time) Assessment { return newFleet(days, now).assess() }
+//
+// The gates, from [stats.Reader.Gates], make a suspension or a spent quota an incident at once.
+func Assess(days []stats.Day, now time.Time, gates ...stats.Gate) Assessment {
+	a := newFleet(days, now).assess()
+	byEngine := map[string]stats.Gate{}
+	for _, g := range gates {
+		byEngine[g.Engine] = g
+	}
+	for i := range a.Reports {
+		r := &a.Reports[i]
+		r.addGate(byEngine[r.Engine])
+		a.Calibrations[i].State = r.State
+	}
+	a.Warnings = warnings(gates, now)
+	return a
+}
 
 // Check returns the reports of [Assess].
-func Check(days []stats.Day, now time.Time) []Report { return Assess(days, now).Reports }
+func Check(days []stats.Day, now time.Time, gates ...stats.Gate) []Report {
+	return Assess(days, now, gates...).Reports
+}
 
 // Calibrate returns the calibrations of [Assess].
 func Calibrate(days []stats.Day, now time.Time) []Calibration { return Assess(days, now).Calibrations }

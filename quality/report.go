@@ -11,7 +11,8 @@ type State string
 // The states.
 const (
 	Healthy          State = "healthy"
-	Degraded         State = "degraded"          // there is at least one finding
+	Degraded         State = "degraded"          // it has an open incident
+	Paused           State = "paused"            // an operator has suspended it, which is no cause for an alert
 	InsufficientData State = "insufficient_data" // too little history, too few recent calls, or no recent stats
 )
 
@@ -32,6 +33,9 @@ type Report struct {
 	// Recovered are the faults that ended in the last 24 hours, the latest of
 	// each signal.
 	Recovered []Finding `json:"recovered"`
+
+	// Incidents are all those of the history, earliest first. Only the last can be open.
+	Incidents []Incident `json:"incidents"`
 }
 
 // Recent counts an engine's latest calls: those of the last five minutes or,

@@ -91,26 +91,14 @@ func (s Signal) Format(value float64) string {
 	case s == Traffic && math.Round(value) == 1:
 		return "1 call"
 	case s == Traffic:
-		return round(math.Round(value), 0) + " calls"
+		return printable.Number(math.Round(value), 0) + " calls"
 	case s == Latency:
-		return round(value, 2) + " ms"
+		return printable.Number(value, 2) + " ms"
 	case signals[s].gauge.scale == shareScale:
-		return round(100*value, 2) + "%"
+		return printable.Percent(value)
 	default:
-		return round(value, 3)
+		return printable.Number(value, 3)
 	}
-}
-
-// round writes v in full, with its thousands grouped, less the decimals past its first few digits.
-func round(v float64, digits int) string {
-	if v != 0 {
-		unit := math.Pow10(max(0, digits-1-int(math.Floor(math.Log10(math.Abs(v))))))
-		v = math.Round(v*unit) / unit
-	}
-	if v >= 1000 && v < math.MaxInt64 {
-		return printable.Count(int64(v))
-	}
-	return strconv.FormatFloat(v, 'f', -1, 64)
 }
 
 // countsFailures reports whether s is a share of calls that got no answer.
