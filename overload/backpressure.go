@@ -33,13 +33,13 @@ type candidate struct {
 	task         *task.Task
 	cpu, elapsed time.Duration
 	bytes        int64
-	burning      bool // it is staying on a CPU that is short
+	cpuBound     bool // it keeps running while the CPU is under duress
 
 	over  [numReasons]float64 // each cost as a multiple of its threshold; zero if below
 	score float64             // their sum
 }
 
-// assess weighs t's costs. One counts only if t is using a resource that is short,
+// assess weighs t's costs. A cost counts only if t is using a resource under duress,
 // since otherwise cancelling t would relieve nothing.
 func (m *monitor) assess(t *task.Task, now *sample, short shortage, b bounds) candidate {
 	c := candidate{task: t, cpu: t.CPU(), elapsed: now.At - t.Start, bytes: t.Bytes()}
@@ -49,10 +49,10 @@ func (m *monitor) assess(t *task.Task, now *sample, short shortage, b bounds) ca
 			c.score += c.over[r]
 		}
 	}
-	c.burning = short.cpu && c.cpu > 0 && m.ledger.Burning(t)
-	weigh(cpuReason, c.burning, int64(c.cpu), int64(b.cpu))
+	c.cpuBound = short.cpu && c.cpu > 0 && m.costs.CPUBound(t)
+	weigh(cpuReason, c.cpuBound, int64(c.cpu), int64(b.cpu))
 	weigh(heapReason, short.memory, c.bytes, b.bytes)
-	weigh(elapsedReason, c.burning || short.memory && c.bytes >= now.minBytes(), int64(c.elapsed), int64(b.elapsed))
+	weigh(elapsedReason, c.cpuBound || short.memory && c.bytes >= now.minBytes(), int64(c.elapsed), int64(b.elapsed))
 	return c
 }
 
@@ -79,7 +79,7 @@ func (m *monitor) cancelCostliest(s *Settings, now *sample, short shortage, appl
 	for _, t := range now.Tasks {
 		c := m.assess(t, now, short, applied[t.Kind])
 		if c.bytes > 0 && stopping(t, s.Mode) {
-			excess -= c.bytes // it is already on its way back
+			excess -= c.bytes // its memory is about to be freed anyway
 		} else if c.score > 0 && !t.Exempt.Load() {
 			candidates = append(candidates, c)
 		}
@@ -89,7 +89,7 @@ func (m *monitor) cancelCostliest(s *Settings, now *sample, short shortage, appl
 	var spent [task.NumKinds]bool
 	for _, c := range candidates {
 		t := c.task
-		forCPU := c.burning && c.score > c.over[heapReason]
+		forCPU := c.cpuBound && c.score > c.over[heapReason]
 		if excess < 0 && !forCPU || spent[t.Kind] || stopping(t, s.Mode) {
 			continue
 		}
@@ -112,8 +112,8 @@ func stopping(t *task.Task, mode Mode) bool {
 	return t.Stopping()
 }
 
-// A budget limits cancellations with two buckets, of which time refills one and
-// completions the other. It keeps what was taken from each, so both start full.
+// A budget limits cancellations with two token buckets: time refills one, and
+// completed tasks the other. It keeps what was taken from each, so both start full.
 type budget struct{ byRate, byRatio float64 }
 
 func (b *budget) refill(t *Thresholds, span time.Duration, completed int) {

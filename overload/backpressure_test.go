@@ -151,7 +151,7 @@ func TestBackgroundWorkIsNotTheCostOfASearch(t *testing.T) {
 		if refused := r.run(10 * time.Second); refused > 0 {
 			t.Errorf("%d refused, though they fit beside the background work", refused)
 		}
-		if got := r.monitor.ledger.Costs(&cpu.Sample{Cores: 1})[task.Search].Round(100 * time.Microsecond); got != 2*ms {
+		if got := r.monitor.costs.Costs(&cpu.Sample{Cores: 1})[task.Search].Round(100 * time.Microsecond); got != 2*ms {
 			t.Errorf("a search is thought to cost %v, want 2ms", got)
 		}
 	})

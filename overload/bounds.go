@@ -10,8 +10,8 @@ import (
 // The adaptive threshold for memory.
 const (
 	bytesFactor   = 2     // times the mean task
-	minBytesShare = 0.005 // of the memory limit; cancelling for less frees nothing to speak of
-	direShare     = 0.9   // once tasks fill this much of their room, being ordinary spares none
+	minBytesShare = 0.005 // of the memory limit; cancelling a smaller task would free too little
+	direShare     = 0.9   // once tasks fill this much of their room, even those of usual size are cancelled
 )
 
 // bounds are the thresholds in force for one kind of task.
@@ -20,7 +20,7 @@ type bounds struct {
 	bytes        int64
 }
 
-// bounds learns from a sample, and returns the thresholds for tasks of kind k.
+// bounds updates the mean peak memory of tasks with a sample, and returns the thresholds for tasks of kind k.
 func (m *monitor) bounds(t *Thresholds, k task.Kind, now *sample) bounds {
 	peak := &m.peakBytes[k]
 	peak.Add(float64(now.PeakBytes[k]), now.Completed[k])
@@ -28,7 +28,7 @@ func (m *monitor) bounds(t *Thresholds, k task.Kind, now *sample) bounds {
 
 	b := bounds{cpu: t.CPU, bytes: t.Bytes, elapsed: t.Elapsed}
 	if b.cpu == 0 {
-		b.cpu = m.ledger.Outlier()
+		b.cpu = m.costs.Outlier()
 	}
 	if b.bytes == 0 {
 		b.bytes = now.unusualBytes(peak)

@@ -9,11 +9,11 @@ import (
 	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
-// An exchange is a request's task and the writer of its answer. It holds back
-// nothing: the first write decides whether the handler's answer or ours is sent.
+// An exchange is a request's task and its ResponseWriter. It buffers nothing: the
+// first write decides whether the handler's answer or the guard's error is sent.
 //
 // It is written out, and not made with a library such as httpsnoop, so that a request
-// takes one allocation for both. No wrapper helps with [body.relayOverflow].
+// takes one allocation for both.
 type exchange struct {
 	http.ResponseWriter
 	handler  *handler
@@ -23,8 +23,8 @@ type exchange struct {
 	body     *body
 	encoding []string // as set by middleware outside, which will encode our answer too
 
-	begun, hijacked bool
-	replaced        error // why the handler's answer is dropped
+	begun    bool
+	replaced error // why the handler's answer is dropped
 }
 
 // failure returns the error with which the Guard ended the request, if it did.
@@ -38,14 +38,10 @@ func (x *exchange) failure() error {
 	return nil
 }
 
-// begin commits to an answer. It returns an error if that is not the handler's,
-// which would have this status.
-func (x *exchange) begin(status int) error {
+// begin commits to an answer. It returns an error if that is not the handler's.
+func (x *exchange) begin() error {
 	if !x.begun {
 		x.begun = true
-		if x.body != nil {
-			x.body.relayOverflow(x.ResponseWriter, status)
-		}
 		if x.replaced = x.failure(); x.replaced != nil {
 			x.Header()["Content-Encoding"] = x.encoding
 			x.handler.fail(x.ResponseWriter, x.original, x.replaced)
@@ -61,28 +57,25 @@ func (x *exchange) finish() {
 		x.Flush()
 		panic(http.ErrAbortHandler)
 	}
-	if x.begun && x.body != nil && !x.hijacked { // it may have read on after it began to answer
-		x.body.relayOverflow(x.ResponseWriter, http.StatusOK)
-	}
-	_ = x.begin(http.StatusOK)
+	_ = x.begin()
 }
 
 func (x *exchange) WriteHeader(code int) {
 	interim := code < http.StatusOK && code != http.StatusSwitchingProtocols
-	if interim && !x.begun || x.begin(code) == nil {
+	if interim && !x.begun || x.begin() == nil {
 		x.ResponseWriter.WriteHeader(code)
 	}
 }
 
 func (x *exchange) Write(p []byte) (int, error) {
-	if x.begin(http.StatusOK) != nil {
+	if x.begin() != nil {
 		return len(p), nil // an error would make some handlers abort, and lose our answer
 	}
 	return x.ResponseWriter.Write(p)
 }
 
 func (x *exchange) WriteString(s string) (int, error) {
-	if x.begin(http.StatusOK) != nil {
+	if x.begin() != nil {
 		return len(s), nil
 	}
 	return io.WriteString(x.ResponseWriter, s)
@@ -108,14 +101,14 @@ func (x *exchange) CloseNotify() <-chan bool {
 func (x *exchange) Flush() { _ = x.FlushError() }
 
 func (x *exchange) FlushError() error {
-	_ = x.begin(http.StatusOK)
+	_ = x.begin()
 	return http.NewResponseController(x.ResponseWriter).Flush()
 }
 
 func (x *exchange) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, rw, err := http.NewResponseController(x.ResponseWriter).Hijack()
 	if err == nil {
-		x.begun, x.hijacked = true, true
+		x.begun = true
 		x.task.Exempt.Store(true)
 	}
 	return conn, rw, err

@@ -25,6 +25,7 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/overload/internal/admission"
 	"github.com/otelsearch/otelsearch/overload/internal/host"
 	"github.com/otelsearch/otelsearch/overload/internal/task"
@@ -46,7 +47,7 @@ type Guard struct {
 	close func() error
 }
 
-// controls hold one route to its limits.
+// controls are the admission controls that keep one route within its limits.
 type controls struct {
 	cpu    admission.CPU
 	memory admission.Memory
@@ -117,13 +118,10 @@ func New(opts ...Option) (*Guard, error) {
 // newGuard returns a Guard that is not yet connected to the host.
 func newGuard(opts []Option) (*Guard, error) {
 	c := config{settings: defaultSettings(), meters: otel.GetMeterProvider()}
-	for _, opt := range opts {
-		if opt == nil {
-			return nil, errors.New("overload: an option is nil")
-		}
-		opt(&c)
+	if err := arg.Apply(&c, opts); err != nil {
+		return nil, fmt.Errorf("overload: %w", err)
 	}
-	if isNil(c.meters) {
+	if arg.IsNil(c.meters) {
 		return nil, errors.New("overload: the meter provider is nil")
 	}
 	if err := errors.Join(c.err, c.settings.validate()); err != nil {
@@ -175,8 +173,8 @@ func (g *Guard) admit(ctx context.Context, s *Settings, route task.Route) *admis
 	if r := g.routes[route].cpu.Admit(); r != nil {
 		return r
 	}
-	r, held := g.queue.Admit(route, g.probe.Age(), s.limits(route).QueueDelay, s.Mode == Enforced)
-	if !held {
+	r, queued := g.queue.Admit(route, g.probe.Age(), s.limits(route).QueueDelay, s.Mode == Enforced)
+	if !queued {
 		return r
 	}
 	g.probe.Send() // in case the round has just ended

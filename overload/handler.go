@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
@@ -38,15 +39,12 @@ func WithErrorHandler(answer func(w http.ResponseWriter, r *http.Request, err er
 // Where two of g's handlers nest, the outer one admits. If g is nil, Handler
 // returns next. It panics if next or an option is nil.
 func (g *Guard) Handler(next http.Handler, opts ...HandlerOption) http.Handler {
-	if isNil(next) {
+	if arg.IsNil(next) {
 		panic("overload: the handler is nil")
 	}
 	h := &handler{guard: g, next: next}
-	for _, opt := range opts {
-		if opt == nil {
-			panic("overload: an option is nil")
-		}
-		opt(h)
+	if err := arg.Apply(h, opts); err != nil {
+		panic("overload: " + err.Error())
 	}
 	if g == nil {
 		return next

@@ -25,11 +25,11 @@ const (
 	// probeFrom is the cores in use below which there is no queue worth probing.
 	probeFrom = 0.1
 
-	// spareBelow is the share of the CPU under which it clearly has time to spare. Nearer
-	// to 1, a flood on a CPU that other processes share would pass for that.
+	// spareBelow is the CPU usage under which there is clearly idle time. With a value
+	// nearer to 1, a flood on a CPU that other processes share would look like idle time.
 	spareBelow = 0.75
 
-	// minLeeway is the least share of the memory limit whose claim causes a sample.
+	// Tasks must report at least minLeeway of the memory limit to bring a sample forward.
 	minLeeway = 0.01
 
 	// statsWindow is the time constant of the CPU usage that stats show.
@@ -43,7 +43,7 @@ type monitor struct {
 
 	sampler   sampler
 	duress    duress
-	ledger    *cpu.Ledger
+	costs     *cpu.Accountant
 	peakBytes [task.NumKinds]rolling.Mean
 	budgets   [task.NumKinds]budget
 	reclaimer memory.Reclaimer
@@ -70,7 +70,7 @@ type status struct {
 func (m *monitor) init(g *Guard) {
 	m.guard, m.alarm = g, make(chan struct{}, 1)
 	m.needed = -idleInterval
-	m.ledger = cpu.NewLedger(func() map[string]int { return host.Running(task.Label) })
+	m.costs = cpu.NewAccountant(func() map[string]int { return host.Running(task.Label) })
 	m.reclaimer.Collect = runtime.GC
 }
 
@@ -99,7 +99,7 @@ func (m *monitor) start() (stop func()) {
 	return func() {
 		close(quit)
 		wg.Wait()
-		m.ledger.Close()
+		m.costs.Close()
 		m.reclaimer.Close()
 
 		m.mu.Lock()
@@ -116,8 +116,8 @@ func (m *monitor) wake() {
 }
 
 // claim notes that tasks hold n more bytes. A task can take a good part of the
-// memory within one time slice, so the claim that uses up the leeway gives way to
-// a sample.
+// memory within one time slice, so the task whose claim uses up the leeway asks for
+// a sample and yields to the monitor.
 func (m *monitor) claim(n int64) {
 	if left := m.leeway.Add(-n); left < 0 && left+n >= 0 {
 		m.ring()
@@ -137,7 +137,7 @@ func (m *monitor) ring() {
 func (m *monitor) step(r host.Reading) time.Duration {
 	g := m.guard
 	s := g.settings.Load()
-	// Set before looking, so that a task is either seen or wakes us.
+	// This is set before the snapshot, so a new task is either in it or wakes the monitor.
 	m.asleep.Store(g.tasks.Now()-m.needed >= idleInterval)
 	now := m.sampler.take(g, r)
 	defer clear(now.Tasks) // lets ended tasks be collected
@@ -150,11 +150,11 @@ func (m *monitor) step(r host.Reading) time.Duration {
 	var busy bool
 	if s.Mode != Disabled {
 		busy = !m.asleep.Load() && (now.cpuShare >= s.Duress.CPU || now.Wait >= s.lateAfter())
-		m.ledger.Account(&now.Sample, busy)
-		short = m.duress.judge(&s.Duress, &now, busy, m.ledger.Active())
+		m.costs.Account(&now.Sample, busy)
+		short = m.duress.update(&s.Duress, &now, busy, m.costs.Active())
 	}
 	g.tasks.TimeTasks(busy || m.asleep.Load()) // the first tasks may meet a CPU that is full already
-	g.tasks.TimeChecks(m.ledger.Checks(&now.Sample, busy, s.Mode == Enforced))
+	g.tasks.TimeChecks(m.costs.Checks(&now.Sample, busy, s.Mode == Enforced))
 	var applied [task.NumKinds]bounds
 	for k := range task.NumKinds {
 		m.budgets[k].refill(s.thresholds(k), now.Span, now.Completed[k])
@@ -185,12 +185,12 @@ func (m *monitor) step(r host.Reading) time.Duration {
 
 // adjustAdmission sets what is admitted until the next sample.
 func (m *monitor) adjustAdmission(s *Settings, now *sample) (refusingForMemory bool) {
-	forecast := admission.Forecast{Cores: now.Cores, Cost: m.ledger.Costs(&now.Sample)}
+	forecast := admission.Forecast{Cores: now.Cores, Cost: m.costs.Costs(&now.Sample)}
 	forecast.Spare = now.cpuShare < spareBelow && now.Wait < s.lateAfter()/2
 	loads := now.loads()
 	for route := range task.NumRoutes {
 		c, limits := &m.guard.routes[route], s.limits(route)
-		forecast.Background[route] = m.ledger.Background(route, now.Cores)
+		forecast.Background[route] = m.costs.Background(route, now.Cores)
 		c.cpu.Adjust(now.Span, now.cpuShare, limits.CPU, s.Mode == Enforced)
 		c.memory.Adjust(now.At, now.memory, loads[route], limits.Memory)
 		refusingForMemory = refusingForMemory || c.memory.Admit() != nil

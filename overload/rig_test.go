@@ -76,7 +76,7 @@ func scripted(t *testing.T, test func(*testing.T, *rig), opts ...Option) {
 		}
 		r := &rig{Guard: g, t: t, cores: 1, running: make(map[string]int)}
 		g.probe = r
-		g.monitor.ledger = cpu.NewLedger(func() map[string]int {
+		g.monitor.costs = cpu.NewAccountant(func() map[string]int {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.profiles++

@@ -21,8 +21,8 @@ type sample struct {
 	memory   memory.Usage
 }
 
-// excessMemory returns how much more tasks hold than their share of the room that
-// they have. That share is cut to whole MiB, so a tiny one means "always".
+// excessMemory returns by how many bytes tasks exceed Duress.Memory of their room. The
+// allowance is rounded down to whole MiB, so a tiny setting means "always under duress".
 func (s *sample) excessMemory(d *Duress) int64 {
 	allowed := int64(d.Memory*float64(s.memory.Room(s.memory.Claimed))) >> 20 << 20
 	return s.memory.Claimed - allowed
@@ -60,8 +60,8 @@ func (s *sampler) take(g *Guard, r host.Reading) sample {
 	now.Span = max(now.At-s.at, 1)
 	s.at, s.cpu = now.At, r.CPU
 
-	// A quota lets the process run at full speed and then stops it. Carrying the
-	// excess over keeps that from reading as busy and idle by turns.
+	// A cgroup's CPU quota lets the process run at full speed and then throttles it.
+	// Carrying the excess over keeps that from reading as busy and idle by turns.
 	allowed := max(rolling.Scale(now.Span, r.Cores), 1)
 	used := now.Used + s.overdraw
 	s.overdraw = min(max(used-allowed, 0), rolling.Scale(quotaPeriod, r.Cores))

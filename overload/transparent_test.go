@@ -2,7 +2,6 @@ package overload_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -147,22 +146,10 @@ func TestHealthyExchangeIsUnchanged(t *testing.T) {
 		"a file": func(w http.ResponseWriter, r *http.Request) {
 			http.ServeContent(w, r, "hits.json", time.Time{}, strings.NewReader("[]"))
 		},
-		"a limit of its own": func(w http.ResponseWriter, r *http.Request) {
-			_, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 3))
-			http.Error(w, fmt.Sprint(err), http.StatusRequestEntityTooLarge)
-		},
-		"a limit that it forgives": func(w http.ResponseWriter, r *http.Request) {
-			r.Body = http.MaxBytesReader(w, r.Body, 3)
-			fmt.Fprint(w, json.NewDecoder(r.Body).Decode(new(string)))
-		},
 		"a limit that is kept": func(w http.ResponseWriter, r *http.Request) {
 			_, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 7))
 			http.Error(w, fmt.Sprint(err), http.StatusBadRequest)
 		},
-		"a limit one byte short": http.MaxBytesHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			_, err := io.ReadAll(r.Body)
-			http.Error(w, fmt.Sprint(err), http.StatusBadRequest)
-		}), 6).ServeHTTP,
 		"half of the body": func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.ReadFull(r.Body, make([]byte, 3))
 			w.WriteHeader(http.StatusBadRequest)

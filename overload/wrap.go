@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
@@ -28,19 +29,13 @@ import (
 // field of type error or any, or a protobuf message, changes nothing. To keep the
 // context for any other result, give it a Close method.
 func Wrap[Q, R any](g *Guard, name string, next engine.Engine[Q, R]) engine.Engine[Q, R] {
-	if isNil(next) {
+	if arg.IsNil(next) {
 		panic("overload: the engine is nil")
 	}
 	if g == nil {
 		return next
 	}
 	return &guarded[Q, R]{guard: g, name: name, next: next, streams: streams(reflect.TypeFor[R]())}
-}
-
-// isNil also sees a nil pointer or function inside an interface.
-func isNil[T any](x T) bool {
-	v := reflect.ValueOf(x)
-	return !v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
 }
 
 type guarded[Q, R any] struct {

@@ -1,5 +1,6 @@
-// Package admission decides which new work to refuse. Each of its controls watches
-// one resource, and refuses only when the work that it admits is what uses it up.
+// Package admission is admission control: it decides which new work to refuse. Each
+// control watches one resource, and refuses only when admitted work is the cause of
+// that resource's shortage.
 package admission
 
 import (

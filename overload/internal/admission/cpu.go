@@ -9,21 +9,21 @@ import (
 )
 
 const (
-	// demandWindow is the time constant of the rolling average of CPU.
+	// demandWindow is the time constant of the exponentially weighted moving average (EWMA) of CPU demand.
 	demandWindow = 250 * time.Millisecond
 
-	// leastKept is admitted however far over its limit the CPU is, since
-	// something else may be using it.
+	// leastKept is the share of arrivals that is admitted however far over its limit
+	// the CPU is, since something other than searches may be using the CPU.
 	leastKept = 0.05
 )
 
-// CPU holds one route to a share of the CPU, by refusing a share of its arrivals.
+// CPU keeps one route within a share of the CPU, by refusing a share of its arrivals.
 // Admit is safe for concurrent use, beside one goroutine that calls Adjust.
 type CPU struct {
 	thinning atomic.Pointer[thinning] // nil while the CPU is within its limit
 	arrivals atomic.Uint64
 
-	demand float64 // the rolling share of CPU, had nothing been refused
+	demand float64 // the EWMA of the share of CPU that would be used if nothing were refused
 }
 
 // A thinning refuses all but a share of the arrivals.
@@ -38,7 +38,8 @@ func (c *CPU) Admit() *Refusal {
 	if t == nil {
 		return nil
 	}
-	// Multiples of the golden ratio spread refusals evenly, where chance would clump them.
+	// Multiples of the golden ratio form a low-discrepancy sequence, which spreads
+	// refusals evenly where random numbers would clump them.
 	if float64(c.arrivals.Add(1)*0x9e3779b97f4a7c15)/(1<<64) < t.keep {
 		return nil
 	}
@@ -46,7 +47,7 @@ func (c *CPU) Admit() *Refusal {
 }
 
 // Adjust takes the share of the CPU that was used over span, and sets how much to
-// admit from now on. Enforced says whether the refusals so far were acted on.
+// admit from now on. enforced says whether the refusals so far were acted on.
 func (c *CPU) Adjust(span time.Duration, used, limit float64, enforced bool) {
 	if t := c.thinning.Load(); t != nil && enforced {
 		used /= t.keep

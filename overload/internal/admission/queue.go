@@ -9,72 +9,78 @@ import (
 )
 
 const (
-	// A queue must stand for a grace period before it is cut, so that bursts get
-	// through. Slow searches make long bursts, so it is measured in searches.
+	// A queue must stand for a grace period before load is shed, so that bursts get
+	// through; CoDel calls this its interval. Slow searches make long bursts, so the
+	// period is measured in searches.
 	graceSearches      = 20
 	minGrace, maxGrace = 250 * time.Millisecond, 2 * time.Second
 
-	// standingDecay is how much faster than it grew a standing queue is forgotten.
+	// standingDecay is how many times faster a standing queue is forgotten than it grew.
 	standingDecay = 4
 
-	// burstDelay is the wait that no grace period excuses, and so the most work
-	// that is held back.
+	// burstDelay is the queueing delay at which shedding starts without a grace
+	// period. It is therefore also the most work that waits in the backlog.
 	burstDelay = 500 * time.Millisecond
 
-	// calmAfter is how long without a refusal ends the shedding.
+	// calmAfter is the time without a refusal that ends the shedding.
 	calmAfter = 500 * time.Millisecond
 
-	// Arrivals may add backgroundFactor times what background work adds to a round.
-	// Below that, refusing would cost many answers and shorten the wait but little.
+	// Arrivals may add backgroundFactor times the delay that background work adds.
+	// Below that, refusing would cost many answers and hardly shorten the wait.
 	backgroundFactor = 2
 )
 
-// A Queue decides admission from the scheduler's queue. It is safe for concurrent use.
+// A Queue sheds load when the Go scheduler's run queue has a standing delay, much as
+// CoDel does for packets. It is safe for concurrent use.
 //
-// A probe's trips through that queue divide time into rounds, and a round that
-// takes too long is late. After a run of late rounds the Queue sheds: each round
-// admits as much work as the CPU does in the allowed delay, and refuses the rest.
-// A round ends when the CPU has caught up, so the CPU itself sets the pace. It
-// stays full, only the excess is refused, and there is no rate to overshoot.
+// A probe travels through the run queue again and again. Each trip is a round, and a
+// round that takes longer than the delay limit is late. The Queue has three phases:
 //
-// Before it sheds, the Queue cannot know whether the excess is a burst or the start
-// of a flood, so it holds that back. A burst is let in as soon as arrivals ease. A
-// flood's excess is refused in the end, and has delayed nobody meanwhile.
+//  1. While rounds are on time, every arrival is admitted.
+//  2. While they are late for less than the grace period, the excess may be a burst or
+//     the start of a flood, so it waits in a backlog. A burst is admitted as soon as
+//     arrivals ease. A flood's excess is refused, and has delayed nobody meanwhile.
+//  3. After that the Queue sheds: each round admits as much work as the CPU can do
+//     within the delay limit, and refuses the rest.
 //
-// Only admitted work counts against the allowance. However late other work makes
-// the rounds, a light load is never refused.
+// A round ends when the CPU has caught up, so shedding is self-clocking: the CPU stays
+// full, and there is no rate to overshoot. Only admitted work counts against a round's
+// allowance, so a light load is never refused, however late other work makes the rounds.
 type Queue struct {
 	mu       sync.Mutex
 	forecast Forecast
-
-	standing time.Duration // how long rounds have been late
-	shedding bool
-	calm     time.Duration                 // the clock at which shedding ends
-	booked   [task.NumRoutes]time.Duration // the work admitted to this round
-	refusals [task.NumRoutes]*Refusal      // of this round
 	closed   bool
 
-	held         held
-	heldAtSample bool // some were held when Expect was last called
+	standing  time.Duration // how long rounds have been late, up to the grace period
+	shedding  bool
+	shedUntil time.Duration // the clock at which shedding ends, unless more is refused
 
-	admitted      bool          // in this round
-	arrived       time.Duration // the work that arrived in it
-	outran        bool          // in the last round, work came faster than it was done
-	began         time.Duration // the clock at the end of the last round
-	last, longest time.Duration // lengths: of that round, and since the last sample
+	backlog         backlog
+	backlogAtSample bool // the backlog was not empty when Expect was last called
+
+	// The current round.
+	began    time.Duration                 // the clock at its start
+	arrived  time.Duration                 // the CPU time that its arrivals would cost
+	booked   [task.NumRoutes]time.Duration // the CPU time of those that were admitted
+	admitted bool                          // any was
+	refusals [task.NumRoutes]*Refusal      // shared by all that it refuses
+
+	// Earlier rounds.
+	outran        bool          // in the last one, work arrived faster than it was done
+	last, longest time.Duration // the length of the last one, and of the longest since the last sample
 }
 
 // NewQueue returns a Queue that admits everything until rounds are late.
-func NewQueue() *Queue { return &Queue{held: held{decisions: make(chan *Refusal, maxHeld)}} }
+func NewQueue() *Queue { return &Queue{backlog: backlog{decisions: make(chan *Refusal, maxBacklog)}} }
 
-// A Forecast says what lengthens a round.
+// A Forecast estimates, for each route, how much delay work adds to a round.
 type Forecast struct {
 	Cores      float64
-	Cost       [task.NumRoutes]time.Duration // each arrival
-	Background [task.NumRoutes]time.Duration // work that no refusal on the route would remove
+	Cost       [task.NumRoutes]time.Duration // added by each arrival
+	Background [task.NumRoutes]time.Duration // added by work that no refusal on the route would remove
 
-	// Spare says that the CPU had time to spare in the last sample. Cost may then be far
-	// too high, since background work is told from searches only on a full CPU.
+	// Spare says that the CPU had idle time in the last sample. Cost may then be far too
+	// high, since background work is told from searches only on a full CPU.
 	Spare bool
 }
 
@@ -83,6 +89,7 @@ func (f *Forecast) grace() time.Duration {
 	return min(max(graceSearches*cpu, minGrace), maxGrace)
 }
 
+// allowance returns how much work one round admits on a route.
 func (f *Forecast) allowance(route task.Route, limit time.Duration) time.Duration {
 	return max(limit, backgroundFactor*f.Background[route])
 }
@@ -92,42 +99,42 @@ func (q *Queue) Expect(f Forecast) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.forecast = f
-	if f.Spare && q.heldAtSample { // they have waited beside an idle CPU, which helps nobody
-		q.held.decideAll(nil)
+	if f.Spare && q.backlogAtSample { // waiting beside an idle CPU helps nobody
+		q.backlog.decideAll(nil)
 	}
-	q.heldAtSample = q.held.count > 0
+	q.backlogAtSample = q.backlog.count > 0
 }
 
-// Admit returns why an arrival should be refused, or nil. Age is how long the
-// present round has lasted, and limit is the delay that the route may add.
+// Admit returns why an arrival should be refused, or nil. age is how long the
+// current round has lasted, and limit is the delay that the route may add.
 //
-// If it holds the arrival back, the caller must see to it that a round is under
-// way, and then call Wait.
-func (q *Queue) Admit(route task.Route, age, limit time.Duration, mayHold bool) (r *Refusal, holds bool) {
+// If queued is true, the arrival has joined the backlog. The caller must make sure
+// that a round is under way, and then call Wait.
+func (q *Queue) Admit(route task.Route, age, limit time.Duration, mayQueue bool) (r *Refusal, queued bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if !q.shedding && age >= limit && (age >= burstDelay || q.standing > 0 && q.standing+age >= q.forecast.grace()) {
 		q.shedding = true
-		for route, work := range q.booked { // what went beyond that has been done by now
+		for route, work := range q.booked { // the work beyond the limit has been done by now
 			q.booked[route] = min(work, limit)
 		}
 	}
 	ahead, cost := q.booked[task.Search], q.forecast.Cost[route]
-	if route == task.Indexing { // it yields to search
+	if route == task.Indexing { // indexing yields to search
 		ahead += q.booked[task.Indexing]
 	}
 	q.arrived += cost
 	if allowed := q.forecast.allowance(route, limit); ahead >= allowed {
-		full := q.held.full(max(burstDelay, q.forecast.grace()))
+		full := q.backlog.full(max(burstDelay, q.forecast.grace()))
 		if q.shedding || full && !q.forecast.Spare {
 			if q.refusals[route] == nil {
 				q.refusals[route] = delayRefusal(ahead, allowed)
 			}
 			return q.refusals[route], false
 		}
-		if mayHold && !full && age > 0 && cost > 0 && !q.closed {
-			q.held.count++
-			q.held.work += cost
+		if mayQueue && !full && age > 0 && cost > 0 && !q.closed {
+			q.backlog.count++
+			q.backlog.work += cost
 			return nil, true
 		}
 	}
@@ -140,40 +147,40 @@ func delayRefusal(delay, limit time.Duration) *Refusal {
 	return &Refusal{QueueDelay, units.Duration(delay), units.Duration(limit)}
 }
 
-// EndRound takes the length of a round, and that from which one is late. It reports
-// whether the queue needs closer watching than one round for each sample.
+// EndRound takes the length of a round, and the length from which a round is late. It
+// reports whether the next round should start at once, and not with the next sample.
 func (q *Queue) EndRound(now, length, lateAfter time.Duration) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	span, grace := now-q.began, q.forecast.grace()
 	switch {
-	case q.held.count > 0:
+	case q.backlog.count > 0:
 		q.standing = min(q.standing+span, grace)
 	case length < lateAfter:
-		// New connections queue twice, to be accepted and to be read, and a
-		// round can slip between. So one timely round does not clear the record.
+		// A new connection queues twice, to be accepted and to be read, and the probe
+		// can slip in between. So one timely round does not clear a standing queue.
 		q.standing = max(q.standing-standingDecay*span, 0)
-	case q.admitted: // or else it kept nobody waiting
+	case q.admitted: // a late round without work kept nobody waiting
 		q.standing = min(q.standing+length, grace)
 	}
 
 	wasShedding := q.shedding
 	refused := wasShedding && q.refusals != [task.NumRoutes]*Refusal{}
-	outrun := q.held.count > 0 && q.arrived > span // work comes faster than it is done
-	if refused || outrun && q.standing == grace {  // a flood
-		q.calm = now + calmAfter
-		if q.held.count > 0 {
-			q.held.decideAll(delayRefusal(q.held.work+lateAfter, lateAfter))
+	outrun := q.backlog.count > 0 && q.arrived > span // work arrives faster than it is done
+	if refused || outrun && q.standing == grace {     // a flood
+		q.shedUntil = now + calmAfter
+		if q.backlog.count > 0 {
+			q.backlog.decideAll(delayRefusal(q.backlog.work+lateAfter, lateAfter))
 		}
-	} else if !outrun && !q.outran { // a burst; again, one round could have slipped between
-		q.held.decide(q.forecast.allowance(task.Search, lateAfter), nil)
+	} else if !outrun && !q.outran { // a burst, which takes two calm rounds for the same reason
+		q.backlog.decide(q.forecast.allowance(task.Search, lateAfter), nil)
 	}
-	q.shedding = now < q.calm || q.standing == grace
+	q.shedding = now < q.shedUntil || q.standing == grace
 
-	queued := length >= lateAfter/4
+	delayed := length >= lateAfter/4
 	for route := range task.NumRoutes {
-		if wasShedding && q.shedding && queued {
-			// What was booked beyond one round's worth is still to be done.
+		if wasShedding && q.shedding && delayed {
+			// Work that was booked beyond one round's allowance is still to be done.
 			q.booked[route] = max(q.booked[route]-q.forecast.allowance(route, lateAfter), 0)
 		} else {
 			q.booked[route] = 0
@@ -182,25 +189,25 @@ func (q *Queue) EndRound(now, length, lateAfter time.Duration) bool {
 	}
 	q.admitted, q.arrived, q.outran = false, 0, outrun
 	q.began, q.last, q.longest = now, length, max(q.longest, length)
-	return q.shedding || q.standing > 0 || queued || q.held.count > 0
+	return q.shedding || q.standing > 0 || delayed || q.backlog.count > 0
 }
 
-// Close lets in whatever is held back, and holds nothing more.
+// Close admits the backlog, and queues nothing more.
 func (q *Queue) Close() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.closed = true
-	q.held.decideAll(nil)
+	q.backlog.decideAll(nil)
 }
 
-// LongestWait returns the longest wait since it was last called, given the age of
-// the present round.
+// LongestWait returns the longest queueing delay since it was last called, given
+// the age of the current round.
 func (q *Queue) LongestWait(age time.Duration) time.Duration {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	wait := max(q.longest, age)
 	if age > 0 {
-		wait = max(wait, q.last) // this round may turn out as long
+		wait = max(wait, q.last) // the current round may turn out as long as the last
 	}
 	q.longest = 0
 	return wait

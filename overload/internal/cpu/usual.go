@@ -29,17 +29,18 @@ const (
 	recentMost  = 10 * TimeSlice
 )
 
-// usual is what tasks have cost of late.
+// usual holds moving averages of what tasks cost.
 type usual struct {
-	// CPU time. The two differ while tasks pile up, as ones that only wait may.
+	// CPU time for each completed search, and for each admitted one. The two differ
+	// while blocked tasks pile up.
 	perSearch, perAdmission rolling.Mean
 
 	elapsed [task.NumRoutes]rolling.Mean
 }
 
-// learn takes a sample, and the CPU time in it that neither running tasks nor
-// background work were seen to use, which went to searches too short to be seen.
-// What a task was seen to use counts when it completes.
+// learn takes a sample, and unseen: the CPU time that was attributed neither to running
+// tasks nor to background work, and so went to searches too short for a profile to see.
+// The CPU time that was attributed to a task counts when that task completes.
 func (u *usual) learn(s *Sample, unseen time.Duration, settle bool) {
 	used := float64(unseen + s.SearchCPU)
 	u.perSearch.Add(used, s.Searches)
@@ -62,11 +63,11 @@ func (u *usual) outlier() time.Duration {
 }
 
 // Outlier returns the CPU time from which a task costs far more than is usual.
-func (l *Ledger) Outlier() time.Duration { return l.usual.outlier() }
+func (a *Accountant) Outlier() time.Duration { return a.usual.outlier() }
 
 // Costs returns, for each route, how much one more arrival is expected to lengthen
 // the scheduler's queue.
-func (l *Ledger) Costs(s *Sample) (costs [task.NumRoutes]time.Duration) {
+func (a *Accountant) Costs(s *Sample) (costs [task.NumRoutes]time.Duration) {
 	var recent [task.NumRoutes]time.Duration
 	count := func(t *task.Task) {
 		root := t
@@ -77,19 +78,19 @@ func (l *Ledger) Costs(s *Sample) (costs [task.NumRoutes]time.Duration) {
 			recent[t.Route] += min(t.CPU(), recentMost)
 		}
 	}
-	for t := range l.spell.last.seen {
+	for t := range a.busyPeriod.last.seen {
 		count(t)
 	}
-	for t := range l.timed {
-		if l.spell.last.seen[t] == 0 {
+	for t := range a.timed {
+		if a.busyPeriod.last.seen[t] == 0 {
 			count(t)
 		}
 	}
 	for route := range costs {
-		mean := l.usual.perAdmission.Value() / s.Cores
+		mean := a.usual.perAdmission.Value() / s.Cores
 		// CPU that no profile explained is in the mean, whoever used it. A task
 		// cannot have used it after it returned.
-		if elapsed := &l.usual.elapsed[route]; elapsed.Known() {
+		if elapsed := &a.usual.elapsed[route]; elapsed.Known() {
 			mean = min(mean, max(elapsedFactor*elapsed.Value(), float64(workAround)/s.Cores))
 		}
 		costs[route] = max(time.Duration(mean), rolling.Scale(recent[route]/recentTasks, 1/s.Cores))

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"io/fs"
 	"math"
 	"path"
@@ -62,11 +63,12 @@ func (c cgroup) groupMemory(dir string) (used, limit int64) {
 		return read("memory.current") - field(stat, "active_file") - field(stat, "inactive_file") - field(stat, "slab_reclaimable"), limit
 	}
 
-	if limit = read("memory.limit_in_bytes"); limit == 0 {
+	// The hierarchical limit includes ancestors that are not mounted, such as an ECS task's group.
+	stat := readFile(c.root, dir, "memory.stat")
+	if limit = cmp.Or(field(stat, "hierarchical_memory_limit"), read("memory.limit_in_bytes")); limit == 0 {
 		return 0, 0
 	}
 	// v1 gives only the total of kernel memory. When that is large, it is nearly all cache.
-	stat := readFile(c.root, dir, "memory.stat")
 	caches := field(stat, "total_active_file") + field(stat, "total_inactive_file") + read("memory.kmem.usage_in_bytes")
 	return read("memory.usage_in_bytes") - caches, limit
 }

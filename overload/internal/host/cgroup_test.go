@@ -77,11 +77,18 @@ func TestCgroupLimits(t *testing.T) {
 			"sys/fs/cgroup/memory/memory.kmem.usage_in_bytes": "200\n",
 			"sys/fs/cgroup/memory/memory.stat":                "inactive_file 1\ntotal_inactive_file 100\ntotal_active_file 50\n",
 		}, cores: 2.5, used: 550, limit: 1000},
+		"v1 with a limit on an ancestor that is not mounted, as on ECS": {files: map[string]string{
+			"proc/self/cgroup": "3:memory:/docker/ab\n", "proc/self/mountinfo": mountV1,
+			"sys/fs/cgroup/memory/memory.limit_in_bytes": "9223372036854771712\n",
+			"sys/fs/cgroup/memory/memory.usage_in_bytes": "900\n",
+			"sys/fs/cgroup/memory/memory.stat":           "hierarchical_memory_limit 536870912\ntotal_inactive_file 100\n",
+		}, cores: none, used: 800, limit: 512 << 20},
 		"v1 without limits": {files: map[string]string{
 			"proc/self/cgroup": "4:cpu,cpuacct:/docker/ab\n3:memory:/docker/ab\n", "proc/self/mountinfo": mountV1,
 			"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us":  "-1\n",
 			"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000\n",
 			"sys/fs/cgroup/memory/memory.limit_in_bytes":  "9223372036854771712\n",
+			"sys/fs/cgroup/memory/memory.stat":            "hierarchical_memory_limit 9223372036854771712\n",
 		}, cores: none},
 		"v1 with another container's mount": {files: map[string]string{
 			"proc/self/cgroup": "3:memory:/docker/abc\n", "proc/self/mountinfo": mountV1,

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Weight is what a reading that covers span counts for in an exponential average
-// whose time constant is window.
+// Weight returns the weight of a reading that covers span, in an exponentially
+// weighted moving average whose time constant is window.
 func Weight(span, window time.Duration) float64 {
 	return -math.Expm1(-span.Seconds() / window.Seconds())
 }
@@ -30,8 +30,8 @@ func (m *Mean) Add(amount float64, n int) {
 	m.pendingTasks += n
 }
 
-// Settle moves what was added into the average. A task counts for no more than
-// most, so that a few outliers cannot make themselves usual.
+// Settle moves the added amounts into the average. They are winsorized at most for
+// each task, so that a few outliers cannot make themselves usual.
 func (m *Mean) Settle(most float64) {
 	if m.pendingTasks == 0 {
 		return

@@ -12,7 +12,7 @@ const (
 	// would suit engines that check rarely, and take more waits for work.
 	checkGap = 500 * time.Microsecond
 
-	// shortSlice is how long a task that gives way keeps the CPU at a time.
+	// shortSlice is how long a task that yields keeps the CPU at a time.
 	shortSlice = 2 * time.Millisecond
 )
 
@@ -25,13 +25,13 @@ type checks struct {
 	taken  int64        // how much of that TakeTimed has returned
 }
 
-// TimeChecks starts the timing of all tasks' checks, or stops it if giveWayAfter is
-// zero. A task that has worked for giveWayAfter lets other goroutines run after
+// TimeChecks starts the timing of all tasks' checks, or stops it if yieldAfter is
+// zero. A task that has worked for yieldAfter lets other goroutines run after
 // each shortSlice, and not only after each of Go's time slices.
-func (r *Tracker) TimeChecks(giveWayAfter time.Duration) { r.giveWayAfter.Store(int64(giveWayAfter)) }
+func (r *Tracker) TimeChecks(yieldAfter time.Duration) { r.yieldAfter.Store(int64(yieldAfter)) }
 
 func (t *Task) noteCheck() {
-	if t.tracker.giveWayAfter.Load() != 0 {
+	if t.tracker.yieldAfter.Load() != 0 {
 		t.timeCheck()
 	}
 }
@@ -43,7 +43,7 @@ func (t *Task) timeCheck() {
 		return
 	}
 	worked := t.checks.worked.Add(gap)
-	if worked%int64(shortSlice) < gap && worked >= t.tracker.giveWayAfter.Load() {
+	if worked%int64(shortSlice) < gap && worked >= t.tracker.yieldAfter.Load() {
 		runtime.Gosched()
 	}
 }

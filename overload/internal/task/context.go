@@ -8,7 +8,7 @@ import (
 type taskKey struct{}
 
 // A taskContext acts as one from [context.WithCancelCause] that is cancelled when
-// its task ends, unless the task streams. Deriving that context is the dearest part
+// its task ends, unless the task streams. Deriving that context is the most expensive part
 // of a task, so it is put off until something asks for Done or cancels.
 type taskContext struct {
 	context.Context // the caller's, with the task's label
@@ -46,7 +46,7 @@ func (c *taskContext) followCaller() bool {
 
 func (c *taskContext) expired() bool { return c.ended.Load() && !c.task.Streams }
 
-// current returns the context that speaks for c.
+// current returns the derived context if there is one, and else the caller's.
 func (c *taskContext) current() context.Context {
 	if d := c.derived.Load(); d != nil {
 		return d.Context

@@ -10,11 +10,11 @@ import (
 
 // A Tracker holds the running tasks, and sums up those that come and go.
 type Tracker struct {
-	epoch        time.Time
-	claimed      func(bytes int64)
-	timing       atomic.Bool  // see TimeTasks
-	giveWayAfter atomic.Int64 // see TimeChecks
-	streams      openStreams
+	epoch      time.Time
+	claimed    func(bytes int64)
+	timing     atomic.Bool  // see TimeTasks
+	yieldAfter atomic.Int64 // see TimeChecks
+	streams    openStreams
 
 	mu      sync.Mutex
 	running []*Task

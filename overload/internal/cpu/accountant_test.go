@@ -6,7 +6,7 @@ import (
 )
 
 func TestChecksAreTimedOnlyInACrowdThatWasBusyOfLate(t *testing.T) {
-	l := NewLedger(nil)
+	a := NewAccountant(nil)
 	for _, step := range []struct {
 		at          time.Duration
 		goroutines  int
@@ -18,7 +18,7 @@ func TestChecksAreTimedOnlyInACrowdThatWasBusyOfLate(t *testing.T) {
 		{3 * time.Second, 20_000, false, true},
 		{5 * time.Second, 20_000, false, false},
 	} {
-		if timed := l.Checks(&Sample{At: step.at, Goroutines: step.goroutines}, step.busy, true) != 0; timed != step.timed {
+		if timed := a.Checks(&Sample{At: step.at, Goroutines: step.goroutines}, step.busy, true) != 0; timed != step.timed {
 			t.Errorf("%+v: timed is %v", step, timed)
 		}
 	}

@@ -1,5 +1,5 @@
-// Package cpu works out who uses the process's CPU: which running tasks, how much
-// the usual search, and how much work that is no task at all.
+// Package cpu attributes the process's CPU time: to each running task, to the
+// average search, and to background work that is no task at all.
 //
 // Go keeps no CPU time by goroutine. So while the CPU is busy, what the process
 // uses is shared among the goroutines that a profile finds running, and charged to
@@ -20,28 +20,28 @@ const (
 	// TimeSlice is about how long Go lets a goroutine run while others wait.
 	TimeSlice = 20 * time.Millisecond
 
-	// Interval is the time between samples that a Ledger expects.
+	// Interval is the time between samples that an Accountant expects.
 	Interval = 25 * time.Millisecond
 
 	// profileCost is about what one goroutine adds to the cost of a profile.
 	profileCost = 10 * time.Microsecond
 
-	// The CPU must be busy for this many times a profile's cost before one is taken.
-	// Each trades the CPU that profiles take against how soon they find something.
-	eagerSpacing  = 3   // some task may be staying on the CPU
+	// Between profiles, the CPU must be busy for this many times a profile's cost. Each
+	// value trades the profiles' overhead against how soon they find a costly task.
+	eagerSpacing  = 3   // some task may be CPU-bound
 	lazySpacing   = 50  // tasks only seem to wait, or there may be background work
 	seldomSpacing = 500 // a plain flood, which needs all of the CPU for searches
 
-	// From manyGoroutines on, a profile takes a fifth of each Interval, and checks of
-	// contexts are timed. That slows a tight loop, so it is not done where a
-	// profile will do.
+	// From manyGoroutines on, a profile takes a fifth of each Interval, so tasks are
+	// also timed by their calls to their context's Err and Done, called checks. That
+	// slows a tight loop, so it is not done where a profile will do.
 	manyGoroutines = 500
 
 	// Checks are still timed for checksLinger after the CPU was last busy, so that the
-	// next heavy task is timed, and gives way, from its start.
+	// next heavy task is timed, and yields, from its start.
 	checksLinger = 2 * time.Second
 
-	// leastTimed in one sample shows that a task is staying on the CPU.
+	// A task that is timed for leastTimed in one sample is CPU-bound.
 	leastTimed = 2 * time.Millisecond
 )
 
@@ -57,8 +57,8 @@ type Sample struct {
 	Goroutines int
 }
 
-// isSuspect reports whether t has been there long enough to be either waiting or
-// staying on the CPU. In a flood, a short task may also have sat out a pass of the
+// isSuspect reports whether t has run for so long that it is either blocked or
+// CPU-bound. In a flood, a short task may also have sat out a pass of the
 // scheduler's queue.
 func (s *Sample) isSuspect(t *task.Task) bool {
 	if s.Refused > 0 {
@@ -67,19 +67,19 @@ func (s *Sample) isSuspect(t *task.Task) bool {
 	return s.At-t.Start >= TimeSlice
 }
 
-// A Ledger charges tasks for the CPU, and learns what is usual. It is not safe
+// An Accountant charges tasks for the CPU, and learns what is usual. It is not safe
 // for concurrent use.
-type Ledger struct {
-	profiler profiler
-	spell    spell
-	timed    map[*task.Task]time.Duration // by their checks, in the last sample
-	usual    usual
+type Accountant struct {
+	profiler   profiler
+	busyPeriod busyPeriod
+	timed      map[*task.Task]time.Duration // by their checks, in the last sample
+	usual      usual
 
 	checksUntil time.Duration // on the tasks' clock
 }
 
-// A spell is the state of one unbroken stretch of busy samples.
-type spell struct {
+// A busyPeriod is the state of one unbroken stretch of busy samples.
+type busyPeriod struct {
 	profiled bool
 	last     findings
 
@@ -96,26 +96,26 @@ type findings struct {
 	indexing int                // running goroutines of indexing tasks
 	others   int                // running goroutines outside any task
 
-	// What the profile before saw too is background work.
+	// Goroutines outside any task that two profiles in a row saw are background work.
 	background int     // goroutines
 	cores      float64 // what they use
 }
 
-// NewLedger returns a Ledger. Running must count the goroutines that are using a
+// NewAccountant returns an Accountant. Running must count the goroutines that are using a
 // CPU by their value of [task.Label], with those that have none under "".
-func NewLedger(running func() map[string]int) *Ledger {
-	return &Ledger{profiler: profiler{running: running}, timed: make(map[*task.Task]time.Duration)}
+func NewAccountant(running func() map[string]int) *Accountant {
+	return &Accountant{profiler: profiler{running: running}, timed: make(map[*task.Task]time.Duration)}
 }
 
-// Checks returns what to tell [task.Tracker.TimeChecks] until the next sample. MayYield
-// says whether a task that stays on the CPU may be made to give way to others.
-func (l *Ledger) Checks(s *Sample, busy, mayYield bool) (giveWayAfter time.Duration) {
+// Checks returns what to tell [task.Tracker.TimeChecks] until the next sample. mayYield
+// says whether a CPU-bound task may be made to yield to others.
+func (a *Accountant) Checks(s *Sample, busy, mayYield bool) (yieldAfter time.Duration) {
 	if busy {
-		l.checksUntil = s.At + checksLinger
+		a.checksUntil = s.At + checksLinger
 	}
-	usual := time.Duration(l.usual.perAdmission.Value())
+	usual := time.Duration(a.usual.perAdmission.Value())
 	switch {
-	case s.At >= l.checksUntil || s.Goroutines < manyGoroutines:
+	case s.At >= a.checksUntil || s.Goroutines < manyGoroutines:
 		return 0
 	case mayYield && usual > 0 && outlierFactor*usual < TimeSlice:
 		// Until a heavy task has used enough to be cancelled, each of its time slices
@@ -128,22 +128,22 @@ func (l *Ledger) Checks(s *Sample, busy, mayYield bool) (giveWayAfter time.Durat
 }
 
 // Close waits for a profile that is under way.
-func (l *Ledger) Close() { l.profiler.wg.Wait() }
+func (a *Accountant) Close() { a.profiler.wg.Wait() }
 
 // Account charges tasks for a sample. Busy says that the CPU was full while there
 // was traffic; otherwise nobody is charged, and no profile is taken.
-func (l *Ledger) Account(s *Sample, busy bool) {
-	p := l.profiler.poll()
-	seen := l.chargeTimed(s)
+func (a *Accountant) Account(s *Sample, busy bool) {
+	p := a.profiler.poll()
+	seen := a.chargeTimed(s)
 	if !busy {
-		l.spell = spell{}
+		a.busyPeriod = busyPeriod{}
 		if len(s.Tasks) > 0 || s.Admitted > 0 || s.Searches > 0 {
-			l.usual.learn(s, s.Used-seen, true)
+			a.usual.learn(s, s.Used-seen, true)
 		}
 		return
 	}
 
-	sp := &l.spell
+	sp := &a.busyPeriod
 	sp.span += s.Span
 	sp.used += s.Used
 	if seen == 0 {
@@ -153,19 +153,19 @@ func (l *Ledger) Account(s *Sample, busy bool) {
 	backgroundSpan := s.Span
 	if p != nil {
 		if !sp.profiled {
-			backgroundSpan = sp.span // none has been taken off so far
+			backgroundSpan = sp.span // no background work has been subtracted so far
 		}
-		seen += l.chargeProfiled(s, p, suspects)
+		seen += a.chargeProfiled(s, p, suspects)
 	}
 	if sp.wantsProfile(s, suspects) {
-		l.profiler.start(s.Tasks)
+		a.profiler.start(s.Tasks)
 	}
 	// The means wait for a profile if it has yet to say whose CPU this was.
-	pending := suspects || !sp.profiled && l.profiler.result != nil
-	l.usual.learn(s, s.Used-seen-rolling.Scale(backgroundSpan, sp.last.cores), p != nil || !pending)
+	pending := suspects || !sp.profiled && a.profiler.result != nil
+	a.usual.learn(s, s.Used-seen-rolling.Scale(backgroundSpan, sp.last.cores), p != nil || !pending)
 }
 
-func (sp *spell) wantsProfile(s *Sample, suspects bool) bool {
+func (sp *busyPeriod) wantsProfile(s *Sample, suspects bool) bool {
 	// A profile that is started now is read with the next sample.
 	worth := func(span time.Duration, spacing int) bool {
 		return rolling.Scale(span+Interval, s.Cores) >= time.Duration(spacing*s.Goroutines)*profileCost
@@ -182,24 +182,24 @@ func (sp *spell) wantsProfile(s *Sample, suspects bool) bool {
 
 // chargeTimed charges tasks for the time between their checks of their contexts,
 // and returns the sum.
-func (l *Ledger) chargeTimed(s *Sample) (sum time.Duration) {
-	clear(l.timed)
+func (a *Accountant) chargeTimed(s *Sample) (sum time.Duration) {
+	clear(a.timed)
 	for _, t := range s.Tasks {
 		if d := t.TakeTimed(); d >= leastTimed {
-			l.timed[t] = d
+			a.timed[t] = d
 		}
 	}
 	// A check of a call's context may reach its request's too.
-	for t := range l.timed {
+	for t := range a.timed {
 		for outer := t.Parent; outer != nil; outer = outer.Parent {
-			delete(l.timed, outer)
+			delete(a.timed, outer)
 		}
 	}
-	for t, d := range l.timed {
-		if l.spell.timed == nil {
-			l.spell.timed = make(map[*task.Task]bool)
+	for t, d := range a.timed {
+		if a.busyPeriod.timed == nil {
+			a.busyPeriod.timed = make(map[*task.Task]bool)
 		}
-		l.spell.timed[t] = true
+		a.busyPeriod.timed[t] = true
 		t.Charge(d)
 		sum += d
 	}
@@ -208,9 +208,9 @@ func (l *Ledger) chargeTimed(s *Sample) (sum time.Duration) {
 
 // chargeProfiled shares out the CPU time between the last profile and p, and
 // returns how much of it went to the tasks that were running.
-func (l *Ledger) chargeProfiled(s *Sample, p *profile, suspects bool) (sum time.Duration) {
-	sp := &l.spell
-	// Each goroutine has an equal share, but no more than one time slice for each
+func (a *Accountant) chargeProfiled(s *Sample, p *profile, suspects bool) (sum time.Duration) {
+	sp := &a.busyPeriod
+	// Each running goroutine has an equal share of a core, but no more than one time slice for each
 	// pass of the scheduler's queue. The rest goes to short work that no profile sees.
 	share := min(
 		float64(sp.used)/float64(sp.span)/float64(max(p.total, 1)),
@@ -243,7 +243,7 @@ func (l *Ledger) chargeProfiled(s *Sample, p *profile, suspects bool) (sum time.
 		t.Charge(rolling.Scale(span, cores))
 	}
 	found.waiters = suspects && len(found.seen) == 0
-	*sp = spell{profiled: true, last: found}
+	*sp = busyPeriod{profiled: true, last: found}
 	return sum
 }
 
@@ -259,27 +259,29 @@ func payer(t *task.Task) *task.Task {
 	return t
 }
 
-// Burning reports whether t is staying on the CPU now, so that cancelling it
-// would free some. One profile is not enough: it may catch any task as it stirs.
-func (l *Ledger) Burning(t *task.Task) bool { return l.spell.last.seen[t] >= 2 || l.timed[t] > 0 }
+// CPUBound reports whether t keeps running now, so that cancelling it would
+// free CPU. One profile is not enough: it may catch a blocked task as it wakes.
+func (a *Accountant) CPUBound(t *task.Task) bool {
+	return a.busyPeriod.last.seen[t] >= 2 || a.timed[t] > 0
+}
 
 // Active returns how many admitted tasks were last found using the CPU.
-func (l *Ledger) Active() int {
+func (a *Accountant) Active() int {
 	profiled := 0
-	for t := range l.spell.last.seen {
+	for t := range a.busyPeriod.last.seen {
 		if t.Parent == nil {
 			profiled++
 		}
 	}
-	return max(profiled, len(l.timed))
+	return max(profiled, len(a.timed))
 }
 
 // Background returns how long each pass of the scheduler's queue is held up by
 // work that no refusal on the route would remove.
-func (l *Ledger) Background(route task.Route, cores float64) time.Duration {
-	goroutines := l.spell.last.background
+func (a *Accountant) Background(route task.Route, cores float64) time.Duration {
+	goroutines := a.busyPeriod.last.background
 	if route == task.Search {
-		goroutines += l.spell.last.indexing
+		goroutines += a.busyPeriod.last.indexing
 	}
 	return rolling.Scale(TimeSlice, float64(goroutines)/cores)
 }

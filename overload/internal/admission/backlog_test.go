@@ -91,8 +91,8 @@ func TestEveryHeldArrivalGetsAnAnswer(t *testing.T) {
 			}
 			d.Close()
 			synctest.Wait()
-			if got := d.atOnce + d.delayed + d.refused; got != sent || len(d.held.decisions) > 0 {
-				t.Errorf("seed %d: %d of %d were answered, and %d decisions are left", seed, got, sent, len(d.held.decisions))
+			if got := d.atOnce + d.delayed + d.refused; got != sent || len(d.backlog.decisions) > 0 {
+				t.Errorf("seed %d: %d of %d were answered, and %d decisions are left", seed, got, sent, len(d.backlog.decisions))
 			}
 		})
 	}
