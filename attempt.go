@@ -55,7 +55,7 @@ type expiry struct {
 
 func (m *meter) bound(ctx context.Context, a *attempt) {
 	e := &expiry{attempt: *a, counted: make(chan struct{})}
-	a.expiry = e
+	a.expiry, e.caller = e, nil // the caller hears when the engine returns, if it ever does
 	e.cancel = context.AfterFunc(ctx, func() {
 		defer close(e.counted)
 		e.Latency = time.Since(epoch) - e.start
@@ -72,6 +72,7 @@ func (a *attempt) stop() bool {
 	}
 	<-a.expiry.counted
 	a.Report = a.expiry.Report
+	a.tellCaller()
 	return false
 }
 
@@ -90,7 +91,7 @@ func neverDispatched(ctx context.Context, err error, latency time.Duration) (ref
 // failed judges a call that returned err. If the user's judge panics, the call is
 // a plain error.
 func (m *meter) failed(ctx context.Context, a *attempt, err error) {
-	a.err, a.Verdict = err, engine.Verdict{Status: engine.StatusError}
+	a.Verdict = engine.Verdict{Status: engine.StatusError}
 	defer m.survive("the classifier")
 
 	v, ended := callpath.VerdictOfContext(ctx)
@@ -130,11 +131,15 @@ func (m *meter) finish(ctx context.Context, a *attempt) {
 	defer m.end(a)
 	defer m.survive("recording a call")
 	m.record.Add(ctx, c)
-	if a.caller != nil {
-		a.caller.Put(&a.Report, a.err)
-	}
+	a.tellCaller()
 	if a.span.started() {
 		a.span.end(c, a.Verdict.HTTPStatus)
+	}
+}
+
+func (a *attempt) tellCaller() {
+	if a.caller != nil {
+		a.caller.Put(&a.Report, a.err)
 	}
 }
 
@@ -146,7 +151,7 @@ func (m *meter) end(a *attempt) {
 
 // refuse is finish for a call that never reached the engine.
 func (m *meter) refuse(a *attempt, err error) {
-	a.Report = callpath.Refusal()
+	a.Report, a.err = callpath.Refusal(), err
 	a.Record = m.record
 	if a.permit != nil {
 		m.release(a)
@@ -162,9 +167,7 @@ func (m *meter) refuse(a *attempt, err error) {
 	} else {
 		m.record.Refuse(refusal.Cause)
 	}
-	if a.caller != nil {
-		a.caller.Put(&a.Report, err)
-	}
+	a.tellCaller()
 	if a.span.started() {
 		a.span.refuse(refusal.Cause)
 	}

@@ -125,7 +125,7 @@ func (m *middleware[Q, R]) search(ctx context.Context, query Q, a *attempt) (res
 		}
 	}()
 	result, err = m.next.Search(ctx, query)
-	returned = true
+	returned, a.err = true, err
 
 	switch {
 	case !a.stop(): // it was counted when its context ended

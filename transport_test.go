@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -129,4 +130,47 @@ func TestTransportLeavesACallWithoutRequestsAlone(t *testing.T) {
 	r := newRig(t)
 	_, _ = r.wrap(returning(engine.Outcome{Results: -1}, nil)).Search(t.Context(), "q")
 	r.want(counts{"calls ok": 1}) // a count that is out of range is no empty answer
+}
+
+func TestClientTimeoutIsATimeoutWhateverTheAdapterSays(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/body" {
+			_ = http.NewResponseController(w).Flush()
+		}
+		<-r.Context().Done()
+	}))
+	defer server.Close()
+	r, client := newRig(t), newObservedClient()
+	client.Timeout = 20 * time.Millisecond
+	e := r.wrap(func(ctx context.Context, path string) (o engine.Outcome, _ error) {
+		return o, flattening(client.get(ctx, server.URL+path))
+	})
+	var wg sync.WaitGroup
+	for range 20 {
+		wg.Go(func() {
+			for range 5 {
+				_, _ = e.Search(t.Context(), "/header")
+				_, _ = e.Search(t.Context(), "/body")
+			}
+		})
+	}
+	wg.Wait()
+	r.want(counts{"calls timeout": 200})
+}
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+func TestTransportReadsNoBody(t *testing.T) {
+	body := strings.NewReader(`{"message":"Not enough credits"}`)
+	client := observedClient{http.Client{Transport: otelsearch.NewTransport(roundTripFunc(func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusBadRequest, ContentLength: body.Size(), Body: io.NopCloser(body)}, nil
+	}))}}
+	wantVerdict(t.Context(), t, newRig(t).wrap(func(ctx context.Context, _ string) (o engine.Outcome, _ error) {
+		return o, client.get(ctx, "http://localhost/")
+	}), engine.Verdict{Status: engine.StatusError, Reason: engine.ReasonBadRequest, HTTPStatus: 400})
+	if int64(body.Len()) != body.Size() {
+		t.Error("the body was read")
+	}
 }

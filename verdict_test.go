@@ -157,3 +157,50 @@ func TestWhoMaySetAReason(t *testing.T) {
 		"failures bad_request": 1, "failures captcha": 1, "failures quota": 1, "failures auth": 1,
 	})
 }
+
+func TestBoundedCallIsCountedOnceWhenItsTimeIsUp(t *testing.T) {
+	for name, build := range map[string]func(searcher) searcher{
+		"directly":         func(e searcher) searcher { return e },
+		"past a decorator": func(e searcher) searcher { return retry.Wrap(decorated(e, wrapping)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r, g := newRig(t), new(fakeGate)
+				deaf := build(r.wrap(func(context.Context, string) (engine.Outcome, error) {
+					time.Sleep(time.Hour)
+					return engine.Outcome{Results: 1}, nil
+				}, otelsearch.WithGate(g)))
+				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				defer cancel()
+				reports := make(chan callpath.Report)
+				go func() {
+					_, report, _ := callpath.Search(ctx, deaf, "q", callpath.Terms{Bounded: true})
+					reports <- report
+				}()
+				time.Sleep(2 * time.Second)
+				r.want(counts{"calls timeout": 1})
+
+				timeout := engine.Verdict{Status: engine.StatusTimeout}
+				if report := <-reports; report.Verdict != timeout || report.Latency != time.Second {
+					t.Errorf("got %+v", report)
+				}
+				r.want(counts{"calls timeout": 1})
+				g.wantHeard(t, timeout)
+			})
+		})
+	}
+}
+
+func TestReportComesBackPastADecorator(t *testing.T) {
+	r, answer := newRig(t), engine.Outcome{Results: 2, OffTopic: true}
+	_, report, _ := callpath.Search(t.Context(), decorated(r.wrap(returning(answer, nil)), wrapping), "q", callpath.Terms{Backup: true})
+	if !report.Described || report.Outcome != answer || report.Record.Name() != "e" {
+		t.Errorf("got %+v", report)
+	}
+	r.want(counts{"calls ok": 1, "results": 2, "flagged off_topic": 1, "backup calls": 1, "backup ok": 1, "backup off_topic": 1})
+
+	_, report, _ = callpath.Search(t.Context(), decorated(r.wrap(returning(answer, engine.ErrRefused)), wrapping), "q", callpath.Terms{})
+	if !report.Refused || report.Record == nil {
+		t.Errorf("got %+v", report)
+	}
+}

@@ -85,7 +85,7 @@ func (c *Config) check() error {
 		return fmt.Errorf("Config.Prefix: %w", err)
 	}
 	if c.Webhook != "" {
-		if _, err := webhook.New(c.Webhook); err != nil {
+		if err := webhook.Check(c.Webhook); err != nil {
 			return fmt.Errorf("Config.Webhook: %w", err)
 		}
 	}
