@@ -162,9 +162,12 @@ func (m *meter) refuse(a *attempt, err error) {
 	if !ok || refusal.Cause >= engine.NumCauses {
 		refusal = &engine.RefusedError{Cause: engine.CauseOther}
 	}
-	if a.charged() && m.isTenant(a) && refusal.Account != "" {
-		m.record.Count(schema.RefusalColumn(refusal.Cause), schema.TenantRefused)
-	} else {
+	switch column := schema.RefusalColumn(refusal.Cause); {
+	case refusal.Operator:
+		m.record.Count(column, schema.Paused)
+	case a.charged() && m.isTenant(a) && refusal.Account != "":
+		m.record.Count(column, schema.TenantRefused)
+	default:
 		m.record.Refuse(refusal.Cause)
 	}
 	a.tellCaller()

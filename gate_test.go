@@ -84,6 +84,12 @@ func TestGatesRefusalIsCountedByCauseAndNotRetried(t *testing.T) {
 	r.want(counts{"refusals suspended": 1})
 }
 
+func TestOperatorsSuspensionIsCountedApart(t *testing.T) {
+	r := newRig(t)
+	_, _ = r.wrap(returning(engine.Outcome{}, &engine.RefusedError{Cause: engine.CauseSuspended, Operator: true})).Search(t.Context(), "q")
+	r.want(counts{"refusals suspended": 1, "paused": 1})
+}
+
 func TestWaitingForTheGateIsNotTheEnginesLatency(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, g := newRig(t), &fakeGate{admit: func(context.Context) error { time.Sleep(time.Second); return nil }}

@@ -43,12 +43,18 @@ type RefusedError struct {
 	// Account is set if the call's account is refused, and not its engine. It is the
 	// name given to gate.WithLimits, or a hash of any other name.
 	Account string
+
+	// Operator is set if the suspension is an operator's, made with "enginestats suspend".
+	Operator bool
 }
 
 func (e *RefusedError) Error() string {
 	msg := ErrRefused.Error() + ": " + e.Cause.String()
 	if e.Reason != ReasonNone {
 		msg += " (" + e.Reason.String() + ")"
+	}
+	if e.Operator {
+		msg += " by an operator"
 	}
 	if e.Account != "" {
 		msg += " for account " + e.Account

@@ -82,7 +82,7 @@ func (k *Kit) open(c Config) (err error) {
 		}
 	}
 	if client == nil {
-		k.dashboard = http.NotFoundHandler()
+		k.dashboard = dashboard.Placeholder(c.Dashboard...)
 		return nil
 	}
 	reader, err := stats.NewReader(stats.WithClient(client), stats.WithPrefix(c.Prefix), stats.WithLocation(c.Location))

@@ -63,6 +63,7 @@ type Counts struct {
 	Tenant  TenantLosses
 	Backup  BackupCalls
 	Chained ChainResults
+	Paused  int64 // the refusals that an operator's suspension caused; they are in Refused too
 }
 
 // TenantLosses are the calls that were lost because of one tenant's key, and so

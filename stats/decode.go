@@ -129,7 +129,7 @@ func (c *Counts) set(row *schema.Row) {
 	c.ByReason = [engine.NumReasons]int64(row[schema.ReasonColumn(0):])
 	c.Refused = [engine.NumCauses]int64(row[schema.RefusalColumn(0):])
 	c.Shown, c.Chosen, c.Compared, c.Agreed = row[schema.Shown], row[schema.Chosen], row[schema.Compared], row[schema.Agreed]
-	c.Credits = row[schema.Credits]
+	c.Credits, c.Paused = row[schema.Credits], row[schema.Paused]
 	c.Tenant = TenantLosses{
 		row[schema.TenantAuth], row[schema.TenantQuota], row[schema.TenantRateLimited],
 		row[schema.TenantBlocked], row[schema.TenantBadRequest], row[schema.TenantRefused],

@@ -114,6 +114,7 @@ func (c *Counts) addTimes(other *Counts, sign int64) {
 	add(&c.Compared, sign*other.Compared)
 	add(&c.Agreed, sign*other.Agreed)
 	add(&c.Credits, sign*other.Credits)
+	add(&c.Paused, sign*other.Paused)
 	c.Tenant.addTimes(&other.Tenant, sign)
 	c.Backup.addTimes(&other.Backup, sign)
 	c.Chained.addTimes(&other.Chained, sign)

@@ -79,7 +79,7 @@ func TestSumKeepsUnknownUnknownAndNeverWraps(t *testing.T) {
 		t.Errorf("got %+v and %v, want %+v and nil", totals, detail, want)
 	}
 	some := Day{Detail: &Detail{Counts: Counts{[7]int64{1, 2, 3, 4, 5, 6, 7}, 8, 9, 10, 11, 12, -13, [10]int64{9: 14}, [6]int64{5: 15}, 16, 17, 18, 19,
-		20, TenantLosses{21, 22, 23, 24, 25, 26}, BackupCalls{27, 28, 29, 30}, ChainResults{31, 32, 33, 34, 35}}}}
+		20, TenantLosses{21, 22, 23, 24, 25, 26}, BackupCalls{27, 28, 29, 30}, ChainResults{31, 32, 33, 34, 35}, 36}}}
 	if _, detail := Sum([]Day{huge, some}); detail.Counts != some.Detail.Counts {
 		t.Errorf("got %+v, want %+v", detail, some.Detail)
 	}

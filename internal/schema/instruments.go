@@ -108,6 +108,10 @@ var OptionalCounters = [...]Counter{
 		Name: "search.engine.chained", Unit: "{search}", Description: "Searches in which a chain used the engine's answer, or passed it over.",
 		Key: "search.chain.result", Values: []string{"answered", "refused", "failed", "unaccepted", "late"}, First: ChainAnswered,
 	},
+	{
+		Name: "search.engine.paused", Unit: "{call}", Description: "Calls refused because an operator had suspended the engine.",
+		First: Paused,
+	},
 }
 
 var statusNames = namesUpTo[engine.Status](int(NumStatuses))

@@ -58,6 +58,8 @@ const (
 	ChainUnaccepted Column = 29
 	ChainLate       Column = 30
 
+	Paused Column = 31 // calls refused because an operator had suspended the engine
+
 	firstBucket Column = 32 // NumBuckets for each status
 	LastBucket  Column = 199
 
