@@ -4,6 +4,9 @@
 #   scripts/opensearch.sh                              # until interrupted
 #   scripts/opensearch.sh go test ./engine/opensearch  # for one command, with OPENSEARCH_URL set
 #
+# It needs Linux, micromamba, curl and 740 MB. The live test changes cluster settings,
+# so give that test only a node that nothing else uses.
+#
 # OPENSEARCH_PREFIX is where it is installed, and OPENSEARCH_PORT where it listens.
 set -euo pipefail
 

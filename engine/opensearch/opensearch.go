@@ -42,6 +42,7 @@ func New(client *opensearchapi.Client) engine.Engine[Request, *opensearchapi.Sea
 			req.Body = bytes.NewReader(r.Body)
 		}
 		client := client
+		// The client's own type cannot decode totals that are plain integers.
 		if asInt := r.Params.RestTotalHitsAsInt; asInt != nil && *asInt {
 			client = readingIntTotals(client)
 		}
