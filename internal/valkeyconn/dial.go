@@ -30,18 +30,9 @@ func (c *Conn) dialer(life context.Context) dialFunc {
 		if err != nil {
 			return nil, err
 		}
-		return &socket{conn, context.AfterFunc(life, func() { _ = conn.Close() })}, nil
+		release := context.AfterFunc(life, func() { _ = conn.Close() })
+		return &socket{Conn: conn, release: release, maySubscribe: c.option.Sentinel.MasterSet != ""}, nil
 	}
-}
-
-type socket struct {
-	net.Conn
-	release func() bool
-}
-
-func (s *socket) Close() error {
-	s.release()
-	return s.Conn.Close()
 }
 
 // configFor returns the TLS settings for one node. Its certificate may name

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -158,4 +159,45 @@ func TestBorrowedClientStopsWaitingWhenCanceled(t *testing.T) {
 	if err := ping(ctx, valkeyconn.Borrow(client)); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
+}
+
+// Without the socket's guard, valkey-go panics and the test binary dies.
+func TestProxyThatHangsUpWithAnErrorIsSurvived(t *testing.T) {
+	t.Parallel()
+	primary := valkeytest.Start(t)
+	sentinel := startSentinel(t, primary)
+	for _, protocol := range []string{"?protocol=2", "?protocol=3"} {
+		for query, target := range map[string]*valkeytest.Server{"": primary, "&master_set=stats": sentinel} {
+			proxy := valkeytest.StartProxy(t, target.Addr)
+			conn := open(t, proxy.Addr+protocol+query)
+			for _, last := range []string{"-ERR idle timeout\r\n", "-ERR one\r\n-ERR two\r\n", "!3\r\nERR\r\n", ""} {
+				valkeytest.Eventually(t, "the client has connected", func() bool {
+					return ping(t.Context(), conn) == nil && (target == primary || sentinel.Says(" sub=6 ", "CLIENT", "LIST"))
+				})
+				proxy.HangUpWith(last)
+			}
+			conn.Close()
+		}
+	}
+}
+
+func TestStrayErrorsAmongBusyCallersAreSurvived(t *testing.T) {
+	t.Parallel()
+	proxy := valkeytest.StartProxy(t, valkeytest.Start(t).Addr)
+	conn := open(t, proxy.Addr)
+	ctx, stop := context.WithCancel(t.Context())
+	var callers sync.WaitGroup
+	for range 3 {
+		callers.Go(func() {
+			for ctx.Err() == nil {
+				_ = ping(ctx, conn)
+			}
+		})
+	}
+	for range 50 {
+		valkeytest.Eventually(t, "the client has connected", func() bool { return ping(ctx, conn) == nil })
+		proxy.HangUpWith(strings.Repeat("-ERR closing\r\n", 3) + "+OK\r\n*1\r\n:1\r\n")
+	}
+	stop()
+	callers.Wait()
 }

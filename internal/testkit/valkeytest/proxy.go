@@ -53,7 +53,7 @@ func StartProxy(t testing.TB, target string) *Proxy {
 	}()
 	t.Cleanup(func() {
 		l.Close()
-		p.disconnect()
+		p.HangUpWith("")
 	})
 	return p
 }
@@ -64,12 +64,24 @@ func (p *Proxy) Retarget(target string) { p.target.Store(&target) }
 // Set arms a fault. Ending a Hang breaks the connections that lost bytes to it.
 func (p *Proxy) Set(f Fault) {
 	if Fault(p.fault.Swap(int32(f))) == Hang {
-		p.disconnect()
+		p.HangUpWith("")
 	}
 }
 
 // Armed reports whether the fault has yet to strike.
 func (p *Proxy) Armed() bool { return Fault(p.fault.Load()) != Pass }
+
+// HangUpWith sends text to every client and disconnects it, as a proxy does that
+// times idle connections out.
+func (p *Proxy) HangUpWith(text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, conn := range p.conns {
+		_, _ = io.WriteString(conn, text)
+		conn.Close()
+	}
+	p.conns = nil
+}
 
 // DeliverLate gives the server the requests held back so far, and waits until
 // it has run them.
@@ -93,15 +105,6 @@ func (p *Proxy) deliver(request []byte) {
 	_, _ = server.Write(request)
 	_ = server.(*net.TCPConn).CloseWrite()
 	_, _ = io.Copy(io.Discard, server)
-}
-
-func (p *Proxy) disconnect() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, conn := range p.conns {
-		conn.Close()
-	}
-	p.conns = nil
 }
 
 func (p *Proxy) serve(client net.Conn) {

@@ -1,0 +1,108 @@
+package valkeyconn
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"sync/atomic"
+)
+
+// A socket keeps from valkey-go any reply that no command asked for, such as the
+// "-ERR" with which some proxies hang up. valkey-go's background reader panics on
+// such a reply, and so ends the process; only an environment variable turns that
+// off. A socket counts commands and replies, and fails the connection instead.
+type socket struct {
+	net.Conn
+	release      func() bool // forgets the socket once it is closed
+	maySubscribe bool        // the URL names sentinels, to whose events valkey-go subscribes
+
+	commands, replies framer
+	unanswered        atomic.Int64
+	subscribed        bool // messages now come unasked, so the count says nothing
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	s.commands.scan(p, func(byte) bool {
+		s.unanswered.Add(1)
+		return true
+	})
+	return s.Conn.Write(p)
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	if good := s.replies.scan(p[:n], s.expects); good < n {
+		line, _, _ := bytes.Cut(p[good:n], []byte("\r"))
+		return good, fmt.Errorf("the server, or a proxy before it, broke off with %.200q", line)
+	}
+	return n, err
+}
+
+// expects reports whether valkey-go can take a message of this RESP type now.
+func (s *socket) expects(kind byte) bool {
+	idle := s.unanswered.Load() == 0
+	if kind == '>' || kind == '*' && idle && s.maySubscribe { // a push, in RESP3 or RESP2
+		s.subscribed = s.maySubscribe
+		return true
+	}
+	if s.subscribed {
+		return kind != '-' && kind != '!'
+	}
+	if !idle {
+		s.unanswered.Add(-1)
+	}
+	return !idle
+}
+
+func (s *socket) Close() error {
+	s.release()
+	return s.Conn.Close()
+}
+
+// A framer finds where each message starts in a stream of RESP, Valkey's protocol.
+// A value is a line that starts with its type, and may announce a payload or
+// further values.
+type framer struct {
+	kind    byte // of the line being read; 0 between lines
+	size    int  // the number on that line so far; negative for a null
+	payload int  // bytes to skip
+	values  int  // still to come in this message
+}
+
+// scan passes the type of each message that starts in p to accept, and returns
+// how many bytes come before the first that accept refuses.
+func (f *framer) scan(p []byte, accept func(kind byte) bool) int {
+	for i := 0; i < len(p); i++ {
+		switch c := p[i]; {
+		case f.payload > 0:
+			n := min(f.payload, len(p)-i)
+			f.payload, i = f.payload-n, i+n-1
+		case f.kind == 0 && f.values == 0 && !accept(c):
+			return i
+		case f.kind == 0:
+			f.kind, f.size, f.values = c, 0, max(f.values-1, 0)
+		case c == '-' || f.size < 0 && c != '\n':
+			f.size = -1
+		case '0' <= c && c <= '9':
+			f.size = 10*f.size + int(c-'0')
+		case c == '\n':
+			f.endLine()
+		}
+	}
+	return len(p)
+}
+
+func (f *framer) endLine() {
+	switch kind := f.kind; {
+	case f.size < 0:
+	case kind == '$' || kind == '=' || kind == '!':
+		f.payload = f.size + len("\r\n")
+	case kind == '*' || kind == '~' || kind == '>':
+		f.values += f.size
+	case kind == '%':
+		f.values += 2 * f.size
+	case kind == '|': // attributes, and then the value that they describe
+		f.values += 2*f.size + 1
+	}
+	f.kind = 0
+}
