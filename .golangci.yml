@@ -78,6 +78,7 @@ linters:
             - $gostd
             - github.com/otelsearch/otelsearch/engine$
             - github.com/otelsearch/otelsearch/internal/printable$
+            - github.com/otelsearch/otelsearch/quality/internal
             - github.com/otelsearch/otelsearch/stats$
 
 formatters:

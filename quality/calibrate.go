@@ -4,6 +4,9 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/otelsearch/otelsearch/quality/internal/ranking"
+	"github.com/otelsearch/otelsearch/stats"
 )
 
 // A Calibration says how to treat one engine's results when merging them with
@@ -22,7 +25,7 @@ type Calibration struct {
 
 	// Weight is the product of these, each from 0 to 1.
 	Reliability float64 `json:"reliability"` // below 1 if many recent calls failed or were off topic
-	Health      float64 `json:"health"`      // below 1 while there is a finding
+	Health      float64 `json:"health"`      // below 1 while there is a finding, except on empty answers or traffic
 	Trust       float64 `json:"trust"`       // learned from the hits that users chose; 1 without feedback
 }
 
@@ -35,12 +38,9 @@ const (
 	priorCalls = 50
 )
 
-// weigh completes c from the engine's report and the fleet's learned trust.
-func (c *Calibration) weigh(r *Report, trust map[string]float64) {
-	c.State, c.Health, c.Trust = r.State, health(r), 1
-	if learned, ok := trust[c.Engine]; ok {
-		c.Trust = learned
-	}
+// weigh completes c from the engine's report and its days.
+func (c *Calibration) weigh(r *Report, days []*stats.Day, now time.Time) {
+	c.State, c.Health, c.Trust = r.State, health(r), ranking.Trust(days, now)
 	c.Weight = max(c.Reliability*c.Health*c.Trust, minWeight)
 }
 
@@ -72,26 +72,40 @@ func (j *judge) recentShare(s Signal, since time.Time) float64 {
 }
 
 // health is 1 without findings, and otherwise follows the worst of them. Wrong
-// results push right ones down, so they cost far more than missing ones.
+// results push right ones down, so they cost far more than missing ones. An empty
+// answer casts no vote, and an engine's traffic is its callers' doing, so those
+// two cost nothing.
 func health(r *Report) float64 {
 	if r.Down {
 		return 0
+	}
+	voting := 1.0 // the part of the engine's usual non-empty answers that is left
+	for _, f := range r.Findings {
+		if f.Signal == Empty {
+			voting = part(1-f.Value, 1-f.Usual)
+		}
 	}
 	worst := 1.0
 	for _, f := range r.Findings {
 		kept := 1.0
 		switch f.Signal {
+		case Empty, Traffic:
+			continue
 		case OffTopic:
 			kept = math.Pow(part(1-f.Value, 1-f.Usual), 4)
 		case Score:
 			kept = math.Pow(1-part(f.Usual-f.Value, math.Abs(f.Usual)), 4)
 		case Agreement:
-			kept = square(part(f.Value, f.Usual))
+			// Empty answers agree with no peer. Only a further fall by half, which
+			// would be a finding by itself, says that the other answers are wrong.
+			expected := f.Usual * voting
+			if voting < 1 && f.Value >= expected/2 {
+				continue
+			}
+			kept = math.Pow(part(f.Value, expected), 2)
 		case Results:
 			kept = part(f.Value, f.Usual)
-		case Empty:
-			kept = part(1-f.Value, 1-f.Usual)
-		default: // what does arrive is as good as ever
+		default: // the answers that do arrive are as good as ever
 		}
 		worst = min(worst, 0.8*kept)
 	}

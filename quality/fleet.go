@@ -70,7 +70,6 @@ func (f *fleet) assess() Assessment {
 	workers.Wait()
 
 	blameAgreement(a.Reports, f.days, f.now)
-	trust := learnedTrust(f.days, f.now)
 	for i := range a.Reports {
 		r := &a.Reports[i]
 		switch {
@@ -84,7 +83,7 @@ func (f *fleet) assess() Assessment {
 		if f.stop != nil {
 			r.stopped()
 		}
-		a.Calibrations[i].weigh(r, trust)
+		a.Calibrations[i].weigh(r, within(f.engines[r.Engine], f.now), f.now)
 	}
 	return a
 }
