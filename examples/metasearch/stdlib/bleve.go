@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/blevesearch/bleve/v2"
 	"github.com/blevesearch/bleve/v2/analysis/lang/en"
@@ -76,11 +77,16 @@ func wordsOf(d Doc) string {
 func (b *Bleve) query(text string) query.Query {
 	words := bleve.NewDisjunctionQuery()
 	for word := range wordsIn(text) {
-		match := bleve.NewMatchQuery(word)
-		if !b.known[word] && len(word) > 3 {
-			match.SetFuzziness(1)
+		// Bleve makes a token of each Chinese or Japanese character, and a token of
+		// one character is one edit from any other. So only long tokens are fuzzy.
+		for _, token := range english.Analyze([]byte(word)) {
+			typed := word[token.Start:token.End]
+			match := bleve.NewMatchQuery(typed)
+			if !b.known[typed] && utf8.RuneCountInString(typed) > 3 {
+				match.SetFuzziness(1)
+			}
+			words.AddQuery(match)
 		}
-		words.AddQuery(match)
 	}
 	return words
 }

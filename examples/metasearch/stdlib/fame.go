@@ -19,6 +19,8 @@ func addMentions(mentions map[string]bool, source []byte) {
 }
 
 // rateFame sets each document's fame from the number of packages that mention it.
+// A name that is deprecated or has no comment gets none, since it is seldom the
+// one to recommend.
 func rateFame(docs []Doc, mentions []map[string]bool) {
 	users := map[string]int{}
 	for _, names := range mentions {
@@ -35,7 +37,7 @@ func rateFame(docs []Doc, mentions []map[string]bool) {
 			// A method's calls do not name its type, so it gets a part of the type's users.
 			n = float64(users[parts[0]+"."+parts[1]]) / 8
 		}
-		if !strings.Contains(d.Text, "Deprecated: ") {
+		if d.Text != "" && !strings.Contains(d.Text, "Deprecated: ") {
 			docs[i].Fame = math.Log1p(n) / math.Log1p(float64(len(mentions)))
 		}
 	}

@@ -91,6 +91,9 @@ func loadPackage(ctx *build.Context, dir, path string, mentions map[string]bool)
 		}
 		files = append(files, file)
 	}
+	if len(files) == 0 {
+		return nil, nil
+	}
 	var mode doc.Mode
 	if path == "builtin" { // its names are in lower case
 		mode = doc.AllDecls
@@ -102,7 +105,7 @@ func loadPackage(ctx *build.Context, dir, path string, mentions map[string]bool)
 	return docsOf(fset, pkg), nil
 }
 
-// docsOf lists what is documented in pkg.
+// docsOf lists pkg and each of its exported names, with or without a comment.
 func docsOf(fset *token.FileSet, pkg *doc.Package) (docs []Doc) {
 	add := func(name, signature, text string) {
 		d := Doc{
@@ -112,9 +115,7 @@ func docsOf(fset *token.FileSet, pkg *doc.Package) (docs []Doc) {
 		if name != "" {
 			d.Title, d.URL = d.Title+"."+name, d.URL+"#"+name
 		}
-		if d.Text != "" {
-			docs = append(docs, d)
-		}
+		docs = append(docs, d)
 	}
 	add("", "package "+pkg.Name, pkg.Doc)
 	funcs, values := pkg.Funcs, slices.Concat(pkg.Consts, pkg.Vars)
@@ -132,8 +133,10 @@ func docsOf(fset *token.FileSet, pkg *doc.Package) (docs []Doc) {
 		synopsis := pkg.Synopsis(group.Doc)
 		for _, spec := range group.Decl.Specs {
 			value := spec.(*ast.ValueSpec)
-			if name := value.Names[0].Name; name != "_" {
-				add(name, group.Decl.Tok.String()+" "+name, cmp.Or(value.Doc.Text(), synopsis))
+			for _, ident := range value.Names {
+				if name := ident.Name; name != "_" {
+					add(name, group.Decl.Tok.String()+" "+name, cmp.Or(value.Doc.Text(), strings.TrimSpace(synopsis+" "+value.Comment.Text())))
+				}
 			}
 		}
 	}
