@@ -183,6 +183,6 @@ func (r *replies) next(key string, isSibling bool) []string {
 
 func (r *replies) report(key string, err error) {
 	if err != nil {
-		r.problems = append(r.problems, Problem{key, err.Error(), r.engine})
+		r.problems = append(r.problems, Problem{Key: key, Reason: err.Error(), Engine: r.engine})
 	}
 }

@@ -1,11 +1,11 @@
 package stats
 
 import (
-	"errors"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
 
+	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
@@ -42,11 +42,8 @@ func WithLocation(loc *time.Location) Option {
 
 func newConfig(opts []Option) (config, error) {
 	c := config{valkey: valkeyconn.DefaultConfig(), layout: store.DefaultLayout()}
-	for _, opt := range opts {
-		if opt == nil {
-			return c, errors.New("an option is nil")
-		}
-		opt(&c)
+	if err := arg.Apply(&c, opts); err != nil {
+		return c, err
 	}
 	return c, c.layout.Check()
 }

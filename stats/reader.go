@@ -49,6 +49,13 @@ func NewReader(opts ...Option) (*Reader, error) {
 // Close disconnects, unless the client came from [WithClient].
 func (r *Reader) Close() { r.conn.Close() }
 
+// Client returns the Reader's connection, on which package watch keeps its own key.
+// Do not close or keep the client.
+func (r *Reader) Client(ctx context.Context) (valkey.Client, error) { return r.conn.Client(ctx) }
+
+// Prefix returns the prefix of every key, without a final colon.
+func (r *Reader) Prefix() string { return strings.TrimSuffix(r.layout.KeyPrefix(), ":") }
+
 // A source is where one read finds the stats.
 type source struct {
 	client   valkey.Client
@@ -100,10 +107,19 @@ type Problem struct {
 	Key    string
 	Reason string // a phrase, such as "not a hash"
 	Engine string // whose key it is; empty if no engine's
+
+	// WrongZone marks the one problem that skips no key: the zone of [WithLocation]
+	// is not the writers', so every day and hour is misplaced.
+	WrongZone bool
 }
 
 // String returns the problem as one printable line.
-func (p Problem) String() string { return fmt.Sprintf("skipped key %.200q: %s", p.Key, p.Reason) }
+func (p Problem) String() string {
+	if p.WrongZone {
+		return p.Reason
+	}
+	return fmt.Sprintf("skipped key %.200q: %s", p.Key, p.Reason)
+}
 
 // Read returns the days that q asks for. It fails, rather than return a part of
 // them, if a server that holds some cannot be read.

@@ -39,7 +39,7 @@ func (r *Reader) currentLayout(ctx context.Context, client valkey.Client) (store
 			r.zone.Store(loc)
 		}
 	case !stored.Agrees(layout.Location):
-		return layout, []Problem{{Key: layout.ZoneKey(), Reason: fmt.Sprintf(
+		return layout, []Problem{{Key: layout.ZoneKey(), WrongZone: true, Reason: fmt.Sprintf(
 			"the writers' time zone is %s, so days and hours read in %s are wrong; give no zone, to use theirs",
 			stored.Location, layout.Location)}}, nil
 	}
