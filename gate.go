@@ -37,6 +37,10 @@ func WithGate(g Gate) Option {
 // admit asks the gate. It returns the refusal, or nil if the call may go ahead.
 func (m *meter) admit(ctx context.Context, a *attempt) (err error) {
 	defer m.survive("the gate")
+	if queued := a.terms.Queued; queued != nil {
+		queued.Start()
+		defer queued.Stop()
+	}
 	permit, err := m.gate.Admit(ctx, m.name)
 	if err == nil {
 		// The engine must not be blamed for a deadline that passed in the queue.

@@ -8,23 +8,26 @@ const comparedRanks = 10
 // An agreement counts one engine's top results, and those that a peer returned too.
 type agreement struct{ results, agreed int64 }
 
-// compare fills m.agreements, for n engines.
-func (m *merger) compare(n int) {
-	m.agreements = zeroed(m.agreements, n)
-	for i := range m.votes {
-		if v := &m.votes[i]; v.rank <= comparedRanks {
-			m.agreements[v.member].results++
-			if v.shared {
-				m.agreements[v.member].agreed++
+// compare returns the agreement of each of so many lists.
+func compare(pages []page, lists int) []agreement {
+	agreements := make([]agreement, lists)
+	for _, p := range pages {
+		for _, v := range p.votes {
+			if v.rank <= comparedRanks {
+				agreements[v.list].results++
+				if len(p.votes) > 1 {
+					agreements[v.list].agreed++
+				}
 			}
 		}
 	}
+	return agreements
 }
 
 // overlap returns the share of all the top results that a peer returned too.
-func (m *merger) overlap() float64 {
+func overlap(agreements []agreement) float64 {
 	var sum agreement
-	for _, a := range m.agreements {
+	for _, a := range agreements {
 		sum.results, sum.agreed = sum.results+a.results, sum.agreed+a.agreed
 	}
 	return float64(sum.agreed) / float64(max(sum.results, 1))
@@ -37,7 +40,7 @@ func (m *merger) overlap() float64 {
 // one engine's answers shrink or turn empty, its own share falls furthest, and
 // its peers are not blamed. That holds for one empty answer only, so a search
 // with more of them is left out.
-func (g *Group) countAgreement(agreements []agreement) {
+func countAgreement(asked []*member, agreements []agreement) {
 	empty, places := 0, int64(0)
 	for _, a := range agreements {
 		if places = max(places, a.results); a.results == 0 {
@@ -47,7 +50,7 @@ func (g *Group) countAgreement(agreements []agreement) {
 	if empty > 1 || len(agreements)-empty < 2 {
 		return
 	}
-	for i, m := range g.members {
-		m.record.AddRanking(record.Ranking{Compared: places, Agreed: agreements[i].agreed})
+	for i, m := range asked {
+		m.record.Load().AddRanking(record.Ranking{Compared: places, Agreed: agreements[i].agreed})
 	}
 }

@@ -5,28 +5,41 @@ import (
 	"fmt"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/flight"
 )
 
-// An Answer is what a group's engines found between them.
-type Answer struct {
-	Hits    []Hit     // best first
-	Missing []Missing // the engines that gave no answer, in order of name
-	Partial []string  // the engines that answered from only some of their shards or sources
+// An AnswerOf is what a group's engines found between them.
+type AnswerOf[T any] struct {
+	Hits    []HitOf[T] // best first
+	Missing []Missing  // the engines that gave no answer, in order of name
+	Partial []string   // the engines that answered from only some of their shards or sources
 }
 
-// A Hit is one page, however many engines returned it.
-type Hit struct {
-	// Result comes from the engine whose vote counted most. Its Score is the sum
-	// of the votes, since the engines' own scores cannot be compared.
+// A HitOf is one page, however many engines returned it.
+type HitOf[T any] struct {
+	// Result is the view of Item, with any blank text filled in from the other engines,
+	// and an https URL if one of them gave that. Its Score is the sum of the votes,
+	// since the engines' own scores cannot be compared.
 	engine.Result
 
-	Engines []string // those that returned it, in order of name
-	Token   string   // for [Group.Chosen], on any replica; it needs no escaping in a URL
+	// Item is as one engine returned it: of those with the most of a title and a
+	// snippet, the engine whose vote counted most.
+	Item T
+
+	Engines []string // those that returned the page, in order of name
+	Ranks   []int    // its place in each of their lists, from 1, not counting repeats
+	Token   string   // for [GroupOf.Chosen], on any replica; it needs no escaping in a URL
 }
 
-// Missing says why an engine gave no answer. A straggler that was cut off has
-// [engine.StatusTimeout] and [engine.ReasonLate]. A call that was refused has
-// [engine.StatusShed] and a Refusal.
+// The ready-made types' answer and hit.
+type (
+	Answer = AnswerOf[engine.Result]
+	Hit    = HitOf[engine.Result]
+)
+
+// Missing says why an engine gave no answer. A call that the search stopped waiting
+// for has [engine.StatusTimeout] and [engine.ReasonLate], whatever it is counted as
+// in the end. A call that was refused has [engine.StatusShed] and a Refusal.
 type Missing struct {
 	Engine string
 	Status engine.Status
@@ -39,17 +52,8 @@ type Missing struct {
 	Err error `json:"-"`
 }
 
-func missing(name string, r *reply) Missing {
-	m := Missing{Engine: name, Status: r.verdict.Status, Reason: r.verdict.Reason, Err: r.err}
-	if m.Status == engine.StatusShed && errors.Is(r.err, engine.ErrRefused) {
-		m.Refusal = new(engine.RefusedError)
-		errors.As(r.err, &m.Refusal)
-	}
-	return m
-}
-
 // Err joins the errors of the missing engines. It is nil if none is missing.
-func (a Answer) Err() error {
+func (a AnswerOf[T]) Err() error {
 	errs := make([]error, len(a.Missing))
 	for i, m := range a.Missing {
 		errs[i] = fmt.Errorf("%s: %w", m.Engine, m.Err)
@@ -57,10 +61,6 @@ func (a Answer) Err() error {
 	return errors.Join(errs...)
 }
 
-// A PanicError is the error of an engine that panicked.
-type PanicError struct {
-	Value any // as passed to panic; nil if the engine called runtime.Goexit
-	Stack []byte
-}
-
-func (e *PanicError) Error() string { return fmt.Sprintf("engine panicked: %v", e.Value) }
+// A PanicError is the error of an engine that panicked. It has the panic's Value,
+// which is nil after runtime.Goexit, and its Stack.
+type PanicError = flight.PanicError

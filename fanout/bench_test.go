@@ -13,20 +13,19 @@ import (
 
 // fiveLists returns a group and its engines' lists of n results, about half of
 // which a peer has too. One URL in five has a tracking parameter.
-func fiveLists(tb testing.TB, n int) (*Group, []list) {
+func fiveLists(tb testing.TB, n int) (*Group, []list[engine.Result]) {
 	r := rand.New(rand.NewPCG(1, 2))
-	engines, lists := map[string]engine.Engine[engine.Query, engine.Response]{}, make([]list, 5)
+	engines, lists := map[string]engine.Engine[engine.Query, engine.Response]{}, make([]list[engine.Result], 5)
 	for e := range lists {
 		for _, page := range r.Perm(6 * n)[:n] {
 			url := fmt.Sprintf("https://www.site%d.example.com/articles/2026/some-page-%d/", page%97, page)
 			if r.IntN(5) == 0 {
 				url += "?utm_source=search"
 			}
-			lists[e].results = append(lists[e].results, engine.Result{URL: url, Title: "A title", Snippet: "A snippet"})
+			lists[e].items = append(lists[e].items, engine.Result{URL: url, Title: "A title", Snippet: "A snippet"})
 		}
-		lists[e].weight = 1 / float64(e+1)
 		engines[fmt.Sprint("engine", e)] = engine.Func(func(context.Context, engine.Query) (engine.Response, error) {
-			return engine.Response{Results: lists[e].results}, nil
+			return engine.Response{Results: lists[e].items}, nil
 		})
 	}
 	g, err := New(engines)
@@ -38,16 +37,16 @@ func fiveLists(tb testing.TB, n int) (*Group, []list) {
 
 // byHand is the fusion that a server would write for itself: a map and a sort,
 // with no keys, tokens or counters.
-func byHand(g *Group, lists []list) (hits []Hit) {
+func byHand(g *Group, lists []list[engine.Result]) (hits []Hit) {
 	index := map[string]int{}
 	for e, l := range lists {
-		for rank, r := range l.results {
+		for rank, r := range l.items {
 			i, seen := index[r.URL]
 			if !seen {
 				i, index[r.URL] = len(hits), len(hits)
 				hits = append(hits, Hit{Result: r})
 			}
-			hits[i].Score += l.weight / float64(rankOffset+1+rank)
+			hits[i].Score += 1 / float64(rankOffset+1+rank)
 			hits[i].Engines = append(hits[i].Engines, g.members[e].name)
 		}
 	}

@@ -1,135 +1,145 @@
 // Package fanout asks several search engines at once, merges their answers by
-// weighted reciprocal rank, and counts what it takes to learn which engines to
-// trust.
+// weighted reciprocal rank fusion, and counts what it takes to learn which engines
+// to trust.
 //
-// Wrap each engine with otelsearch.Wrap and pass them all to [New]. Report the
-// hits that people open to [Group.Chosen], and give the weights that
-// quality.Calibrate makes of them back through [WithWeights].
+// Wrap each engine with otelsearch.Wrap and pass them all to [New], or to [Of] for
+// your own types. Report the hits that people open to [GroupOf.Chosen], and give
+// the weights that quality.Calibrate makes of them back through [WithWeights].
 package fanout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
-	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/metric"
-
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/callpath"
-	"github.com/otelsearch/otelsearch/internal/record"
+	"github.com/otelsearch/otelsearch/internal/arg"
+	"github.com/otelsearch/otelsearch/internal/flight"
+	"github.com/otelsearch/otelsearch/internal/resend"
 )
 
-// A Group is a fixed set of engines that are asked together. It is safe for
-// concurrent use. Keep it for the life of the process, since it remembers how
-// long each engine usually takes.
-type Group struct {
-	config
-	members []*member // in order of name
-	byID    map[uint32]*member
+// A GroupOf is a fixed set of engines that are asked together, with queries of type
+// Q, for items of type T. It is safe for concurrent use. Keep it for the life of
+// the process, since it remembers how long each engine takes.
+type GroupOf[Q, T any] struct {
+	*roster
+	asked []*member // in order of name; fewer than the roster's after Only
+	err   error     // what was wrong with the names given to Only
+
+	limit func(Q) int
+	view  func(T) engine.Result
+	ask   func(context.Context, Q, []*member) ([]list[T], error) // hides the engines' answer type
 }
 
-// A member is one engine of a group.
-type member struct {
-	name    string
-	id      uint32 // stands for the name in tokens
-	engine  engine.Engine[engine.Query, engine.Response]
-	record  *record.Record
-	latency latencyHistory
-
-	laterToken string // for its hits after the first learnedHits
-}
+// A Group is a group of engines with the ready-made types.
+type Group = GroupOf[engine.Query, engine.Result]
 
 // New returns a group of the given engines. Each key must be the name that its
 // engine was given in otelsearch.Wrap.
 func New(engines map[string]engine.Engine[engine.Query, engine.Response], opts ...Option) (*Group, error) {
+	return Of(engines,
+		func(r engine.Response) []engine.Result { return r.Results },
+		func(r engine.Result) engine.Result { return r }, opts...)
+}
+
+// Of is [New] for your own types. items returns the items of an answer, best first,
+// and view gives what the key and the merge need to know of an item. Both run on
+// the goroutine that calls Search.
+func Of[Q, R, T any](engines map[string]engine.Engine[Q, R], items func(R) []T, view func(T) engine.Result, opts ...Option) (_ *GroupOf[Q, T], err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("fanout: %w", err)
+		}
+	}()
 	c, err := newConfig(opts)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(engines) == 0:
+		return nil, errors.New("there are no engines")
+	case items == nil:
+		return nil, errors.New("the items function is nil")
+	case view == nil:
+		return nil, errors.New("the view function is nil")
+	}
+	limit, err := limitOf[Q](c)
 	if err != nil {
-		return nil, fmt.Errorf("fanout: %w", err)
+		return nil, err
 	}
-	if len(engines) == 0 {
-		return nil, errors.New("fanout: there are no engines")
-	}
-	g := &Group{config: c, byID: map[uint32]*member{}}
+	r := &roster{config: c, byID: map[uint32]*member{}}
+	a := &asker[Q, R, T]{roster: r, items: items}
 	for _, name := range slices.Sorted(maps.Keys(engines)) {
-		if err := g.add(name, engines[name]); err != nil {
-			return nil, fmt.Errorf("fanout: %w", err)
+		if arg.IsNil(engines[name]) {
+			return nil, fmt.Errorf("engine %q is nil", name)
 		}
+		e := flight.NewEngine(engines[name])
+		if err := r.add(name, e.Record()); err != nil {
+			return nil, err
+		}
+		a.engines = append(a.engines, e)
 	}
-	meters := g.provider()
-	for _, m := range g.members {
-		if m.record = callpath.RecordOf(m.engine); m.record != nil && !g.metersSet {
-			continue
-		}
-		if m.record, err = record.For(meters, m.name); err != nil {
-			return nil, fmt.Errorf("fanout: %w", err)
-		}
+	if err := r.findRecords(); err != nil {
+		return nil, err
 	}
-	return g, nil
+	return &GroupOf[Q, T]{roster: r, asked: r.members, limit: limit, view: view, ask: a.ask}, nil
 }
 
-func (g *Group) add(name string, e engine.Engine[engine.Query, engine.Response]) error {
-	if isNil(e) {
-		return fmt.Errorf("engine %q is nil", name)
+// Only returns a group that asks only the named engines, and shares all that g has
+// learned. It is cheap enough for every search. If there are no names, or one is
+// not in g, that group's Search returns an error.
+func (g *GroupOf[Q, T]) Only(names ...string) *GroupOf[Q, T] {
+	only := *g
+	only.asked = make([]*member, len(names))
+	if len(names) == 0 {
+		only.err = errors.New("fanout: Only was given no engines")
 	}
-	if r := callpath.RecordOf(e); r != nil && r.Name() != name {
-		return fmt.Errorf("engine %q was wrapped as %q; the names must match, or its stats and its weight would part", name, r.Name())
+	for i, name := range names {
+		at, found := slices.BinarySearchFunc(g.asked, name, func(m *member, name string) int { return cmp.Compare(m.name, name) })
+		if !found {
+			only.asked, only.err = nil, cmp.Or(g.err, fmt.Errorf("fanout: the group has no engine %.128q", name))
+			return &only
+		}
+		only.asked[i] = g.asked[at]
 	}
-	m := &member{name: name, id: engineID(name), engine: e}
-	m.laterToken = laterToken(m.id)
-	if other := g.byID[m.id]; other != nil {
-		return fmt.Errorf("tokens cannot tell %q from %q; rename one", name, other.name)
-	}
-	g.members, g.byID[m.id] = append(g.members, m), m
-	return nil
+	slices.SortFunc(only.asked, func(a, b *member) int { return a.index - b.index })
+	only.asked = slices.Compact(only.asked)
+	return &only
 }
 
-// provider returns where the group's counters go.
-func (g *Group) provider() metric.MeterProvider {
-	if g.metersSet {
-		return g.meters
-	}
-	return otel.GetMeterProvider()
-}
+var errOneShot = fmt.Errorf("fanout: %w", resend.ErrOneShot)
 
-// Search asks every engine and merges the answers that arrive in time. It
-// returns at most q.Limit hits, or all of them if that is zero. By the time it
-// returns, the context of every call has ended.
+// Search asks the engines and merges their answers. It waits for each engine as long
+// as that engine's answers take, up to the timeout, and longer only while it has
+// no hits. A call that it stops waiting for runs on, so the query must not change
+// after Search has returned. If ctx is cancelled before then, every call ends.
 //
-// The error is that of [Answer.Err]. It is nil as long as one engine answered,
+// The error is that of [AnswerOf.Err]. It is nil as long as one engine answered,
 // unless the group was made with [RequireAll]. The answer is valid either way.
-func (g *Group) Search(ctx context.Context, q engine.Query) (Answer, error) {
-	if q.Limit < 0 {
-		return Answer{}, fmt.Errorf("fanout: the limit is %d; it must not be negative", q.Limit)
+func (g *GroupOf[Q, T]) Search(ctx context.Context, q Q) (answer AnswerOf[T], _ error) {
+	if g.err != nil {
+		return answer, g.err
 	}
-	var answer Answer
-	lists := make([]list, len(g.members))
-	for i, c := range g.ask(ctx, q) {
-		m := g.members[i]
-		if c.err != nil {
-			answer.Missing = append(answer.Missing, missing(m.name, &c.reply))
-			continue
-		}
-		lists[i] = list{c.response.Results, g.weightOf(m.name)}
-		if c.response.Partial {
-			answer.Partial = append(answer.Partial, m.name)
+	limit := g.limit(q)
+	if limit < 0 {
+		return answer, fmt.Errorf("fanout: the limit is %d; it must not be negative", limit)
+	}
+	lists, err := g.ask(ctx, q, g.asked)
+	if err != nil {
+		return answer, err
+	}
+	for i, l := range lists {
+		if l.missing != nil {
+			answer.Missing = append(answer.Missing, *l.missing)
+		} else if l.partial {
+			answer.Partial = append(answer.Partial, g.asked[i].name)
 		}
 	}
-	answer.Hits = g.merge(lists, q.Limit, len(answer.Missing) == 0)
-	if len(answer.Missing) == len(g.members) || g.requireAll {
+	answer.Hits = g.merge(lists, limit, len(answer.Missing) == 0)
+	if len(answer.Missing) == len(lists) || g.requireAll {
 		return answer, answer.Err()
 	}
 	return answer, nil
-}
-
-// weightOf keeps a weight that is no number from upsetting the order.
-func (g *Group) weightOf(name string) float64 {
-	w := g.weight(name)
-	if math.IsNaN(w) || math.IsInf(w, 0) {
-		return 1
-	}
-	return max(w, 0)
 }

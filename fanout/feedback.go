@@ -1,6 +1,7 @@
 package fanout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -15,7 +16,7 @@ import (
 // the query was and how readily this user clicks, and a search in which nothing
 // is chosen, such as a crawler's, teaches nothing.
 //
-// docs/fanout.md says how these constants were chosen.
+// docs/evaluation.md says how these constants were chosen.
 const (
 	// learnedHits is how many hits are compared. Later ones may never be seen, or
 	// are on a page of their own, so they cannot lose. Choosing one is a small win
@@ -99,49 +100,54 @@ func (s *standing) stake(engine uint32, i int, decided float64) stake {
 	return stake{engine, uint16((s.won[i]*decided + draw) * oneChoice), uint16((s.lost[i]*decided + draw) * oneChoice)}
 }
 
-// laterToken returns the token of an engine's hits after the first learnedHits.
-func laterToken(engine uint32) string {
-	var w tokenWriter
-	w.write([]stake{{engine: engine, won: laterWin}})
-	return string(w.text)
-}
-
-// setTokens writes into each hit's token what choosing it would teach.
-func (g *Group) setTokens(hits []Hit, m *merger) {
-	top := min(len(hits), learnedHits)
-	m.standings = zeroed(m.standings, len(g.members))
-	for i := range top {
-		if p := m.ranked(i); p.score > 0 {
-			for v := range m.votesFor(p) {
-				m.standings[v.member].share[i] = v.worth / p.score
+// tokens returns a token for each page, which says what choosing it would teach.
+func (r *roster) tokens(asked []*member, pages []page, overlap float64) []string {
+	top := min(len(pages), learnedHits)
+	standings := make([]*standing, len(asked)) // nil for an engine with no share in the top hits
+	for i, p := range pages[:top] {
+		for _, v := range p.votes {
+			if v.worth > 0 {
+				if standings[v.list] == nil {
+					standings[v.list] = new(standing)
+				}
+				standings[v.list].share[i] = v.worth / p.score
 			}
 		}
 	}
-	shown := m.shown[:0]
-	for e := range m.standings {
-		if s := &m.standings[e]; s.share != [learnedHits]float64{} {
+	for _, s := range standings {
+		if s != nil {
 			s.contest(top)
-			shown = append(shown, e)
 		}
 	}
-	m.shown = shown
 
-	decided := leastDecided + decidedPerOverlap*m.overlap()
-	m.stakes, m.tokens.text = zeroed(m.stakes, len(shown)), m.tokens.text[:0]
-	for i := range top {
-		for k, e := range shown {
-			m.stakes[k] = m.standings[e].stake(g.members[e].id, i, decided)
+	// A choice must teach nothing of an engine that was not asked, so the token of a
+	// subset names every engine that was.
+	subset := len(asked) < len(r.members)
+	decided := leastDecided + decidedPerOverlap*overlap
+	tokens, later := make([]string, len(pages)), map[int]string{}
+	var stakes []stake
+	for i, p := range pages {
+		strongest := slices.MaxFunc(p.votes, func(a, b vote) int { return cmp.Compare(a.worth, b.worth) }).list
+		if tokens[i] = later[strongest]; i >= top && tokens[i] != "" {
+			continue
 		}
-		m.tokens.write(m.stakes)
-	}
-	text, size := string(m.tokens.text), tokenLen(len(shown))
-	for i := range hits {
-		if i < top {
-			hits[i].Token = text[i*size:][:size]
-		} else {
-			hits[i].Token = g.members[m.ranked(i).list].laterToken
+		stakes = stakes[:0]
+		for e, m := range asked {
+			switch {
+			case subset && len(asked) == 1: // it had no rival
+			case i < top && standings[e] != nil:
+				stakes = append(stakes, standings[e].stake(m.id, i, decided))
+			case i >= top && e == strongest:
+				stakes = append(stakes, stake{engine: m.id, won: laterWin})
+			case subset:
+				stakes = append(stakes, stake{engine: m.id})
+			}
+		}
+		if tokens[i] = (token{subset, stakes}).String(); i >= top {
+			later[strongest] = tokens[i]
 		}
 	}
+	return tokens
 }
 
 // Chosen reports that a person or an agent opened or used the hit with this
@@ -151,27 +157,32 @@ func (g *Group) setTokens(hits []Hit, m *merger) {
 // or names none of this group's engines, counts nothing and gives an error that
 // wraps [ErrToken]. No token weighs more than one choice, but each call counts,
 // so limit how often one client can cause it.
-func (g *Group) Chosen(_ context.Context, token string) error {
-	stakes, err := parseToken(token, len(g.members)+spareStakes)
-	if err != nil || len(stakes) == 0 {
+func (g *GroupOf[Q, T]) Chosen(_ context.Context, token string) error {
+	t, err := parseToken(token, len(g.members)+spareStakes)
+	if err != nil || len(t.stakes) == 0 {
 		return err
 	}
-	known := false
-	for _, s := range stakes {
+	var asked []*member
+	for _, s := range t.stakes {
 		if m := g.byID[s.engine]; m != nil {
 			m.count(int64(s.won)*1e6/oneChoice, int64(s.lost)*1e6/oneChoice)
-			known = true
+			if !slices.Contains(asked, m) {
+				asked = append(asked, m)
+			}
 		}
 	}
-	if !known {
+	if len(asked) == 0 {
 		return fmt.Errorf("%w: it is from a group of other engines", ErrToken)
 	}
-	for _, m := range g.members {
+	if !t.subset {
+		asked = g.members
+	}
+	for _, m := range asked {
 		m.count(drawPerChoice, drawPerChoice)
 	}
 	return nil
 }
 
 func (m *member) count(won, lost int64) {
-	m.record.AddRanking(record.Ranking{Shown: won + lost, Chosen: won})
+	m.record.Load().AddRanking(record.Ranking{Shown: won + lost, Chosen: won})
 }

@@ -121,7 +121,7 @@ func TestBadTokenIsAnErrorAndCountsNothing(t *testing.T) {
 	bad := []string{
 		"<script>", token + "A", token + "\n", token + token, strings.Repeat("A", 1<<20),
 		newFixture(t, engines{"other": own("x", 3)}).search().Hits[0].Token,
-		forge(2, 1, 1), forge(1, 40000, 0, 40000, 0), forge(1, 0, 40000, 0, 40000),
+		forge(3, 1, 1), forge(1, 40000, 0, 40000, 0), forge(1, 0, 40000, 0, 40000),
 	}
 	for i := range token {
 		bad = append(bad, token[:i], token[:i]+string(token[i]^1)+token[i+1:])

@@ -1,157 +1,152 @@
 package fanout
 
 import (
-	"encoding/hex"
+	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/net/idna"
+	"golang.org/x/net/publicsuffix"
 
 	"github.com/otelsearch/otelsearch/engine"
 )
 
 // Key is the default test of which results are one hit.
 //
-// Web URLs are the same if they differ only in http or https, the host's case,
-// a leading "www.", the default port, a trailing slash, needless escapes, or
-// well-known tracking parameters. The path's case, the other parameters and the
-// fragment all count, since they can name different pages. Any other URL must
-// match exactly. Results without a URL are the same if their titles and
-// snippets are, and one with none of the three has an empty key.
+// Web URLs are the same if they differ only in http or https, the host's case or
+// Punycode, a "www" or mobile subdomain, the default port, a trailing slash, escapes
+// that change no meaning, well-known tracking and session parameters, or a text
+// fragment. The path's case, the other parameters and the rest of the fragment all
+// count, since they can name different pages. Any other URL must match exactly.
+// Results without a URL are the same if their titles and snippets are, and one
+// with none of the three has an empty key.
 //
 // The form of a key may change between releases.
-func Key(r engine.Result) string { return string(appendKey(nil, &r)) }
-
-// appendKey starts each kind of key with a letter of its own, so that two kinds
-// never match.
-func appendKey(b []byte, r *engine.Result) []byte {
-	switch {
-	case strings.HasPrefix(r.URL, "https://") || hasPrefixFold(r.URL, "https://"): // the first test is the cheaper
-		return appendWebKey(append(b, 'w'), r.URL[len("https://"):], ":443")
-	case hasPrefixFold(r.URL, "http://"):
-		return appendWebKey(append(b, 'w'), r.URL[len("http://"):], ":80")
+func Key(r engine.Result) string {
+	// Each kind of key starts with a letter of its own, so that two kinds never match.
+	switch u := parseWeb(r.URL); {
+	case u != nil:
+		return webKey(u)
 	case r.URL != "":
-		return append(append(b, 'u'), r.URL...)
+		return "u" + r.URL
 	case r.Title != "" || r.Snippet != "":
-		b = strconv.AppendInt(append(b, 't'), int64(len(r.Title)), 10)
-		return append(append(append(b, ':'), r.Title...), r.Snippet...)
+		return "t" + strconv.Itoa(len(r.Title)) + ":" + r.Title + r.Snippet
 	}
-	return b
+	return ""
 }
-
-// appendWebKey takes a URL without its scheme. It does not use net/url, whose
-// parser alone costs several times as much as the rest of a merge.
-func appendWebKey(b []byte, url, defaultPort string) []byte {
-	b, url = appendHost(b, url, defaultPort)
-	url, fragment := cut(url, '#')
-	path, query := cut(url, '?')
-	b = appendUnescaped(b, strings.TrimSuffix(path, "/"))
-	for separator := byte('?'); query != ""; {
-		var param string
-		if param, query = cut(query, '&'); param != "" && !isTracking(param) {
-			b, separator = appendUnescaped(append(b, separator), param), '&'
-		}
-	}
-	if fragment != "" {
-		b = appendUnescaped(append(b, '#'), fragment)
-	}
-	return b
-}
-
-// appendHost appends all that comes before the path, and returns the rest of url.
-func appendHost(b []byte, url, defaultPort string) (_ []byte, rest string) {
-	end := unusualInHost.index(url)
-	host := url[:end]
-	if end < len(url) && url[end] != '/' { // more than a name in lower case
-		end = endsHost.index(url)
-		at := strings.LastIndexByte(url[:end], '@')
-		b, host = append(b, url[:at+1]...), string(appendLower(nil, strings.TrimSuffix(url[at+1:end], defaultPort)))
-	}
-	if domain, ok := strings.CutPrefix(host, "www."); ok && strings.LastIndexByte(domain, '.') >= 0 { // but not www.com
-		host = domain
-	}
-	return append(b, host...), url[end:]
-}
-
-// isTracking lists only parameters that never choose a page. Many sites use
-// "ref" or "source" for tracking, but others use them to name a branch or a file.
-func isTracking(param string) bool {
-	switch name, _ := cut(param, '='); name {
-	case "gclid", "gclsrc", "dclid", "gbraid", "wbraid", "gad_source", "srsltid", "_ga", "_gl",
-		"fbclid", "igshid", "msclkid", "twclid", "ttclid", "yclid", "ysclid",
-		"mc_cid", "mc_eid", "mkt_tok", "_hsenc", "_hsmi":
-		return true
-	default:
-		return hasPrefixFold(name, "utm_")
-	}
-}
-
-// appendUnescaped decodes the escapes that never change a URL's meaning, and
-// puts the others in lower case.
-func appendUnescaped(b []byte, s string) []byte {
-	for {
-		i := strings.IndexByte(s, '%')
-		if i < 0 {
-			return append(b, s...)
-		}
-		b, s = append(b, s[:i]...), s[i:]
-		var c [1]byte
-		switch n, _ := hex.Decode(c[:], []byte(s[1:min(3, len(s))])); {
-		case n == 0: // a percent sign that stands for itself
-			b, s = append(b, "%25"...), s[1:]
-		case reserved[c[0]]:
-			b, s = appendLower(b, s[:3]), s[3:]
-		default:
-			b, s = append(b, c[0]), s[3:]
-		}
-	}
-}
-
-// appendLower folds ASCII alone. Folding the rest can join different hosts.
-func appendLower(b []byte, s string) []byte {
-	for _, c := range []byte(s) {
-		if 'A' <= c && c <= 'Z' {
-			c += 'a' - 'A'
-		}
-		b = append(b, c)
-	}
-	return b
-}
-
-func hasPrefixFold(s, prefix string) bool {
-	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
-}
-
-func cut(s string, separator byte) (before, after string) {
-	if i := strings.IndexByte(s, separator); i >= 0 {
-		return s[:i], s[i+1:]
-	}
-	return s, ""
-}
-
-// A byteSet is searched like strings.IndexAny, which builds one on every call.
-type byteSet [256]bool
 
 var (
-	endsHost      = setOf("/?#")
-	unusualInHost = setOf("/?#:@ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+	defaultPorts = map[string]string{"http": "80", "https": "443"}
+	escapes      = regexp.MustCompile(`%[[:xdigit:]]{0,2}`)
 
-	// These may mean something else when they are not escaped: the reserved
-	// characters of RFC 3986, the escape itself, and the backslash.
-	reserved = setOf(`:/?#[]@!$&'()*+,;=%\`)
+	// A key holds its parts unescaped, except for the characters that separate them.
+	inSegment = strings.NewReplacer("%", "%25", "/", "%2F", "?", "%3F", "#", "%23")
+	inPath    = strings.NewReplacer("%", "%25", "?", "%3F", "#", "%23")
 )
 
-func setOf(members string) (set byteSet) {
-	for _, c := range []byte(members) {
-		set[c] = true
+// parseWeb returns nil unless raw is an http or https URL. Like a browser, it takes
+// a percent sign that starts no escape to stand for itself.
+func parseWeb(raw string) *url.URL {
+	if !hasPrefixFold(raw, "http") {
+		return nil
 	}
-	return set
+	if strings.Contains(raw, "%") {
+		raw = escapes.ReplaceAllStringFunc(raw, func(escape string) string {
+			if len(escape) < len("%00") {
+				return "%25" + escape[1:]
+			}
+			return escape
+		})
+	}
+	u, err := url.Parse(raw)
+	if err != nil || defaultPorts[u.Scheme] == "" || u.Host == "" {
+		return nil
+	}
+	return u
 }
 
-// index returns where the first member is in s, or len(s).
-func (set *byteSet) index(s string) int {
-	for i := range len(s) {
-		if set[s[i]] {
-			return i
+func webKey(u *url.URL) string {
+	var user, port string
+	if u.User != nil {
+		user = u.User.String() + "@"
+	}
+	if p := u.Port(); p != "" && p != defaultPorts[u.Scheme] {
+		port = " " + p // a colon could be part of an IPv6 address
+	}
+	fragment, _, _ := strings.Cut(u.Fragment, ":~:") // a text fragment only highlights
+	return "w" + user + hostKey(u.Hostname()) + port + pathKey(u) + "?" + queryKey(u.RawQuery) + "#" + fragment
+}
+
+// hostKey drops the labels that name a site's usual and mobile versions, as in
+// www.example.com and en.m.example.com, but never a registered name, as in m.co.uk.
+func hostKey(host string) string {
+	if !utf8.ValidString(host) {
+		return host
+	}
+	if utf8.RuneCountInString(host) != len(host) {
+		if ascii, err := idna.Lookup.ToASCII(host); err == nil {
+			host = ascii
 		}
 	}
-	return len(s)
+	host = strings.TrimSuffix(strings.ToLower(host), ".")
+	for _, alias := range [...]string{"www.", "m.", "mobile."} {
+		at := 0
+		if !strings.HasPrefix(host, alias) {
+			if at = strings.IndexByte(host, '.') + 1; alias == "www." || !strings.HasPrefix(host[at:], alias) {
+				continue
+			}
+		}
+		rest := host[at+len(alias):]
+		if suffix, _ := publicsuffix.PublicSuffix(rest); suffix != rest {
+			host = host[:at] + rest
+		}
+	}
+	return host
+}
+
+func pathKey(u *url.URL) string {
+	path := inPath.Replace(u.Path)
+	if u.RawPath != "" { // it may hold an escaped slash, which Path does not show
+		segments := strings.Split(u.RawPath, "/")
+		for i, segment := range segments {
+			segment, _ = url.PathUnescape(segment) // Parse has checked the escapes
+			segments[i] = inSegment.Replace(segment)
+		}
+		path = strings.Join(segments, "/")
+	}
+	if at := strings.LastIndexByte(path, ';'); at >= 0 && hasPrefixFold(path[at:], ";jsessionid=") {
+		path = path[:at]
+	}
+	return strings.TrimSuffix(path, "/")
+}
+
+// queryKey keeps the parameters in order, which [url.Values] would not.
+func queryKey(query string) string {
+	var key strings.Builder
+	for param := range strings.SplitSeq(query, "&") {
+		if name, value, _ := strings.Cut(param, "="); param != "" && !isTracking(name) {
+			key.WriteString(reescape(name) + "=" + reescape(value) + "&")
+		}
+	}
+	return key.String()
+}
+
+func reescape(s string) string {
+	s, _ = url.QueryUnescape(s) // parseWeb has mended the escapes
+	return url.QueryEscape(s)
+}
+
+// isTracking lists only parameters that never choose a page. Many sites use "ref",
+// "source" or "sid" for tracking, but others use them to name a branch or a story.
+func isTracking(name string) bool {
+	switch name = strings.ToLower(name); name {
+	case "gclid", "gclsrc", "dclid", "gbraid", "wbraid", "gad_source", "gad_campaignid", "srsltid", "_ga", "_gl",
+		"fbclid", "igshid", "igsh", "mibextid", "msclkid", "msockid", "twclid", "ttclid", "yclid", "ysclid", "li_fat_id",
+		"mc_cid", "mc_eid", "mkt_tok", "_hsenc", "_hsmi", "__hstc", "__hssc", "__hsfp",
+		"phpsessid", "jsessionid", "cfid", "cftoken":
+		return true
+	}
+	return strings.HasPrefix(name, "utm_") || strings.HasPrefix(name, "aspsessionid")
 }

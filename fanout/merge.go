@@ -1,13 +1,9 @@
 package fanout
 
 import (
-	"bytes"
-	"hash/maphash"
-	"iter"
-	"math"
-	"math/bits"
+	"cmp"
 	"slices"
-	"sync"
+	"strings"
 
 	"github.com/otelsearch/otelsearch/engine"
 )
@@ -18,187 +14,109 @@ import (
 // weight reorders. Without weights, the usual 60 ranks no better than this.
 const rankOffset = 5
 
-// radixFrom is the number of pages from which a radix sort is the faster.
-const radixFrom = 128
-
-// A list is one member's results, best first. A missing engine has none.
-type list struct {
-	results []engine.Result
-	weight  float64
+// A list is one engine's part in a search.
+type list[T any] struct {
+	items    []T      // best first
+	missing  *Missing // nil if the engine answered
+	partial  bool
+	received bool // the call is done, and the fields above are set
 }
 
 // A page is what will become one hit.
 type page struct {
-	keyStart, keyEnd int // in merger.keys
-	score            float64
-	best             float64 // the worth of its strongest vote,
-	list, result     int32   // and where that vote's result is
-	first, last      int32   // its votes, in merger.votes
+	score float64
+	votes []vote // in order of list
+	order int    // in which the pages were first seen
 }
 
 // A vote is one engine's having returned a page.
 type vote struct {
-	worth  float64
-	member int32
-	rank   int32 // from 1, not counting the engine's repeats
-	next   int32 // the page's next vote; zero if there is none
-	shared bool  // the page has another vote
+	list, item int // where the result is
+	rank       int // from 1, not counting the engine's repeats
+	worth      float64
 }
 
-// A merger is the working memory of one merge. It holds no pointer to a result,
-// and is reused so that a merge allocates only what it returns.
-type merger struct {
-	keys         []byte
-	table        []int32 // a hash table of 1 + index in pages; a Go map would need a string for each key
-	pages        []page
-	votes        []vote
-	order, spare []uint64 // see sort
-
-	agreements []agreement // one for each member
-	standings  []standing  // likewise
-	shown      []int       // the members that have a share in the top hits
-	stakes     []stake
-	tokens     tokenWriter
-}
-
-var (
-	mergers  = sync.Pool{New: func() any { return new(merger) }}
-	hashSeed = maphash.MakeSeed()
-)
-
-// merge fuses the members' lists into at most limit hits. If the lists are
-// complete, with no engine missing, it also counts how far they agree.
-func (g *Group) merge(lists []list, limit int, complete bool) []Hit {
-	m := mergers.Get().(*merger)
-	defer mergers.Put(m)
-
-	m.tally(lists, g.appendKey)
-	m.compare(len(lists))
+// merge fuses the lists into at most limit hits. If the lists are complete, with no
+// engine missing, it also counts how far they agree.
+func (g *GroupOf[Q, T]) merge(lists []list[T], limit int, complete bool) []HitOf[T] {
+	pages := g.tally(lists)
+	agreements := compare(pages, len(lists))
 	if complete {
-		g.countAgreement(m.agreements)
+		countAgreement(g.asked, agreements)
 	}
-	m.sort()
-	if limit > 0 && limit < len(m.order) {
-		m.order = m.order[:limit]
+	// Ties go to the page seen first, so the order does not depend on which engine
+	// answered first.
+	slices.SortFunc(pages, func(a, b page) int { return cmp.Or(cmp.Compare(b.score, a.score), a.order-b.order) })
+	if limit > 0 && limit < len(pages) {
+		pages = pages[:limit]
 	}
 
-	hits := make([]Hit, len(m.order))
-	names := make([]string, 0, min(len(m.votes), len(hits)*len(lists)))
-	for i := range hits {
-		p, hit, start := m.ranked(i), &hits[i], len(names)
-		for v := range m.votesFor(p) {
-			names = append(names, g.members[v.member].name)
+	tokens := g.tokens(g.asked, pages, overlap(agreements))
+	hits := make([]HitOf[T], len(pages))
+	for i, p := range pages {
+		hit := &hits[i]
+		hit.Engines, hit.Ranks, hit.Token = make([]string, len(p.votes)), make([]int, len(p.votes)), tokens[i]
+		for j, v := range p.votes {
+			hit.Engines[j], hit.Ranks[j] = g.asked[v.list].name, v.rank
 		}
-		hit.Result = lists[p.list].results[p.result]
-		hit.Score, hit.Engines = p.score, slices.Clip(names[start:])
+		hit.Item, hit.Result = g.present(p, lists)
 	}
-	g.setTokens(hits, m)
 	return hits
 }
 
 // tally finds the distinct pages and adds up their votes.
-func (m *merger) tally(lists []list, appendKey func([]byte, *engine.Result) []byte) {
+func (g *GroupOf[Q, T]) tally(lists []list[T]) []page {
 	total := 0
 	for _, l := range lists {
-		total += len(l.results)
+		total += len(l.items)
 	}
-	m.table = zeroed(m.table, 2<<bits.Len(uint(total))) // a power of two, and under half full
-	m.keys, m.pages, m.votes = m.keys[:0], m.pages[:0], m.votes[:0]
-
+	pages, byKey := make([]page, 0, total), make(map[string]int, total)
 	for i, l := range lists {
-		member, rank := int32(i), int32(0)
-		for j := range l.results {
-			start := len(m.keys)
-			m.keys = appendKey(m.keys, &l.results[j])
-			p, seen := m.find(start)
-			if seen && m.votes[p.last].member == member {
+		weight, rank := g.weightOf(g.asked[i]), 0
+		for j, item := range l.items {
+			key := g.key(g.view(item))
+			at, seen := byKey[key]
+			if !seen || key == "" {
+				at = len(pages)
+				byKey[key], pages = at, append(pages, page{order: at})
+			}
+			p := &pages[at]
+			if n := len(p.votes); n > 0 && p.votes[n-1].list == i {
 				continue // an engine that repeats a result votes once
 			}
 			rank++
-			worth := l.weight / float64(rankOffset+rank)
-			if !seen || worth > p.best {
-				p.best, p.list, p.result = worth, member, int32(j)
-			}
-			p.score += worth
-
-			index := int32(len(m.votes))
-			m.votes = append(m.votes, vote{worth: worth, member: member, rank: rank, shared: seen})
-			if seen {
-				m.votes[p.last].next, m.votes[p.last].shared = index, true
-			} else {
-				p.first = index
-			}
-			p.last = index
+			worth := weight / float64(rankOffset+rank)
+			p.score, p.votes = p.score+worth, append(p.votes, vote{i, j, rank, worth})
 		}
 	}
+	return pages
 }
 
-// find returns the page whose key is m.keys[start:], adding it if it is new.
-func (m *merger) find(start int) (p *page, seen bool) {
-	if key := m.keys[start:]; len(key) > 0 {
-		mask := uint64(len(m.table) - 1)
-		slot := maphash.Bytes(hashSeed, key) & mask
-		for ; m.table[slot] != 0; slot = (slot + 1) & mask {
-			if p := &m.pages[m.table[slot]-1]; bytes.Equal(key, m.keys[p.keyStart:p.keyEnd]) {
-				m.keys = m.keys[:start]
-				return p, true
-			}
+// present chooses the item that stands for a page, and completes its view from the others.
+func (g *GroupOf[Q, T]) present(p page, lists []list[T]) (T, engine.Result) {
+	viewOf := func(v vote) engine.Result { return g.view(lists[v.list].items[v.item]) }
+	best := slices.MaxFunc(p.votes, func(a, b vote) int {
+		return cmp.Or(texts(viewOf(a))-texts(viewOf(b)), cmp.Compare(a.worth, b.worth))
+	})
+	shown := viewOf(best)
+	for _, v := range p.votes {
+		if v == best {
+			continue
 		}
-		m.table[slot] = int32(len(m.pages) + 1)
+		other := viewOf(v)
+		shown.Title, shown.Snippet = cmp.Or(shown.Title, other.Title), cmp.Or(shown.Snippet, other.Snippet)
+		// A user's key may join different URLs, and then the text would not fit the link.
+		if hasPrefixFold(shown.URL, "http:") && hasPrefixFold(other.URL, "https:") && Key(shown) == Key(other) {
+			shown.URL = other.URL
+		}
 	}
-	m.pages = append(m.pages, page{keyStart: start, keyEnd: len(m.keys)})
-	return &m.pages[len(m.pages)-1], false
+	shown.Score = p.score
+	return lists[best.list].items[best.item], shown
 }
 
-// sort orders the pages by falling score. Ties go to the page seen first, so
-// the order does not depend on which engine answered first.
-//
-// Each page is one integer, its score above its index, since integers sort
-// several times as fast as structs. The bits of a float that is not negative
-// rise with its value.
-func (m *merger) sort() {
-	m.order = m.order[:0]
-	for i := range m.pages {
-		m.order = append(m.order, uint64(^math.Float32bits(float32(m.pages[i].score)))<<32|uint64(i))
-	}
-	if len(m.order) < radixFrom {
-		slices.Sort(m.order)
-		return
-	}
-	// A radix sort, by each byte of the score in turn. It is stable, so the
-	// indexes stay in order.
-	m.spare = zeroed(m.spare, len(m.order))
-	for shift := 32; shift < 64; shift += 8 {
-		var next [256]int
-		for _, x := range m.order {
-			next[byte(x>>shift)]++
-		}
-		start := 0
-		for b, n := range next {
-			next[b], start = start, start+n
-		}
-		for _, x := range m.order {
-			m.spare[next[byte(x>>shift)]] = x
-			next[byte(x>>shift)]++
-		}
-		m.order, m.spare = m.spare, m.order
-	}
-}
+// texts returns how many of a title and a snippet r has.
+func texts(r engine.Result) int { return min(len(r.Title), 1) + min(len(r.Snippet), 1) }
 
-// ranked returns the page at a position in the order, counted from 0.
-func (m *merger) ranked(position int) *page { return &m.pages[uint32(m.order[position])] }
-
-func (m *merger) votesFor(p *page) iter.Seq[vote] {
-	return func(yield func(vote) bool) {
-		for v := m.votes[p.first]; yield(v) && v.next != 0; {
-			v = m.votes[v.next]
-		}
-	}
-}
-
-// zeroed returns n zero values, in the memory of s if it has room.
-func zeroed[T any](s []T, n int) []T {
-	s = slices.Grow(s[:0], n)[:n]
-	clear(s)
-	return s
+func hasPrefixFold(s, prefix string) bool {
+	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
 }

@@ -10,16 +10,24 @@ import (
 	"slices"
 )
 
-// ErrToken is what [Group.Chosen] wraps when it cannot use a token.
+// ErrToken is what [GroupOf.Chosen] wraps when it cannot use a token.
 var ErrToken = errors.New("fanout: bad token")
 
-// A token is these bytes in base64url: a version; for each engine its ID, what
-// it wins and what it loses if the hit is chosen; and a checksum. The checksum
-// finds a token that a link has damaged. It is no signature, and anyone can
-// forge a token, so what one may claim is limited instead.
+// A token is what choosing one hit teaches.
+//
+// Its text is these bytes in base64url: its kind; for each stake the engine's ID,
+// what it wins and what it loses; and a checksum. The checksum finds a token that
+// a link has damaged. It is no signature, and anyone can forge a token, so what
+// one may claim is limited instead.
+type token struct {
+	subset bool // only the engines that have a stake were asked
+	stakes []stake
+}
+
 const (
-	tokenVersion = 1
-	stakeSize    = 4 + 2 + 2
+	kindWhole  = 1
+	kindSubset = 2
+	stakeSize  = 4 + 2 + 2
 
 	// oneChoice is the most that a token's wins add up to, and so for its losses.
 	oneChoice = math.MaxUint16
@@ -43,36 +51,34 @@ func engineID(name string) uint32 { return crc32.Checksum([]byte(name), castagno
 // tokenLen returns the length of a token with n stakes.
 func tokenLen(n int) int { return tokenEncoding.EncodedLen(1 + n*stakeSize + crc32.Size) }
 
-// A tokenWriter writes tokens end to end, so that they can share one string.
-type tokenWriter struct{ raw, text []byte }
-
-func (w *tokenWriter) write(stakes []stake) {
-	raw := w.raw[:0]
-	raw = append(raw, tokenVersion)
-	for _, s := range stakes {
+func (t token) String() string {
+	raw := make([]byte, 1, 1+len(t.stakes)*stakeSize+crc32.Size)
+	if raw[0] = kindWhole; t.subset {
+		raw[0] = kindSubset
+	}
+	for _, s := range t.stakes {
 		raw = binary.BigEndian.AppendUint32(raw, s.engine)
 		raw = binary.BigEndian.AppendUint16(raw, s.won)
 		raw = binary.BigEndian.AppendUint16(raw, s.lost)
 	}
-	w.raw = binary.BigEndian.AppendUint32(raw, crc32.Checksum(raw, castagnoli))
-	w.text = tokenEncoding.AppendEncode(w.text, w.raw)
+	return tokenEncoding.EncodeToString(binary.BigEndian.AppendUint32(raw, crc32.Checksum(raw, castagnoli)))
 }
 
 // parseToken reads a token of at most maxStakes stakes. Its errors do not quote
 // the token, which is a stranger's text.
-func parseToken(token string, maxStakes int) ([]stake, error) {
-	if len(token) > tokenLen(maxStakes) {
-		return nil, fmt.Errorf("%w: at %d bytes, it is too long", ErrToken, len(token))
+func parseToken(text string, maxStakes int) (token, error) {
+	if len(text) > tokenLen(maxStakes) {
+		return token{}, fmt.Errorf("%w: at %d bytes, it is too long", ErrToken, len(text))
 	}
-	raw, err := tokenEncoding.DecodeString(token)
+	raw, err := tokenEncoding.DecodeString(text)
 	end := len(raw) - crc32.Size
 	switch {
-	case err != nil || end < 1 || end%stakeSize != 1 || len(token) != tokenLen(end/stakeSize):
-		return nil, fmt.Errorf("%w: it is malformed or cut short", ErrToken)
+	case err != nil || end < 1 || end%stakeSize != 1 || len(text) != tokenLen(end/stakeSize):
+		return token{}, fmt.Errorf("%w: it is malformed or cut short", ErrToken)
 	case crc32.Checksum(raw[:end], castagnoli) != binary.BigEndian.Uint32(raw[end:]):
-		return nil, fmt.Errorf("%w: it is damaged", ErrToken)
-	case raw[0] != tokenVersion:
-		return nil, fmt.Errorf("%w: its version, %d, is unknown", ErrToken, raw[0])
+		return token{}, fmt.Errorf("%w: it is damaged", ErrToken)
+	case raw[0] != kindWhole && raw[0] != kindSubset:
+		return token{}, fmt.Errorf("%w: its kind, %d, is unknown", ErrToken, raw[0])
 	}
 	var stakes []stake
 	var won, lost int
@@ -81,7 +87,7 @@ func parseToken(token string, maxStakes int) ([]stake, error) {
 		stakes, won, lost = append(stakes, s), won+int(s.won), lost+int(s.lost)
 	}
 	if won > oneChoice || lost > oneChoice {
-		return nil, fmt.Errorf("%w: it claims more than one choice", ErrToken)
+		return token{}, fmt.Errorf("%w: it claims more than one choice", ErrToken)
 	}
-	return stakes, nil
+	return token{raw[0] == kindSubset, stakes}, nil
 }

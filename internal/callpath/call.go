@@ -30,6 +30,9 @@ type Terms struct {
 	// waiting for its turn is then refused, and one that has started runs on.
 	GiveUp <-chan struct{}
 
+	// Queued, if not nil, times the call's wait at the gate.
+	Queued *Stopwatch
+
 	// Bounded has the call counted as soon as its context ends, even if the engine
 	// ignores the context and never returns.
 	Bounded bool

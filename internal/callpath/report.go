@@ -20,6 +20,7 @@ type Report struct {
 
 	Described bool
 	Refused   bool // the call was never dispatched
+	Chained   bool // the report is on one engine of a chain, which has counted its part
 	Delivery  Delivery
 }
 

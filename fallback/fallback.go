@@ -1,0 +1,117 @@
+// Package fallback asks search engines in order, until one gives a good answer.
+//
+// A chain moves on at once after a refusal, a failure or an empty answer. It also
+// hedges: it starts the next engine when the current one is late by its own history,
+// and takes the first good answer. It needs no Valkey and no tuning. Wrap each engine
+// with otelsearch.Wrap, so that the chain can tell an empty answer of any type, and
+// the stats show whom it passed over.
+package fallback
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/arg"
+	"github.com/otelsearch/otelsearch/internal/budget"
+	"github.com/otelsearch/otelsearch/internal/callpath"
+	"github.com/otelsearch/otelsearch/internal/flight"
+	"github.com/otelsearch/otelsearch/internal/record"
+)
+
+// A Chain is an ordered list of engines, and an [engine.Engine] itself. It is safe
+// for concurrent use. Keep it for the life of the process, since it remembers how
+// long each engine takes.
+type Chain[Q, R any] struct {
+	config
+	engines []*flight.Engine[Q, R]
+	hedges  budget.Budget
+}
+
+// The budget for hedges. With the few that need no budget, they stay under a tenth.
+const (
+	hedgesPerSearch = 0.09
+	hedgeBurst      = 5
+)
+
+// New returns a chain of the given engines, the preferred one first.
+func New[Q, R any](engines []engine.Engine[Q, R], opts ...Option) (*Chain[Q, R], error) {
+	conf, err := newConfig(opts)
+	if err != nil {
+		return nil, fmt.Errorf("fallback: %w", err)
+	}
+	if len(engines) == 0 {
+		return nil, errors.New("fallback: there are no engines")
+	}
+	c := &Chain[Q, R]{config: conf}
+	c.hedges.Set(hedgesPerSearch, hedgeBurst)
+	for i, e := range engines {
+		if arg.IsNil(e) {
+			return nil, fmt.Errorf("fallback: engines[%d] is nil", i)
+		}
+		c.engines = append(c.engines, flight.NewEngine(e))
+	}
+	return c, nil
+}
+
+// Search is [Chain.Ask] for the result alone.
+func (c *Chain[Q, R]) Search(ctx context.Context, q Q) (R, error) {
+	answer, err := c.Ask(ctx, q)
+	return answer.Result, err
+}
+
+// Ask returns the first answer that is accepted or, if none is, the best that it got.
+// The error is nil unless no engine answered at all, and then joins their errors.
+// The answer says who was passed over either way.
+//
+// A call that loses runs on to its timeout, so the query must not change after Ask
+// has returned. If ctx is cancelled before then, every call ends. A loser's answer
+// is closed if it has a Close method or is an [*net/http.Response]. The winner's may
+// be a stream, which stays readable for as long as ctx lasts.
+//
+// A query that holds an [io.Reader] is sent to one engine only, the first that does
+// not refuse it. An [*net/http.Request] can be sent to several, if it has GetBody.
+func (c *Chain[Q, R]) Ask(ctx context.Context, q Q) (Answer[R], error) {
+	terms, _ := callpath.Inherited(ctx)
+	answer, _, err := c.ask(ctx, q, terms)
+	return answer, err
+}
+
+// SearchWithTerms is for this module's decorators, which need the verdict on the call
+// that decided the search.
+func (c *Chain[Q, R]) SearchWithTerms(ctx context.Context, q Q, terms callpath.Terms) (R, callpath.Report, error) {
+	answer, report, err := c.ask(ctx, q, terms)
+	return answer.Result, report, err
+}
+
+// Record is for this module's decorators. It returns nil, since each engine has its own.
+func (c *Chain[Q, R]) Record() *record.Record { return nil }
+
+func (c *Chain[Q, R]) ask(ctx context.Context, q Q, terms callpath.Terms) (Answer[R], callpath.Report, error) {
+	// A user's decorator around the chain must hear the chain's report, and not each
+	// engine's. Nor may a Wrap around it take one engine's HTTP failure for the chain's.
+	outer := callpath.From(ctx)
+	if outer != nil {
+		ctx = callpath.Dispatch(ctx, terms)
+	}
+	ctx, span := c.startSpan(ctx)
+	if span != nil {
+		defer span.End()
+	}
+
+	c.hedges.Earn()
+	s := search[Q, R]{Chain: c, query: q, flight: flight.New[Q, R](ctx, q, terms, 1)}
+	defer s.flight.Leave(nil) // in case the accept function panics
+	s.run(ctx)
+	s.flight.Leave(s.best)
+
+	answer, report, err := s.conclude()
+	if span != nil {
+		describeSpan(span, &answer, report.Verdict, err)
+	}
+	if outer != nil {
+		outer.Put(&report, err)
+	}
+	return answer, report, err
+}

@@ -1,0 +1,90 @@
+package fanout
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel"
+
+	"github.com/otelsearch/otelsearch/internal/record"
+)
+
+// A roster is the part of a group that does not depend on its types, and that
+// the groups made by Only share.
+type roster struct {
+	config
+	members []*member // in order of name
+	byID    map[uint32]*member
+}
+
+// A member is one engine of a group.
+type member struct {
+	name   string
+	index  int                           // in the roster
+	id     uint32                        // stands for the name in tokens
+	record atomic.Pointer[record.Record] // where its feedback and agreement are counted
+}
+
+// add takes the record in which the engine's calls are counted, or nil.
+func (r *roster) add(name string, wrapped *record.Record) error {
+	if wrapped != nil && wrapped.Name() != name {
+		return fmt.Errorf("engine %q was wrapped as %q; the names must match, or its stats and its weight would part", name, wrapped.Name())
+	}
+	m := &member{name: name, index: len(r.members), id: engineID(name)}
+	m.record.Store(wrapped)
+	if other := r.byID[m.id]; other != nil {
+		return fmt.Errorf("tokens cannot tell %q from %q; rename one", name, other.name)
+	}
+	r.members, r.byID[m.id] = append(r.members, m), m
+	return nil
+}
+
+// findRecords gives every member a record. A user's decorator hides Wrap's provider
+// until the first call, but a choice may come before that. So such a member starts
+// on a provider that knows its name or a peer's, and [roster.follow] corrects that.
+func (r *roster) findRecords() (err error) {
+	var peer *record.Record
+	for _, m := range r.members {
+		if m.record.Load() == nil {
+			m.record.Store(record.Named(m.name))
+		}
+		peer = cmp.Or(peer, m.record.Load())
+	}
+	for _, m := range r.members {
+		own := m.record.Load()
+		switch {
+		case r.metersSet:
+			own, err = record.For(r.meters, m.name)
+		case peer == nil:
+			own, err = record.For(otel.GetMeterProvider(), m.name)
+		case own == nil:
+			own, err = peer.Sibling(m.name)
+		}
+		if err != nil {
+			return err
+		}
+		m.record.Store(own)
+	}
+	return nil
+}
+
+// follow moves a member's counters to the provider that counted its call, if any did.
+func (r *roster) follow(m *member, counted *record.Record) {
+	if counted == nil || r.metersSet || counted == m.record.Load() {
+		return
+	}
+	if own, err := counted.Sibling(m.name); err == nil { // a full provider keeps the old record in use
+		m.record.Store(own)
+	}
+}
+
+// weightOf keeps a weight that is negative or no number from upsetting the order.
+func (r *roster) weightOf(m *member) float64 {
+	w := r.weight(m.name)
+	if math.IsNaN(w) || math.IsInf(w, 0) {
+		return 1
+	}
+	return max(w, 0)
+}

@@ -1,0 +1,275 @@
+// Package flight runs the calls of one search to several engines, for packages
+// fanout and fallback, and knows how long each engine takes.
+//
+// A search may stop waiting for a call, but never cancels it. The call runs on to
+// its deadline, and is counted as what it truly was. Only the caller's own
+// cancellation, before the search has returned, ends a call early.
+package flight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/callpath"
+	"github.com/otelsearch/otelsearch/internal/record"
+	"github.com/otelsearch/otelsearch/internal/resend"
+)
+
+// An Engine is an engine and what its calls have shown. It is safe for concurrent use.
+type Engine[Q, R any] struct {
+	history
+	engine                  engine.Engine[Q, R]
+	record                  atomic.Pointer[record.Record]
+	plainQuery, plainAnswer bool // see plainData
+}
+
+// NewEngine returns e with an empty history.
+func NewEngine[Q, R any](e engine.Engine[Q, R]) *Engine[Q, R] {
+	m := &Engine[Q, R]{
+		engine:      e,
+		plainQuery:  plainData(reflect.TypeFor[Q](), map[reflect.Type]bool{}),
+		plainAnswer: plainData(reflect.TypeFor[R](), map[reflect.Type]bool{}),
+	}
+	m.record.Store(callpath.RecordOf(e))
+	return m
+}
+
+// Record returns the record in which the engine's calls are counted, or nil. Behind
+// a user's decorator, that is known only once a call has returned.
+func (e *Engine[Q, R]) Record() *record.Record { return e.record.Load() }
+
+// OneShot reports whether query can be sent only once.
+func (e *Engine[Q, R]) OneShot(query Q) bool { return !e.plainQuery && resend.OneShot(query) }
+
+// A Flight is one search's calls. Only that search's goroutine may use it, and must
+// end it with [Flight.Leave].
+type Flight[Q, R any] struct {
+	caller context.Context
+	values context.Context // the caller's, without cancellation
+	query  Q
+	terms  callpath.Terms // of the call that this search is part of
+
+	calls    []*Call[R] // in order of start, and so of deadline
+	oldest   int        // all calls before this one are done
+	pending  int
+	sent     int // calls that are running or have reached an engine
+	returned chan *Call[R]
+	giveUp   chan struct{} // nil until a call may wait for a turn
+	timer    *time.Timer
+	alarm    time.Time // when timer fires; zero if it is not running
+}
+
+// New returns a flight that expects about so many calls at once. terms are those
+// on which the search itself was called.
+func New[Q, R any](ctx context.Context, query Q, terms callpath.Terms, calls int) Flight[Q, R] {
+	return Flight[Q, R]{
+		caller: ctx, values: context.WithoutCancel(ctx), query: query, terms: terms,
+		calls: make([]*Call[R], 0, calls), returned: make(chan *Call[R], calls),
+	}
+}
+
+// A Plan is how to make one call.
+type Plan struct {
+	Start    time.Time     // now
+	Timeout  time.Duration // from Start; the caller's deadline may come sooner
+	MaxQueue time.Duration // the longest wait for a turn at a declared rate
+	Backup   bool          // see [callpath.Terms]
+	Shared   bool          // the call's context may be that of the call before it
+}
+
+// Deadline returns when a call on this plan would be ended.
+func (f *Flight[Q, R]) Deadline(p Plan) time.Time {
+	deadline := p.Start.Add(p.Timeout)
+	if limit, ok := f.caller.Deadline(); ok && limit.Before(deadline) {
+		return limit
+	}
+	return deadline
+}
+
+// lastTurn returns the latest turn that a call to e may wait for. It leaves the engine
+// its usual time, or a quarter of all the time if that is unknown, so that our own
+// queue does not cause a timeout.
+func (f *Flight[Q, R]) lastTurn(e *Engine[Q, R], p Plan) time.Time {
+	available := f.Deadline(p).Sub(p.Start)
+	needed := e.Pace().Usual
+	if needed == 0 {
+		needed = available / 4
+	}
+	turn := p.Start.Add(min(p.MaxQueue, available-needed))
+	if outer := f.terms.WaitUntil; !outer.IsZero() && outer.Before(turn) {
+		return outer
+	}
+	return turn
+}
+
+// CouldQueue reports whether c was refused only for want of a turn, which a new call
+// to e on this plan could wait for.
+func (f *Flight[Q, R]) CouldQueue(e *Engine[Q, R], c *Call[R], p Plan) bool {
+	refusal, last := c.Refusal(), f.lastTurn(e, p)
+	return refusal != nil && refusal.Cause == engine.CauseRate && last.After(p.Start) && !refusal.Until.After(last)
+}
+
+// Start calls e in a new goroutine. If the caller's context has ended, nothing is
+// sent, and [Flight.Next] reports the call as ended with it.
+func (f *Flight[Q, R]) Start(index int, e *Engine[Q, R], p Plan) *Call[R] {
+	c := &Call[R]{Index: index, history: &e.history, answers: e.answers.Load(), start: p.Start}
+	if n := len(f.calls); p.Shared && n > 0 {
+		c.scope = f.calls[n-1].scope
+	} else {
+		c.scope = newScope(f.values, f.Deadline(p))
+	}
+	f.calls = append(f.calls, c)
+	f.pending++
+	f.sent++
+	if f.caller.Err() != nil {
+		c.missed = true // which is no news of the engine
+		return c
+	}
+
+	terms := callpath.Terms{WaitUntil: p.Start, GiveUp: f.terms.GiveUp, Bounded: true, Backup: p.Backup || f.terms.Backup}
+	if p.MaxQueue > 0 {
+		if terms.GiveUp == nil && f.giveUp == nil {
+			f.giveUp = make(chan struct{})
+		}
+		if f.giveUp != nil {
+			terms.GiveUp = f.giveUp
+		}
+		c.queued.Outer = f.terms.Queued
+		terms.WaitUntil, terms.Queued = f.lastTurn(e, p), &c.queued
+	}
+	ctx := c.scope.ctx
+	if !e.plainAnswer {
+		c.lease = &lease{ctx}
+		ctx = c.lease
+	}
+	go e.run(ctx, c, f.query, f.sent == 1, terms, f.returned)
+	return c
+}
+
+// Pending returns how many calls are not yet done.
+func (f *Flight[Q, R]) Pending() int { return f.pending }
+
+// Sent reports whether any call has used the query, or may yet.
+func (f *Flight[Q, R]) Sent() bool { return f.sent > 0 }
+
+// Next waits for a call to be done, and returns it. A call is done when it returns,
+// when its deadline passes, or when the caller's context ends. Next returns nil
+// if none is pending, or at the given time unless that is zero.
+func (f *Flight[Q, R]) Next(until time.Time) *Call[R] {
+	for f.pending > 0 {
+		if len(f.returned) > 0 { // an answer that has arrived is never late
+			return f.done(<-f.returned)
+		}
+		for f.calls[f.oldest].Done {
+			f.oldest++
+		}
+		oldest := f.calls[f.oldest]
+		wake, expires := oldest.scope.deadline, true
+		if !until.IsZero() && until.Before(wake) {
+			wake, expires = until, false
+		}
+		switch wait := time.Until(wake); {
+		case f.caller.Err() != nil:
+			oldest.scope.endWith(f.caller)
+		case wait > 0:
+			f.setAlarm(wake, wait)
+			select {
+			case c := <-f.returned:
+				return f.done(c)
+			case <-f.timer.C:
+				f.alarm = time.Time{}
+			case <-f.caller.Done():
+			}
+			continue
+		case expires:
+			oldest.scope.expire()
+		default:
+			return nil
+		}
+		v, _ := callpath.VerdictOfContext(oldest.scope.ctx)
+		return f.abandon(oldest, v, whyEnded(oldest.scope.ctx))
+	}
+	return nil
+}
+
+// setAlarm has the timer fire no later than wake. Waking early costs less than
+// resetting the timer for each of many calls.
+func (f *Flight[Q, R]) setAlarm(wake time.Time, wait time.Duration) {
+	switch {
+	case f.timer == nil:
+		f.timer = time.NewTimer(wait)
+	case f.alarm.IsZero() || wake.Before(f.alarm):
+		f.timer.Reset(wait)
+	default:
+		return
+	}
+	f.alarm = wake
+}
+
+func whyEnded(ctx context.Context) error {
+	err, cause := ctx.Err(), context.Cause(ctx)
+	if errors.Is(cause, err) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", err, cause)
+}
+
+// abandon stops waiting for c, which may ignore its context, and returns it. If c has
+// just returned, abandon returns the next call to arrive instead.
+func (f *Flight[Q, R]) abandon(c *Call[R], v engine.Verdict, err error) *Call[R] {
+	if !c.claimed.CompareAndSwap(false, true) {
+		return f.done(<-f.returned)
+	}
+	c.Report.Verdict, c.Err = v, err
+	return f.done(c)
+}
+
+func (f *Flight[Q, R]) done(c *Call[R]) *Call[R] {
+	c.Done = true
+	f.pending--
+	switch v := c.Report.Verdict; {
+	case c.Report.Refused:
+		f.sent--
+	case v.Status == engine.StatusTimeout && !c.Late():
+		c.Missed()
+	case v.Status == engine.StatusCanceled && f.caller.Err() != nil:
+		c.Err = whyEnded(f.caller) // the same whether or not the engine noticed first
+	}
+	return c
+}
+
+// Leave ends the search, after which every call is done. Those still running run on,
+// and end in [engine.ErrLate] here; those still waiting for a turn are refused. The
+// context of keep, which may be nil, lasts as long as the caller's if its answer
+// could be a stream.
+func (f *Flight[Q, R]) Leave(keep *Call[R]) {
+	if f.timer != nil {
+		f.timer.Stop()
+	}
+	for _, c := range f.calls[f.oldest:] {
+		for !c.Done {
+			c.scope.runOn()
+			f.abandon(c, engine.Verdict{Status: engine.StatusTimeout, Reason: engine.ReasonLate}, engine.ErrLate)
+		}
+		if _, waiting := c.queued.Read(); waiting && c.Late() {
+			c.Report, c.Err = callpath.Refusal(), &engine.RefusedError{Cause: engine.CauseRate}
+		}
+	}
+	if f.giveUp != nil {
+		close(f.giveUp)
+	}
+	for _, c := range f.calls {
+		switch {
+		case c == keep && c.lease != nil:
+			c.scope.follow(f.caller, c.lease)
+		case !c.scope.runsOn:
+			c.scope.cancel(nil)
+		}
+	}
+	f.calls, f.oldest, f.giveUp = nil, 0, nil // so that a deferred Leave does nothing more
+}
