@@ -8,6 +8,7 @@ import (
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/examples/metasearch/stdlib"
 	"github.com/otelsearch/otelsearch/fanout"
+	"github.com/otelsearch/otelsearch/quality"
 )
 
 // An answer is what the page and the JSON show of a search.
@@ -17,6 +18,7 @@ type answer struct {
 	Partial  bool               `json:"partial"` // some engines failed
 	Failures []failure          `json:"failures"`
 	Weights  map[string]float64 `json:"weights"`
+	Degraded map[string]bool    `json:"degraded"` // a low weight alone is no fault
 }
 
 type hit struct {
@@ -36,7 +38,10 @@ type failure struct {
 }
 
 func (s *server) newAnswer(query string, found fanout.Answer) answer {
-	a := answer{Query: query, Results: []hit{}, Partial: len(found.Missing) > 0, Failures: []failure{}, Weights: map[string]float64{}}
+	a := answer{
+		Query: query, Results: []hit{}, Partial: len(found.Missing) > 0, Failures: []failure{},
+		Weights: map[string]float64{}, Degraded: map[string]bool{},
+	}
 	for _, h := range found.Hits {
 		signature, synopsis, _ := strings.Cut(h.Snippet, "\n")
 		link := "/open?" + url.Values{"doc": {strings.TrimPrefix(h.URL, stdlib.Site)}, "token": {h.Token}}.Encode()
@@ -46,7 +51,10 @@ func (s *server) newAnswer(query string, found fanout.Answer) answer {
 		a.Failures = append(a.Failures, failure{m.Engine, m.Status, explain(m)})
 	}
 	for _, name := range s.engines {
-		a.Weights[name] = s.weight(name)
+		a.Weights[name] = s.kit.Weight(name)
+		if e, _ := s.kit.Watcher().Snapshot().Engine(name); e.Report.State == quality.Degraded {
+			a.Degraded[name] = true
+		}
 	}
 	return a
 }

@@ -5,11 +5,10 @@ import (
 
 	"github.com/blevesearch/bleve/v2"
 
-	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/examples/metasearch/stdlib"
 	"github.com/otelsearch/otelsearch/fanout"
-	"github.com/otelsearch/otelsearch/gate"
+	"github.com/otelsearch/otelsearch/kit"
 	"github.com/otelsearch/otelsearch/overload"
 )
 
@@ -29,10 +28,10 @@ func newEngines(docs []stdlib.Doc) (map[string]textEngine, error) {
 
 // newGroup counts every call to the engines, rests those that fail, lets the guard
 // cancel a costly search, and merges the answers by weight.
-func newGroup(engines map[string]textEngine, guard *overload.Guard, g *gate.Gate, weight func(string) float64) (*fanout.Group, error) {
+func newGroup(k *kit.Kit, engines map[string]textEngine) (*fanout.Group, error) {
 	wrapped := map[string]textEngine{}
 	for name, e := range engines {
-		counted, err := otelsearch.Wrap(name, overload.Wrap(guard, name, e), engine.Describe, otelsearch.WithGate(g))
+		counted, err := kit.Wrap(k, name, e, engine.Describe)
 		if err != nil {
 			return nil, err
 		}
@@ -40,7 +39,7 @@ func newGroup(engines map[string]textEngine, guard *overload.Guard, g *gate.Gate
 	}
 	wrapped[regexpName] = checkingPatterns(wrapped[regexpName])
 	// A pattern can rightly take seconds, so no engine is cut off before the timeout.
-	return fanout.New(wrapped, fanout.WithWeights(weight), fanout.WithTimeout(searchTimeout), fanout.WithMinWait(searchTimeout))
+	return fanout.New(wrapped, fanout.WithWeights(k.Weight), fanout.WithTimeout(searchTimeout), fanout.WithMinWait(searchTimeout))
 }
 
 // checkingPatterns goes outside Wrap. A user's bad pattern then never becomes a

@@ -48,12 +48,6 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newGuard(t *testing.T, opts ...overload.Option) *overload.Guard {
-	guard := must(overload.New(opts...))
-	t.Cleanup(func() { guard.Close() })
-	return guard
-}
-
 // patient keeps a busy test machine from making the guard refuse or cancel.
 func patient(s *overload.Settings) {
 	const never = 1 << 50

@@ -15,25 +15,17 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log/slog"
-	"maps"
 	"net"
 	"net/http"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/otelsearch/otelsearch/dashboard"
 	"github.com/otelsearch/otelsearch/examples/metasearch/stdlib"
-	"github.com/otelsearch/otelsearch/gate"
-	"github.com/otelsearch/otelsearch/overload"
-	"github.com/otelsearch/otelsearch/stats"
-	"github.com/otelsearch/otelsearch/watch"
 )
 
 // stopTimeout is for running searches to end, and then again for the last flush.
@@ -76,27 +68,6 @@ func run(ctx context.Context, addr string, demo bool) (err error) {
 		store = valkeyURL + " (embedded miniredis, gone at exit)"
 	}
 
-	provider, err := startTelemetry(ctx, valkeyURL)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, shutdown(provider.Shutdown)) }()
-	guard, err := overload.New()
-	if err != nil {
-		return err
-	}
-	defer guard.Close()
-	reader, err := stats.NewReader(stats.WithURL(valkeyURL))
-	if err != nil {
-		return err
-	}
-	defer reader.Close()
-	g, err := gate.New(gate.WithURL(valkeyURL))
-	if err != nil {
-		return err
-	}
-	defer g.Close()
-
 	docs, err := stdlib.Load()
 	if err != nil {
 		return err
@@ -112,15 +83,17 @@ func run(ctx context.Context, addr string, demo bool) (err error) {
 		}
 		label = demoLabel
 	}
-	watcher := watch.New(reader, watch.OnChange(func(c watch.Change) { slog.Warn(c.String()) }))
-	defer watcher.Close()
-	s := &server{engines: slices.Sorted(maps.Keys(engines)), weight: watcher.Weight, label: label}
-	if s.group, err = newGroup(engines, guard, g, watcher.Weight); err != nil {
+	k, err := openKit(ctx, valkeyURL, label)
+	if err != nil {
 		return err
 	}
-	board := dashboard.New(reader, dashboard.WithWatcher(watcher), dashboard.WithLabel(label), dashboard.WithHome("Search", "/"))
+	defer func() { err = errors.Join(err, shutdown(k.Close)) }()
+	s, err := newServer(k, engines, label)
+	if err != nil {
+		return err
+	}
 	web := &http.Server{
-		Handler:           s.routes(guard, board),
+		Handler:           s.routes(),
 		ReadHeaderTimeout: stopTimeout / 2, // or a browser's spare connection could outlast the shutdown
 	}
 
@@ -128,7 +101,7 @@ func run(ctx context.Context, addr string, demo bool) (err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	if demo {
 		fmt.Printf(demoBanner, baseURL)
-		group.Go(func() error { playUsers(ctx, baseURL, watcher); return nil })
+		group.Go(func() error { playUsers(ctx, baseURL, k.Watcher()); return nil })
 	}
 	group.Go(func() error { <-ctx.Done(); return shutdown(web.Shutdown) })
 	group.Go(func() error {

@@ -94,7 +94,7 @@ func TestBadSettingsAreExplained(t *testing.T) {
 		"unexpected argument":    {args: []string{"demo"}},
 		"set GOROOT":             {env: []string{"GOROOT=" + t.TempDir()}},
 		"URL":                    {env: []string{"VALKEY_URL=http://:hunter2@127.0.0.1"}},
-		"use http/protobuf":      {env: []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + taken.Addr().String(), "OTEL_EXPORTER_OTLP_PROTOCOL=smoke"}},
+		"only http/protobuf":     {env: []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + taken.Addr().String(), "OTEL_EXPORTER_OTLP_PROTOCOL=smoke"}},
 	} {
 		out, err := command(t, c.env, c.args...).CombinedOutput()
 		if err == nil || !strings.Contains(string(out), want) || strings.Contains(string(out), "hunter2") {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"os"
 	"os/exec"
@@ -22,13 +21,13 @@ import (
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
-	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/gate"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/internal/testkit/vectors"
+	"github.com/otelsearch/otelsearch/kit"
 	"github.com/otelsearch/otelsearch/overload"
 	"github.com/otelsearch/otelsearch/stats"
 )
@@ -74,21 +73,18 @@ func (s samples) sum(values ...string) (sum int64) {
 
 // serveMetrics runs the server's telemetry and routes in this process.
 // It also pushes its metrics every second to pushURL, unless that is empty.
-func serveMetrics(t *testing.T, valkeyURL, pushURL string) (*sdkmetric.MeterProvider, *overload.Guard, string) {
+func serveMetrics(t *testing.T, valkeyURL, pushURL string) (k *kit.Kit, baseURL string) {
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "")
 	t.Setenv("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", pushURL)
 	t.Setenv("OTEL_METRIC_EXPORT_INTERVAL", "1000")
-	provider := must(startTelemetry(t.Context(), valkeyURL))
-	t.Cleanup(func() { _ = provider.Shutdown(t.Context()) })
-	guard := newGuard(t, overload.WithSettings(patient))
-	web := httptest.NewServer(new(server).routes(guard, http.NotFoundHandler()))
-	t.Cleanup(web.Close)
-	return provider, guard, web.URL
+	k = must(openKit(t.Context(), valkeyURL, ""))
+	return k, serveKit(t, k, sharedEngines())
 }
 
 func TestPrometheusShowsValkeysTotals(t *testing.T) {
 	valkeytest.Both(t, func(t *testing.T, addr string) {
-		provider, _, base := serveMetrics(t, addr, "")
+		k, base := serveMetrics(t, addr, "")
+		provider := k.MeterProvider()
 		names := vectors.Replay(t, provider)
 		if err := provider.ForceFlush(t.Context()); err != nil {
 			t.Fatal(err)
@@ -171,11 +167,11 @@ func testAlerts(t *testing.T, program string, push bool) {
 	if push {
 		pushURL = "http://" + addr + "/api/v1/otlp/v1/metrics"
 	}
-	_, guard, base := serveMetrics(t, noValkey, pushURL)
-	gates := map[string]*gate.Gate{
-		"locked-out": must(gate.New(gate.WithURL(noValkey))),
-		"metered":    must(gate.New(gate.WithURL(""), gate.WithLimits("metered", gate.Limits{PerMonth: 100}))),
-	}
+	k, base := serveMetrics(t, noValkey, pushURL)
+	guard, meters := k.Guard(), gate.WithMeterProvider(k.MeterProvider())
+	metered := must(gate.New(meters, gate.WithURL(""), gate.WithLimits("metered", gate.Limits{PerMonth: 100})))
+	t.Cleanup(func() { _ = metered.Close() })
+	gates := map[string]*gate.Gate{"locked-out": k.Gate(), "metered": metered}
 	if err := guard.Update(func(s *overload.Settings) {
 		s.Duress.Memory, s.Call.Bytes, s.Call.Rate, s.Search.BodyBytes = 1e-9, 1, 1000, 1
 	}); err != nil {
@@ -197,9 +193,8 @@ func testAlerts(t *testing.T, program string, push bool) {
 		})
 	}
 	for name, e := range faultyEngines(sharedEngines()[namesName], &emptied) {
-		var opts []otelsearch.Option
+		opts := []otelsearch.Option{otelsearch.WithMeterProvider(k.MeterProvider())}
 		if g := gates[name]; g != nil {
-			t.Cleanup(func() { _ = g.Close() })
 			opts = append(opts, otelsearch.WithGate(g))
 		}
 		counted := must(otelsearch.Wrap(name, overload.Wrap(guard, name, e), engine.Describe, opts...))

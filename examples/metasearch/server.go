@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"html/template"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,6 +21,7 @@ import (
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/examples/metasearch/stdlib"
 	"github.com/otelsearch/otelsearch/fanout"
+	"github.com/otelsearch/otelsearch/kit"
 	"github.com/otelsearch/otelsearch/overload"
 )
 
@@ -35,20 +38,26 @@ var files embed.FS
 var page = template.Must(template.ParseFS(files, "page.html"))
 
 type server struct {
+	kit     *kit.Kit
 	group   *fanout.Group
 	engines []string
-	weight  func(engine string) float64
 	label   string // shown on every page
 }
 
+func newServer(k *kit.Kit, engines map[string]textEngine, label string) (*server, error) {
+	group, err := newGroup(k, engines)
+	return &server{k, group, slices.Sorted(maps.Keys(engines)), label}, err
+}
+
 // routes guards the searches alone, so that stats can be read during an overload.
-func (s *server) routes(guard *overload.Guard, dashboard http.Handler) http.Handler {
+func (s *server) routes() http.Handler {
+	guard := s.kit.Guard()
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", guard.Handler(http.HandlerFunc(s.servePage), overload.WithErrorHandler(s.serveBusy)))
 	mux.Handle("GET /search", guard.Handler(http.HandlerFunc(s.serveJSON)))
 	mux.HandleFunc("GET /open", s.open)
 	mux.Handle("GET /style.css", http.FileServerFS(files))
-	mux.Handle("GET /stats/", dashboard)
+	mux.Handle("GET /stats/", s.kit.Dashboard())
 	mux.Handle("GET /overload", guard.StatsHandler())
 	mux.Handle("GET /metrics", promhttp.Handler())
 	return mux

@@ -2,31 +2,32 @@ package main
 
 import (
 	"context"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"slices"
 	"strings"
 	"testing"
 
+	"github.com/alicebob/miniredis/v2"
+
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/examples/metasearch/stdlib"
-	"github.com/otelsearch/otelsearch/gate"
+	"github.com/otelsearch/otelsearch/kit"
 	"github.com/otelsearch/otelsearch/overload"
 )
 
-func newServer(t *testing.T, engines map[string]textEngine, guard *overload.Guard) *server {
-	t.Setenv("VALKEY_URL", "")
-	g := must(gate.New())
-	t.Cleanup(func() { g.Close() })
-	neutral := func(string) float64 { return 1 }
-	return &server{group: must(newGroup(engines, guard, g, neutral)), engines: slices.Sorted(maps.Keys(engines)), weight: neutral}
+// serve runs the server in this process, on a store of its own.
+func serve(t *testing.T, engines map[string]textEngine, settings ...func(*overload.Settings)) (baseURL string) {
+	k := must(kit.Open(kit.Config{URL: miniredis.RunT(t).Addr(), Guard: true}))
+	return serveKit(t, k, engines, settings...)
 }
 
-func serve(t *testing.T, engines map[string]textEngine, opts ...overload.Option) (baseURL string) {
-	guard := newGuard(t, append(opts, overload.WithSettings(patient))...)
-	web := httptest.NewServer(newServer(t, engines, guard).routes(guard, http.NotFoundHandler()))
+func serveKit(t *testing.T, k *kit.Kit, engines map[string]textEngine, settings ...func(*overload.Settings)) (baseURL string) {
+	t.Cleanup(func() { _ = k.Close(t.Context()) })
+	for _, change := range append(settings, patient) {
+		must(0, k.Guard().Update(change))
+	}
+	web := httptest.NewServer(must(newServer(k, engines, "")).routes())
 	t.Cleanup(web.Close)
 	return web.URL
 }
@@ -50,7 +51,7 @@ func TestAnswersAndRefusals(t *testing.T) {
 		{"/search?q=%d", 400, "write % as %25"},
 		{"/search?q=a;b", 400, "; as %3B"},
 		{"/search?q=read%FF", 400, "not valid UTF-8"},
-		{"/search?q=" + url.QueryEscape("读取文件"), 200, `"query":"读取文件"`},
+		{"/search?q=" + url.QueryEscape("读取文件"), 200, `"query":"读取文件","results":[]`},
 		{"/?q=+", 200, "Three engines"},
 		{"/?q=100%", 400, "write % as %25"},
 		{"/?q=read%FF", 400, "not valid UTF-8"},
@@ -81,16 +82,15 @@ func TestTimeoutIsExplainedInPlainWords(t *testing.T) {
 }
 
 func TestLinksLeadOnlyToTheDocumentation(t *testing.T) {
-	guard := newGuard(t)
-	s := newServer(t, sharedEngines(), guard)
-	found, _, _ := s.search(httptest.NewRequest(http.MethodGet, "/search?q=os.Remove", nil))
+	base := serve(t, sharedEngines())
+	found := searchAt(t, base, "os.Remove")
 	for link, want := range map[string]string{
 		found.Results[0].Link:               "https://pkg.go.dev/os#Remove",
 		"/open?doc=/evil.example&token=%00": "https://pkg.go.dev//evil.example",
 	} {
-		w := httptest.NewRecorder()
-		if s.routes(guard, http.NotFoundHandler()).ServeHTTP(w, httptest.NewRequest(http.MethodGet, link, nil)); w.Header().Get("Location") != want {
-			t.Errorf("%s leads to %q, want %s", link, w.Header().Get("Location"), want)
+		resp := must(http.DefaultTransport.RoundTrip(must(http.NewRequest(http.MethodGet, base+link, nil)))) // follows no redirect
+		if resp.Body.Close(); resp.Header.Get("Location") != want {
+			t.Errorf("%s leads to %q, want %s", link, resp.Header.Get("Location"), want)
 		}
 	}
 }
@@ -108,7 +108,7 @@ func lingering(e textEngine) textEngine {
 func TestCancelledEngineGivesPartialResultsUnlessDisallowed(t *testing.T) {
 	engines := sharedEngines()
 	engines[bleveName] = reportingBytes(lingering(must(stdlib.NewBleve(sharedDocs()[:100]))))
-	base := serve(t, engines, overload.WithSettings(func(s *overload.Settings) { s.Duress.Memory, s.Call.Bytes = 1e-9, 1 }))
+	base := serve(t, engines, func(s *overload.Settings) { s.Duress.Memory, s.Call.Bytes = 1e-9, 1 })
 
 	status, body := get(t, searchURL(base, "os.ReadFile"))
 	if status != http.StatusOK || !strings.Contains(body, `"title":"os.ReadFile"`) || !strings.Contains(body, `{"engine":"bleve","status":"shed"`) {

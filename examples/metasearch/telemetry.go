@@ -3,60 +3,42 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"log/slog"
 	"os"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
-	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
 	"go.opentelemetry.io/otel/exporters/prometheus"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
-	"go.opentelemetry.io/otel/sdk/resource"
 
-	"github.com/otelsearch/otelsearch/exporter"
+	"github.com/otelsearch/otelsearch/dashboard"
+	"github.com/otelsearch/otelsearch/kit"
+	"github.com/otelsearch/otelsearch/watch"
 )
 
-// startTelemetry sends metrics to Valkey, to promhttp.Handler and, if the
-// environment asks for it, over OTLP. Shutting the provider down flushes them.
-func startTelemetry(ctx context.Context, valkeyURL string) (*sdkmetric.MeterProvider, error) {
-	otlp, err := otlpFromEnv(ctx)
-	if err != nil {
-		return nil, err
-	}
-	daily, err := exporter.New(exporter.WithURL(valkeyURL), exporter.WithForward(otlp))
-	if err != nil {
-		return nil, err
-	}
+// openKit sends metrics to Valkey, to promhttp.Handler and, if the environment
+// asks for it, over OTLP. The dashboard shows label, unless that is empty.
+func openKit(ctx context.Context, valkeyURL, label string) (*kit.Kit, error) {
 	// The scope has an id that changes at every start, which Prometheus does not need.
 	scrape, err := prometheus.New(prometheus.WithoutScopeInfo())
 	if err != nil {
 		return nil, err
 	}
-	// WithService adds an instance id. Without one, replicas that push to Prometheus share their series.
-	res, err := resource.New(ctx, resource.WithService(), resource.WithTelemetrySDK(), resource.WithFromEnv())
-	if err != nil {
-		return nil, err
+	config := kit.Config{
+		URL:       valkeyURL,
+		Guard:     true,
+		Readers:   []sdkmetric.Reader{scrape},
+		OnChange:  func(c watch.Change) { slog.Warn(c.String()) },
+		Dashboard: []dashboard.Option{dashboard.WithLabel(label), dashboard.WithHome("Search", "/")},
 	}
-	provider := sdkmetric.NewMeterProvider(sdkmetric.WithResource(res), sdkmetric.WithReader(exporter.NewReader(daily)), sdkmetric.WithReader(scrape))
-	otel.SetMeterProvider(provider)
-	return provider, nil
+	// The kit forwards over HTTP by itself, and leaves gRPC to the programs that link it.
+	if otlpSetting("ENDPOINT") != "" && otlpSetting("PROTOCOL") == "grpc" {
+		if config.Forward, err = otlpmetricgrpc.New(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return kit.Open(config)
 }
 
-// otlpFromEnv returns nil unless an endpoint is set. The exporters read the
-// other OTEL_EXPORTER_OTLP_* variables themselves.
-func otlpFromEnv(ctx context.Context) (sdkmetric.Exporter, error) {
-	setting := func(name string) string {
-		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_METRICS_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
-	}
-	if setting("ENDPOINT") == "" {
-		return nil, nil
-	}
-	switch protocol := setting("PROTOCOL"); protocol {
-	case "", "http/protobuf":
-		return otlpmetrichttp.New(ctx)
-	case "grpc":
-		return otlpmetricgrpc.New(ctx)
-	default:
-		return nil, fmt.Errorf("the OTLP protocol %q is not supported; use http/protobuf or grpc", protocol)
-	}
+func otlpSetting(name string) string {
+	return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_METRICS_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
 }
