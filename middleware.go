@@ -77,7 +77,9 @@ func (m *middleware[Q, R]) absorb(inner *middleware[Q, R]) {
 
 func (m *middleware[Q, R]) Search(ctx context.Context, query Q) (R, error) {
 	var a attempt
-	a.terms, a.caller = callpath.Inherited(ctx)
+	if a.caller = callpath.From(ctx); a.caller != nil {
+		a.terms = a.caller.Terms
+	}
 	return m.search(ctx, query, &a)
 }
 
@@ -145,9 +147,9 @@ func (m *middleware[Q, R]) search(ctx context.Context, query Q, a *attempt) (res
 // stays a success of which nothing more is known.
 func (m *middleware[Q, R]) answered(a *attempt, query Q, result R) {
 	defer m.survive("describe")
-	a.Outcome = m.describe(query, result)
-	a.Described = true
-	m.fill(&a.counts, &a.Outcome)
+	outcome := m.describe(query, result)
+	m.fill(&a.counts, &outcome)
+	a.Outcome, a.Described = outcome, true
 	if a.counts.Status != engine.StatusOK {
 		a.Verdict = engine.Verdict{Status: a.counts.Status, Reason: a.counts.Reason, RetryAfter: max(a.Outcome.RetryAfter, 0)}
 	}
