@@ -20,7 +20,7 @@ var (
 )
 
 // The style and the script are part of each page, so that the dashboard need
-// not know its own path. The policy admits those two, and no others.
+// not know its own path. The content security policy admits those two by hash.
 var securityPolicy = "default-src 'none'; style-src " + hashSource(style) + "; script-src " + hashSource(script) +
 	"; img-src data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
@@ -36,4 +36,6 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"printable": printable.Text,
 	"count":     printable.Count,
 	"join":      strings.Join,
+	"plural":    plural[int],
+	"because":   because,
 }).ParseFS(pages, "assets/*.html"))

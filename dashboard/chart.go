@@ -7,24 +7,28 @@ import (
 	"github.com/otelsearch/otelsearch/quality"
 )
 
-// A chart is a plot with axes, under the signal's value over the whole plot.
+// A chart is a plot with axes, under the signal's value over the whole period.
 type chart struct {
 	figure
 	Degraded bool
-	Note     string // why the signal has no verdict
+	Note     string // why the signal is not judged
 	Plot     *plot
 	X, Y     []tick
 	Steps    []step
-	Latest   string // the last step's text
 }
 
-// A step is the part of a chart that shows one point's numbers when it is chosen.
+// A step is the part of a chart that shows one point's readout when it is chosen.
 type step struct {
-	Key             int64 // the same after a refresh, so that the choice stays
-	At, Width, Text string
+	Key         int64 // the same after a refresh, so that the choice stays
+	At, Width   string
+	Value, Lost string // the readout's two lines
 }
 
-func newChart(r quality.Report, s quality.Signal, whole figure, p *plot) chart {
+// Latest returns the last step.
+func (c chart) Latest() step { return c.Steps[len(c.Steps)-1] }
+
+// newChart draws p. The losses are keyed by the Unix time of their step.
+func newChart(r quality.Report, s quality.Signal, whole figure, p *plot, losses map[int64]string) chart {
 	c := chart{figure: whole, Plot: p, X: p.ticks()}
 	c.Degraded = slices.ContainsFunc(r.Findings, func(f quality.Finding) bool { return f.Signal == s })
 	for _, u := range r.Unjudged {
@@ -33,19 +37,23 @@ func newChart(r quality.Report, s quality.Signal, whole figure, p *plot) chart {
 		}
 	}
 	number := func(v float64) string {
-		text, _, _ := strings.Cut(s.Format(v), " ") // the unit is in the readout
+		text, _, _ := strings.Cut(s.Format(v), " ") // the readout has the unit once
 		return text
 	}
+	label := compact
+	if strings.HasSuffix(number(1), "%") {
+		label = number
+	}
 	for _, at := range [...]float64{0, 0.5, 1} {
-		c.Y = append(c.Y, tick{percent(at), number(p.high - at*(p.high-p.low))})
+		c.Y = append(c.Y, tick{percent(at), label(p.high - at*(p.high-p.low))})
 	}
 	for _, pt := range p.points {
-		c.Latest = p.name(pt.Start) + ": " + s.Format(pt.Value)
+		value := p.name(pt.Start) + ": " + s.Format(pt.Value)
 		if pt.Judged {
-			c.Latest += ", usually " + number(pt.Low) + " to " + number(pt.High)
+			value += ", usually " + number(pt.Low) + " to " + number(pt.High)
 		}
 		at := p.position(pt.Start)
-		c.Steps = append(c.Steps, step{pt.Start.Unix(), percent(at), percent(p.position(pt.Start.Add(p.step)) - at), c.Latest})
+		c.Steps = append(c.Steps, step{pt.Start.Unix(), percent(at), percent(p.position(pt.Start.Add(p.step)) - at), value, losses[pt.Start.Unix()]})
 	}
 	return c
 }

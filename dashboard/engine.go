@@ -1,31 +1,30 @@
 package dashboard
 
 import (
-	"fmt"
 	"html/template"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/printable"
 	"github.com/otelsearch/otelsearch/quality"
 	"github.com/otelsearch/otelsearch/stats"
 	"github.com/otelsearch/otelsearch/watch"
 )
 
+// An enginePage is an engine's status, and then its history over Period.
 type enginePage struct {
 	status
-	Findings []quality.Finding
+	Period window
+	Tabs   []tab
 
-	// The charts and the figures all span Period.
-	Period  window
-	Tabs    []tab
-	Charts  []chart
-	Unknown []string // the signals that have nothing to chart
+	Incidents  []quality.Incident // latest first
+	Lost       string             // in the whole period, in or out of incidents
+	Charts     []chart
+	Unknown    []string // the signals that have nothing to chart
+	Breakdowns []breakdown
 
-	Percentiles, Outcomes, Reasons, Refusals []figure
-	Calls, Detailed                          int64 // in the period, and those of them that have detail
+	Calls, Detailed int64 // Detailed of the Calls have more than daily totals
 }
 
 type tab struct {
@@ -34,23 +33,10 @@ type tab struct {
 	Current bool
 }
 
-// A figure is a named number. Its Share, if any, is drawn as a bar.
-type figure struct{ Name, Value, Share, Note string }
-
-// signalFigure gives a signal the name and value that it has in findings and in
-// enginestats.
-func signalFigure(s quality.Signal, totals stats.Totals, detail *stats.Detail) figure {
-	f := figure{Name: s.Label(), Value: "–"}
-	if value, known := s.OfTotals(totals, detail); known {
-		f.Value = s.Format(value)
-	}
-	return f
-}
-
-func newEnginePage(e watch.Engine, charts *quality.Charts, w window, now time.Time) *enginePage {
-	p := &enginePage{status: newStatus(e, now), Findings: e.Report.Findings}
-	for _, period := range []window{lastMinutes(now), lastDays(now, 1), lastDays(now, 7), lastDays(now, 30), lastDays(now, maxDays)} {
-		query := period.Query()
+func newEnginePage(e watch.Engine, charts *quality.Charts, w window) *enginePage {
+	p := &enginePage{status: newStatus(e, w.now), Incidents: incidentsSince(e.Report.Incidents, w.from)}
+	for _, period := range periods(w.now) {
+		query := period.query()
 		query.Set("engine", p.Engine)
 		p.Tabs = append(p.Tabs, tab{period.Span(), template.URL("?" + query.Encode()), period.Span() == w.Span()})
 	}
@@ -58,7 +44,8 @@ func newEnginePage(e watch.Engine, charts *quality.Charts, w window, now time.Ti
 	totals, detail := w.sum(e.Days)
 	p.Calls = totals.Queries
 	if detail != nil {
-		p.addDetail(detail)
+		p.Detailed, p.Lost = detail.Calls(), lostText(&detail.Counts)
+		p.Breakdowns = breakdowns(detail, w.overlapping(e.Days))
 	}
 	// Hours would hide most of the calls of an engine that another tracker counts.
 	if w.step == time.Hour && (2*p.Detailed < p.Calls || len(w.points(charts, p.Engine, quality.Traffic)) == 0) {
@@ -66,12 +53,16 @@ func newEnginePage(e watch.Engine, charts *quality.Charts, w window, now time.Ti
 	}
 	p.Period = w
 
+	losses := map[int64]string{}
+	for _, t := range w.tallies(e.Days) {
+		losses[t.start.Unix()] = lostText(t.Counts)
+	}
 	var faulty, rest []chart
 	for _, signal := range quality.Signals() {
 		plot := newPlot(w, w.points(charts, p.Engine, signal))
-		if plot.Empty() {
+		if len(plot.points) == 0 {
 			p.Unknown = append(p.Unknown, strings.ToLower(signal.Label()))
-		} else if c := newChart(e.Report, signal, signalFigure(signal, totals, detail), plot); c.Degraded {
+		} else if c := newChart(e.Report, signal, signalFigure(signal, totals, detail), plot, losses); c.Degraded {
 			faulty = append(faulty, c)
 		} else {
 			rest = append(rest, c)
@@ -81,32 +72,20 @@ func newEnginePage(e watch.Engine, charts *quality.Charts, w window, now time.Ti
 	return p
 }
 
-func (p *enginePage) addDetail(d *stats.Detail) {
-	p.Detailed = d.Calls()
-	for _, rank := range [...]float64{50, 95, 99} {
-		if took, ok := d.Percentile(rank); ok {
-			ms := float64(took) / float64(time.Millisecond)
-			p.Percentiles = append(p.Percentiles, figure{Name: fmt.Sprint("p", rank), Value: quality.Latency.Format(ms)})
-		}
+// lostText says how many calls were lost and why. It is empty if none was.
+func lostText(c *stats.Counts) string {
+	lost, calls := quality.Lost(c)
+	if lost == 0 {
+		return ""
 	}
-	p.Outcomes = breakdown[engine.Status](d.ByStatus[:])
-	p.Reasons = breakdown[engine.Reason](d.ByReason[:])
-	p.Refusals = breakdown[engine.Cause](d.Refused[:])
+	return printable.Count(lost) + " of " + plural(calls, "call") + " lost" + because(quality.MainReason(c))
 }
 
-// breakdown lists the counts that are not zero, under the names of their indexes.
-func breakdown[E interface {
-	~uint8
-	fmt.Stringer
-}](counts []int64) (figures []figure) {
-	var sum float64
-	for _, n := range counts {
-		sum += float64(n)
+// signalFigure gives a signal the name and value that it has in enginestats.
+func signalFigure(s quality.Signal, totals stats.Totals, detail *stats.Detail) figure {
+	f := figure{Name: s.Label(), Value: "–"}
+	if value, known := s.OfTotals(totals, detail); known {
+		f.Value = s.Format(value)
 	}
-	for i, n := range counts {
-		if n > 0 {
-			figures = append(figures, figure{Name: words(E(i).String()), Value: printable.Count(n), Share: percent(float64(n) / sum)})
-		}
-	}
-	return figures
+	return f
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,7 +15,7 @@ import (
 
 var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
-// label returns an engine's label value, which no other engine has.
+// label returns the escaped label value of an engine. No two engines share one.
 func label(engine string) string {
 	if strings.HasPrefix(engine, `"`) { // it could be the quoted form of another name
 		return labelEscaper.Replace(strconv.QuoteToGraphic(engine))
@@ -22,8 +23,8 @@ func label(engine string) string {
 	return labelEscaper.Replace(printable.Text(engine))
 }
 
-// MetricsHandler serves the engines' states and findings in Prometheus's text
-// format, from the same reads as the pages. While Valkey cannot be read it
+// MetricsHandler serves the engines' states and open incidents in Prometheus's
+// text format, from the same reads as the pages. While Valkey cannot be read it
 // answers 503, which Prometheus records as up == 0.
 func (d *Dashboard) MetricsHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -34,18 +35,15 @@ func (d *Dashboard) MetricsHandler() http.Handler {
 			http.Error(w, needsValkey, http.StatusServiceUnavailable)
 			return
 		}
-		s, err := d.watcher.Wait(r.Context())
-		if err == nil {
-			err = s.Err
-		}
+		v, err := d.view(r.Context())
 		if err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			http.Error(w, "cannot read the stats from Valkey: "+err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 		out := bufio.NewWriter(w)
 		defer out.Flush()
-		writeMetrics(out, s)
+		writeMetrics(out, v.Snapshot)
 	})
 }
 
@@ -58,9 +56,18 @@ func writeMetrics(w *bufio.Writer, s *watch.Snapshot) {
 
 	name := gauge("engine_state", "1 for the state that the engine is in, and 0 for the others.")
 	for _, r := range s.Reports {
-		for _, state := range []quality.State{quality.Degraded, quality.Healthy, quality.InsufficientData} {
+		for _, state := range []quality.State{quality.Degraded, quality.Paused, quality.Healthy, quality.InsufficientData} {
 			fmt.Fprintf(w, "%s{engine=\"%s\",state=\"%s\"} %d\n", name, label(r.Engine), state, oneIf(r.State == state))
 		}
+	}
+	incidents := slices.DeleteFunc(s.Incidents(s.Time), func(i quality.Incident) bool { return !i.Open() })
+	name = gauge("incident_start_timestamp_seconds", "When the engine's open incident began.")
+	for _, i := range incidents {
+		fmt.Fprintf(w, "%s{engine=\"%s\",reason=%q} %d\n", name, label(i.Engine), i.Reason, i.Start.Unix())
+	}
+	name = gauge("incident_lost_calls", "The calls that the engine's open incident has lost.")
+	for _, i := range incidents {
+		fmt.Fprintf(w, "%s{engine=\"%s\"} %d\n", name, label(i.Engine), i.Lost)
 	}
 	for _, family := range []struct {
 		name, help string

@@ -15,12 +15,13 @@ import (
 
 const rowsPerPage = 50
 
-// The six fields are enough for each of these.
+// The overview has these signals, because daily totals are enough for each.
 var overviewSignals = []quality.Signal{quality.Traffic, quality.Unanswered, quality.Latency}
 
 type overview struct {
 	Headline string
-	Tally    []count // of the conditions that some engine is in
+	Tally    []count // of the badges that some engine has
+	Warnings []quality.Warning
 
 	Filter         string
 	Signals        []quality.Signal
@@ -30,38 +31,32 @@ type overview struct {
 }
 
 type count struct {
-	Condition condition
-	Engines   int64
+	Badge   badge
+	Engines int64
 }
 
 type row struct {
 	status
-	Today    []figure
-	Findings []finding
-}
-
-// A finding is shown beside its signal's course since before it began.
-type finding struct {
-	Text  string
-	Spark *plot // nil while there is no course to draw
+	Today []figure
+	Spark *plot // may be nil
 }
 
 func newOverview(v *view, query url.Values) *overview {
-	o := &overview{Filter: query.Get("q"), Signals: overviewSignals}
+	o := &overview{Filter: query.Get("q"), Signals: overviewSignals, Warnings: v.Warnings}
 	wanted := strings.ToLower(strings.TrimSpace(o.Filter))
-	var tally [numConditions]int64
+	var tally [numBadges]int64
 	var shown []watch.Engine
 	for _, r := range v.Reports {
 		e, _ := v.Engine(r.Engine)
-		tally[conditionOf(e)]++
+		tally[badgeOf(e)]++
 		if strings.Contains(strings.ToLower(r.Engine), wanted) {
 			shown = append(shown, e)
 		}
 	}
-	slices.SortStableFunc(shown, func(a, b watch.Engine) int { return cmp.Compare(conditionOf(a), conditionOf(b)) })
+	slices.SortStableFunc(shown, func(a, b watch.Engine) int { return cmp.Compare(badgeOf(a), badgeOf(b)) })
 	for c, n := range tally {
 		if n > 0 {
-			o.Tally = append(o.Tally, count{condition(c), n})
+			o.Tally = append(o.Tally, count{badge(c), n})
 		}
 	}
 	o.Headline = headline(v, tally)
@@ -78,15 +73,15 @@ func newOverview(v *view, query url.Values) *overview {
 	return o
 }
 
-// headline names the worst that is known.
-func headline(v *view, tally [numConditions]int64) string {
+// headline names the worst state that any engine is in.
+func headline(v *view, tally [numBadges]int64) string {
 	switch {
 	case len(v.Reports) == 0:
 		return "No stats yet"
 	case v.Stopped != nil:
 		return "The stats have stopped"
 	}
-	for _, c := range []condition{down, resting, degraded} {
+	for _, c := range []badge{down, degraded, paused} {
 		if n := tally[c]; n == 1 {
 			return "1 engine is " + c.String()
 		} else if n > 1 {
@@ -107,29 +102,30 @@ func newRow(v *view, e watch.Engine) row {
 	r := row{status: newStatus(e, v.Time)}
 	totals, detail := lastDays(v.Time, 1).sum(e.Days)
 	for _, signal := range overviewSignals {
-		f := signalFigure(signal, totals, detail)
-		if signal == quality.Traffic && detail != nil && refused(&detail.Counts) > 0 {
-			f.Note = "and " + printable.Count(refused(&detail.Counts)) + " refused"
-		}
-		r.Today = append(r.Today, f)
+		r.Today = append(r.Today, signalFigure(signal, totals, detail))
 	}
-	for _, f := range e.Report.Findings {
-		r.Findings = append(r.Findings, finding{f.Text, spark(v, e, f)})
+	if traffic := &r.Today[0]; detail != nil {
+		if n := refused(&detail.Counts); n > 0 {
+			traffic.Notes = append(traffic.Notes, "and "+printable.Count(n)+" refused")
+		}
+		if detail.Credits > 0 {
+			traffic.Notes = append(traffic.Notes, plural(detail.Credits, "credit"))
+		}
+	}
+	if r.Incident != nil && len(r.Incident.Findings) > 0 {
+		r.Spark = spark(v, r.Incident)
 	}
 	return r
 }
 
-// spark draws a finding over the shortest window that shows how it began.
-func spark(v *view, e watch.Engine, f quality.Finding) (p *plot) {
-	for _, w := range []window{lastMinutes(v.Time), lastDays(v.Time, 3), lastDays(v.Time, 14)} {
-		points := w.points(v.charts(), e.Report.Engine, f.Signal)
-		if len(points) < 2 {
-			continue
-		}
-		p = newPlot(w, points)
-		if f.Since.After(w.from) && p.Fault() != "" {
-			break
+// spark draws an incident's first signal since before the incident began. It
+// returns nil if there is no line to draw.
+func spark(v *view, incident *quality.Incident) *plot {
+	// An engine with only daily totals has no hours.
+	for _, w := range []window{periodOf(incident, v.Time), lastDays(v.Time, 14)} {
+		if points := w.points(v.charts(), incident.Engine, incident.Findings[0].Signal); len(points) > 1 {
+			return newPlot(w, points)
 		}
 	}
-	return p
+	return nil
 }

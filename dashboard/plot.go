@@ -13,7 +13,7 @@ import (
 // them to fit.
 const plotSize = 1000
 
-// A plot is a signal drawn over a window, as SVG paths.
+// A plot is a signal drawn over a window, as SVG paths. Drawing needs at least one point.
 type plot struct {
 	window
 	points    []quality.Point
@@ -22,8 +22,6 @@ type plot struct {
 
 // A tick is a label on an axis.
 type tick struct{ At, Text string }
-
-func percent(share float64) string { return strconv.FormatFloat(100*share, 'f', 2, 64) + "%" }
 
 func newPlot(w window, points []quality.Point) *plot {
 	p := &plot{window: w, points: points}
@@ -39,7 +37,7 @@ func newPlot(w window, points []quality.Point) *plot {
 		rangeHigh = min(rangeHigh, 2*p.high)
 	}
 	p.high = max(p.high, rangeHigh)
-	p.low, p.high = 0-roundUp(-p.low), roundUp(p.high)
+	p.low, p.high = 0-roundUp(-p.low), roundUp(p.high) // "0-" avoids a negative zero
 	if p.low == p.high {
 		p.high = 1
 	}
@@ -74,6 +72,9 @@ func (p *plot) Dot() string { return p.line(p.points[len(p.points)-1:]) }
 
 // Degraded reports whether the latest point is part of a fault.
 func (p *plot) Degraded() bool { return p.points[len(p.points)-1].Degraded }
+
+// Unfinished reports whether the latest point's step is still running.
+func (p *plot) Unfinished() bool { return p.isUnfinished(p.points[len(p.points)-1].Start) }
 
 func (p *plot) line(runs ...[]quality.Point) string {
 	var path []byte
@@ -124,6 +125,3 @@ func (p *plot) appendXY(path []byte, t time.Time, v float64) []byte {
 	path = append(strconv.AppendInt(path, int64(plotSize*p.position(t)+0.5), 10), ',')
 	return append(strconv.AppendInt(path, int64(plotSize*y+0.5), 10), ' ')
 }
-
-// Empty reports whether there is nothing to draw.
-func (p *plot) Empty() bool { return len(p.points) == 0 }

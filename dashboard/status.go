@@ -3,6 +3,7 @@ package dashboard
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,30 +14,30 @@ import (
 	"github.com/otelsearch/otelsearch/watch"
 )
 
-// A condition is an engine's state as the pages tell it. It is finer than a
-// quality.State, so that no word claims more than the stats show.
-type condition int
+// A badge is an engine's [quality.State] as the pages show it. Two states have a
+// second badge, for a case that an operator should tell apart at a glance.
+type badge int
 
-// The conditions, worst first.
+// The badges, worst first.
 const (
-	down      condition = iota // degraded, and answers nothing
-	resting                    // the gate lets only trial calls through
-	degraded                   // has any other finding
-	healthy                    // has no finding
-	dailyOnly                  // has no finding, but only six totals a day to go by
-	unjudged                   // has too few stats for a verdict
-	numConditions
+	down badge = iota // degraded, and answers no call
+	degraded
+	paused
+	healthy
+	dailyOnly // healthy as far as daily totals can tell
+	unjudged
+	numBadges
 )
 
-func conditionOf(e watch.Engine) condition {
-	switch {
-	case e.Report.Down:
+func badgeOf(e watch.Engine) badge {
+	switch state := e.Report.State; {
+	case state == quality.Degraded && e.Report.Down:
 		return down
-	case e.Gate.Suspension != nil:
-		return resting
-	case e.Report.State == quality.Degraded:
+	case state == quality.Degraded:
 		return degraded
-	case e.Report.State != quality.Healthy:
+	case state == quality.Paused:
+		return paused
+	case state != quality.Healthy:
 		return unjudged
 	case len(e.Days) > 0 && e.Days[len(e.Days)-1].Detail == nil:
 		return dailyOnly
@@ -45,109 +46,165 @@ func conditionOf(e watch.Engine) condition {
 	}
 }
 
-func (c condition) String() string {
-	return [...]string{"down", "resting", "degraded", "healthy", "judged by day only", "not judged"}[c]
+func (b badge) String() string {
+	return [...]string{"down", "degraded", "paused", "healthy", "judged by day only", "not judged"}[b]
 }
 
-// Class returns the condition's class in the style sheet.
-func (c condition) Class() string {
-	return [...]string{"down", "resting", "degraded", "healthy", "daily", "unjudged"}[c]
+// Class returns the badge's class in the style sheet.
+func (b badge) Class() string {
+	return [...]string{"down", "degraded", "paused", "healthy", "daily", "unjudged"}[b]
 }
 
-// A status is what both pages say of an engine's present.
+// A status is an engine's present, which both pages show.
 type status struct {
-	Engine    string
-	Condition condition
-	Recent    string // its latest calls
-	Minutes   *strip // nil if it has none
-	Weight    string
-	Factors   string // what the weight comes from
-
-	Rest   string   // why it is resting
-	Quotas []notice // what is left
-	Notes  []string // what has recovered, and what cannot be known
+	Engine          string
+	Badge           badge
+	Recent          string // the latest calls
+	Minutes         *strip // nil without calls in the last hours
+	Weight, Factors string
+	Incident        *quality.Incident // the open one, or nil
+	Notes           []note
 }
 
-type notice struct {
-	Text   string
-	Urgent bool
+// A note is a line under an engine's figures. It may end in a shell command.
+type note struct {
+	Text, Command string
+	Urgent        bool
 }
 
 func newStatus(e watch.Engine, now time.Time) status {
 	s := status{
-		Engine: e.Report.Engine, Condition: conditionOf(e), Recent: recentText(e.Report.Recent, now),
-		Minutes: newStrip(lastMinutes(now), e),
-		Weight:  fmt.Sprintf("%.2f", e.Calibration.Weight), Factors: factorsText(e.Calibration),
+		Engine: e.Report.Engine, Badge: badgeOf(e), Incident: e.Report.Current(),
+		Recent: recentText(e, now), Minutes: newStrip(lastMinutes(now), e.Days),
+		Weight: fmt.Sprintf("%.2f", e.Calibration.Weight), Factors: factorsText(e.Calibration),
 	}
-	if rest := e.Gate.Suspension; rest != nil {
-		s.Rest = restText(rest, now)
+	if e.Gate.Suspension != nil {
+		s.Notes = append(s.Notes, suspensionNote(s.Engine, e.Gate.Suspension, now))
 	}
 	for _, q := range e.Gate.Quotas {
-		s.Quotas = append(s.Quotas, notice{quotaText(q, now), q.Left == 0 || !q.RunsOut.IsZero()})
+		s.Notes = append(s.Notes, quotaNote(s.Engine, q, now))
 	}
-	for _, f := range e.Report.Recovered {
-		s.Notes = append(s.Notes, "Recovered: "+f.Text)
-	}
-	switch s.Condition {
-	case dailyOnly:
-		s.Notes = append(s.Notes, "Six totals a day cannot tell what is happening now, nor blocks or empty, partial and off-topic answers. "+
-			"That needs calls recorded by otelsearch’s exporter or Collector.")
-	case unjudged:
-		s.Notes = append(s.Notes, unjudgedText(e.Report.Unjudged))
-	default:
+	for _, text := range []string{recoveredText(e.Report, now), chainText(e.Days, now), unknownText(s.Badge, e.Report.Unjudged)} {
+		if text != "" {
+			s.Notes = append(s.Notes, note{Text: text})
+		}
 	}
 	return s
 }
 
-func recentText(r quality.Recent, now time.Time) string {
-	if r.Calls == 0 {
-		return ""
+func recentText(e watch.Engine, now time.Time) string {
+	if r := e.Report.Recent; r.Calls > 0 {
+		text := fmt.Sprintf("%s of %s answered since %s", printable.Count(r.Calls-r.Unanswered), printable.Count(r.Calls), clock(r.Since, now))
+		if r.Unanswered > 0 {
+			text += because(r.Reason)
+		}
+		return text
 	}
-	text := fmt.Sprintf("%s of %s answered since %s", printable.Count(r.Calls-r.Unanswered), printable.Count(r.Calls), clock(r.Since.In(now.Location()), now))
-	if r.Unanswered > 0 && r.Reason != "" {
-		text += " (" + words(r.Reason) + ")"
+	for _, d := range slices.Backward(e.Days) {
+		if d.Queries > 0 {
+			if d.Start.Before(dayStart(now, 1)) {
+				return "No calls since " + d.Start.Format(dayLayout)
+			}
+			break
+		}
 	}
-	return text
+	return "No recent answers"
 }
 
 func factorsText(c quality.Calibration) string {
 	var lowered []string
-	for _, f := range []struct {
-		name  string
-		value float64
-	}{{"reliability", c.Reliability}, {"health", c.Health}, {"learned trust", c.Trust}} {
-		if value := fmt.Sprintf("%.2f", f.value); value != "1.00" {
-			lowered = append(lowered, f.name+"\u00a0"+value)
+	for i, factor := range [...]float64{c.Reliability, c.Health, c.Trust} {
+		if value := fmt.Sprintf("%.2f", factor); value != "1.00" {
+			lowered = append(lowered, [...]string{"reliability", "health", "learned trust"}[i]+"\u00a0"+value)
 		}
 	}
 	return cmp.Or(strings.Join(lowered, " × "), "nothing lowers it")
 }
 
-func restText(s *stats.Suspension, now time.Time) string {
-	text := fmt.Sprintf("Resting since %s (%s).", clock(s.Since.In(now.Location()), now), words(s.Why()))
-	if s.Until.After(now) {
-		until := s.Until.In(now.Location())
-		return text + " The next trial call is at " + clock(until, now) + until.Format(":05") + "." // most rests are under a minute
+// shellSafe matches the names that a shell and the CLI's flag parser leave as they are.
+var shellSafe = regexp.MustCompile(`^\w[\w.:/-]*$`)
+
+func suspensionNote(name string, s *stats.Suspension, now time.Time) note {
+	if !shellSafe.MatchString(name) {
+		name = "ENGINE"
 	}
-	return text + " The next call is a trial."
+	text := "Suspended by the gate" + because(s.Why()) + ". The next call is a trial."
+	switch {
+	case s.Operator && s.Until.IsZero():
+		text = "Suspended by an operator, with no end set."
+	case s.Operator:
+		text = "Suspended by an operator until " + clock(s.Until, now) + "."
+	case s.Until.After(now): // with seconds, since most waits are under a minute
+		text = "Suspended by the gate" + because(s.Why()) + ". The next trial call is at " + clock(s.Until, now) + s.Until.Format(":05.")
+	}
+	return note{text + " To let calls through now, run", "enginestats resume " + name, true}
 }
 
-func quotaText(q stats.Quota, now time.Time) string {
-	text := fmt.Sprintf("Quota for the %s: %s of %s calls left", q.Period, printable.Count(q.Left), printable.Count(q.Limit))
-	if q.Left > 0 && !q.RunsOut.IsZero() {
-		text += ". At this pace it runs out " + q.RunsOut.In(now.Location()).Format("on Mon 2 Jan at 15:04")
+func quotaNote(name string, q stats.Quota, now time.Time) note {
+	text := "Quota for the " + q.Period
+	text += fmt.Sprintf(": %s of %s credits left. ", printable.Count(q.Left), printable.Count(q.Limit))
+	if !q.RunsOut.IsZero() {
+		text += "At this pace it runs out at " + clock(q.RunsOut, now) + ". "
 	}
-	return text + ". It is renewed " + q.Resets.In(now.Location()).Format("on Mon 2 Jan at 15:04") + "."
+	return note{Text: text + "It renews at " + clock(q.Resets, now) + ".", Urgent: q.Left == 0 || !q.RunsOut.IsZero()}
 }
 
-// unjudgedText says what cannot be known, and what is needed to know it.
-func unjudgedText(all []quality.Unjudged) string {
-	if len(all) == 0 {
-		return "It has had no calls for weeks, so nothing is known about it now."
+// recoveredText sums up the last day's incidents of an engine that has no open one.
+func recoveredText(r quality.Report, now time.Time) string {
+	ended := slices.DeleteFunc(incidentsSince(r.Incidents, now.Add(-day)), func(i quality.Incident) bool { return i.Operator })
+	if len(ended) == 0 || r.Current() != nil {
+		return ""
 	}
+	var lost int64
+	for _, i := range ended {
+		lost += i.Lost
+	}
+	return fmt.Sprintf("Recovered at %s%s. In the last 24 hours, %s lost %s.",
+		clock(ended[0].End, now), because(ended[0].Reason), plural(len(ended), "incident"), plural(lost, "call"))
+}
+
+// incidentsSince returns a copy of the incidents that were open at or after t, latest first.
+func incidentsSince(all []quality.Incident, t time.Time) (incidents []quality.Incident) {
+	for _, i := range slices.Backward(all) {
+		if i.Open() || i.End.After(t) {
+			incidents = append(incidents, i)
+		}
+	}
+	return incidents
+}
+
+// chainText says what fallback chains made of an engine today. A chain's searches
+// succeed while its first engine fails and its second pays, so this must be said.
+func chainText(days []stats.Day, now time.Time) string {
+	_, today := lastDays(now, 1).sum(days)
+	if today == nil {
+		return ""
+	}
+	var sentences, reasons []string
+	passed := passedOver(today.Chained)
+	for _, f := range shares(passed) {
+		reasons = append(reasons, f.Value+" "+f.Name)
+	}
+	if n := total(passed); n > 0 {
+		sentences = append(sentences, fmt.Sprintf("Fallback chains passed it over in %s of %s searches today (%s).",
+			printable.Count(n), printable.Count(n+today.Chained.Answered), strings.Join(reasons, ", ")))
+	}
+	if n := today.Backup.Calls; n > 0 {
+		sentences = append(sentences, "It took "+plural(n, "call")+" today as another engine’s backup.")
+	}
+	return strings.Join(sentences, " ")
+}
+
+// unknownText says what the stats cannot tell of an engine, and what they would need.
+func unknownText(b badge, all []quality.Unjudged) string {
+	switch {
+	case b == dailyOnly:
+		return "Only daily totals are stored for it, so an outage shows late, and blocks or bad answers do not show. " +
+			"That needs calls recorded by otelsearch’s exporter or Collector."
+	case b != unjudged || len(all) == 0:
+		return ""
+	}
+	// Results per answer needs the fewest stats, so its needs are the first to meet.
 	u := all[max(0, slices.IndexFunc(all, func(u quality.Unjudged) bool { return u.Signal == quality.Results }))]
 	return fmt.Sprintf("Whether it is worse than usual cannot be known: %s. That needs %s.", u.Reason, u.Needs())
 }
-
-// words turns a name such as "rate_limited" into words.
-func words(name string) string { return strings.ReplaceAll(name, "_", " ") }

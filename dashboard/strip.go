@@ -2,48 +2,45 @@ package dashboard
 
 import (
 	"fmt"
-	"slices"
 
+	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/quality"
 	"github.com/otelsearch/otelsearch/stats"
-	"github.com/otelsearch/otelsearch/watch"
 )
 
-// A strip is an engine's last hours, as a bar for each minute. A bar is as high
-// as the minute had calls, and those without an answer are drawn over its foot.
+// A strip is a stacked bar chart of an engine's last hours, with a bar for each
+// minute. Its fields are SVG paths that rise from the foot, drawn in this order.
 type strip struct {
-	Calls, Unanswered string // SVG paths
-	Span              string
+	Answered string // the whole bar
+	Other    string // all calls without an answer
+	Lost     string // those of them that quality counts as lost
 }
 
-func newStrip(w window, e watch.Engine) *strip {
-	minutes := w.minutes(e.Days)
+func newStrip(w window, days []stats.Day) *strip {
+	minutes := w.tallies(days)
 	if len(minutes) == 0 {
 		return nil
 	}
-	calls := make([]float64, len(minutes))
-	for i, m := range minutes {
-		// Refused calls count, or a resting engine would look unused.
-		calls[i] = float64(m.Calls()) + float64(refused(&m.Counts))
+	// Refused calls count, or a suspended engine would look unused.
+	asked := func(m tally) float64 { return float64(m.Calls()) + float64(refused(m.Counts)) }
+	most := 1.0
+	for _, m := range minutes {
+		most = max(most, asked(m))
 	}
 	const lowest = 0.15 // of the full height, so that a lone call shows beside a busy minute
-	most := max(slices.Max(calls), 1)
-	var all, unanswered []byte
-	for i, m := range minutes {
-		if calls[i] == 0 {
-			continue
-		}
-		left, right := plotSize*w.position(m.Start), plotSize*w.position(m.Start.Add(w.step))
-		bar := func(path []byte, height float64) []byte {
-			return fmt.Appendf(path, "M%.0f,%dv-%.0fH%.0fV%dZ", left, plotSize, plotSize*height, right, plotSize)
-		}
-		height := max(calls[i]/most, lowest)
-		all = bar(all, height)
-		if share, _ := quality.Unanswered.Of(&m.Counts); share > 0 {
-			unanswered = bar(unanswered, height*share)
+	var paths [3][]byte
+	for _, m := range minutes {
+		all := asked(m)
+		lost, _ := quality.Lost(m.Counts)
+		left, right := plotSize*w.position(m.start), plotSize*w.position(m.start.Add(w.step))
+		for i, calls := range [...]float64{all, all - float64(m.ByStatus[engine.StatusOK]), float64(lost)} {
+			if calls > 0 {
+				height := max(all/most, lowest) * calls / all
+				paths[i] = fmt.Appendf(paths[i], "M%.0f,%dv-%.0fH%.0fV%[2]dZ", left, plotSize, plotSize*height, right)
+			}
 		}
 	}
-	return &strip{string(all), string(unanswered), w.Span()}
+	return &strip{string(paths[0]), string(paths[1]), string(paths[2])}
 }
 
 // refused returns how many calls never reached the engine, whatever the cause.

@@ -1,7 +1,9 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -10,8 +12,15 @@ import (
 	"github.com/otelsearch/otelsearch/watch"
 )
 
-// readTimeout bounds the read of one engine's older days.
-const readTimeout = 5 * time.Second
+// A request waits for Valkey for readTimeout, so that a frozen Valkey is reported
+// before a browser or Prometheus gives up on this server. Once a read has failed,
+// requests wait only for retryTimeout, so that the pages stay usable.
+const (
+	readTimeout  = 5 * time.Second
+	retryTimeout = time.Second
+)
+
+var errSlow = errors.New("it does not answer in time")
 
 // A view is a snapshot with its charts, which all visitors share.
 type view struct {
@@ -19,28 +28,38 @@ type view struct {
 	charts func() *quality.Charts
 }
 
-func newView(s *watch.Snapshot) *view {
-	return &view{s, sync.OnceValue(func() *quality.Charts { return quality.NewCharts(s.Days, s.Time) })}
+// view returns the latest view, which is never nil. An error says why the view is
+// out of date, or empty.
+func (d *Dashboard) view(ctx context.Context) (*view, error) {
+	// The first read has no timeout here: it is the longest, and nothing older can stand in.
+	if last := d.watcher.Snapshot(); last.Err != nil || !last.Time.IsZero() {
+		timeout := readTimeout
+		if last.Err != nil {
+			timeout = retryTimeout
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, errSlow)
+		defer cancel()
+	}
+	s, err := d.watcher.Wait(ctx)
+	if err != nil {
+		s, err = d.watcher.Snapshot(), cmp.Or(context.Cause(ctx), err)
+	}
+	v := d.latest.Load()
+	if v == nil || v.Snapshot != s {
+		v = &view{s, sync.OnceValue(func() *quality.Charts { return quality.NewCharts(s.Days, s.Time) })}
+		d.latest.Store(v)
+	}
+	return v, cmp.Or(s.Err, err)
 }
 
-// history returns an engine with its days over w, and their charts. It reads
-// Valkey only for days that are older than the verdicts need.
-func (d *Dashboard) history(ctx context.Context, v *view, name string, w window) (watch.Engine, *quality.Charts, error) {
-	e, known := v.Engine(name)
-	oldest := dayStart(v.Time, quality.HistoryDays)
-	if name == "" || v.Err != nil || known && !w.from.Before(oldest) {
-		return e, v.charts(), nil
-	}
+// readBefore reads an engine's days before end. It reads more than any chart spans,
+// because earlier days give a chart's first days their usual range.
+func (d *Dashboard) readBefore(ctx context.Context, name string, end time.Time) ([]stats.Day, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	// The days before a chart's first give it its usual range.
-	older, err := d.reader.Read(ctx, stats.Query{Engines: []string{name}, Last: oldest.Add(-1), Days: maxDays})
-	if !known {
-		e.Report = quality.Report{Engine: name, State: quality.InsufficientData}
-		e.Calibration = quality.Calibration{Weight: 1, Reliability: 1, Health: 1, Trust: 1}
-	}
-	e.Days = append(older.Days, e.Days...)
-	return e, quality.NewCharts(e.Days, v.Time), err
+	older, err := d.reader.Read(ctx, stats.Query{Engines: []string{name}, Last: end.Add(-1), Days: maxDays})
+	return older.Days, err
 }
 
 // points returns the part of an engine's signal that lies in w.
@@ -59,32 +78,53 @@ func (w window) points(charts *quality.Charts, engine string, signal quality.Sig
 	return points
 }
 
-// minutes returns those of the days' minutes that lie in w.
-func (w window) minutes(days []stats.Day) (minutes []stats.Minute) {
-	for _, d := range days {
-		if d.Detail == nil {
-			continue
-		}
-		for _, m := range d.Detail.Minutes {
-			if !m.Start.Before(w.from) && m.Start.Before(w.to) {
-				minutes = append(minutes, m)
-			}
-		}
-	}
-	return minutes
+// A tally is the counts of one minute, hour or day.
+type tally struct {
+	start time.Time
+	*stats.Counts
 }
 
-// sum adds up the calls that lie in w, which is of minutes or of whole days.
-func (w window) sum(days []stats.Day) (stats.Totals, *stats.Detail) {
-	if w.step == time.Minute {
-		var sum stats.Detail
-		for _, m := range w.minutes(days) {
-			sum.Add(&m.Counts)
+// tallies returns the counts of each of w's steps that has any, earliest first.
+func (w window) tallies(days []stats.Day) (tallies []tally) {
+	add := func(start time.Time, c *stats.Counts) {
+		if !start.Before(w.from) && start.Before(w.to) {
+			tallies = append(tallies, tally{start, c})
 		}
-		return stats.Totals{Queries: sum.Calls()}, &sum
 	}
-	for len(days) > 0 && days[0].Start.Before(w.from) {
+	for _, d := range days {
+		switch {
+		case d.Detail == nil:
+		case w.step == time.Minute:
+			for i := range d.Detail.Minutes {
+				add(d.Detail.Minutes[i].Start, &d.Detail.Minutes[i].Counts)
+			}
+		case w.step == time.Hour:
+			for i := range d.Detail.Hours {
+				add(d.Detail.Hours[i].Start, &d.Detail.Hours[i].Counts)
+			}
+		default:
+			add(d.Start, &d.Detail.Counts)
+		}
+	}
+	return tallies
+}
+
+// overlapping returns the days that overlap w.
+func (w window) overlapping(days []stats.Day) []stats.Day {
+	for first := dayStart(w.from, 1); len(days) > 0 && days[0].Start.Before(first); {
 		days = days[1:]
 	}
-	return stats.Sum(days)
+	return days
+}
+
+// sum adds up the calls that lie in w.
+func (w window) sum(days []stats.Day) (stats.Totals, *stats.Detail) {
+	if w.step != time.Minute {
+		return stats.Sum(w.overlapping(days))
+	}
+	var sum stats.Detail
+	for _, t := range w.tallies(days) {
+		sum.Add(t.Counts)
+	}
+	return stats.Totals{Queries: sum.Calls()}, &sum
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/quality"
 )
 
 const (
@@ -21,8 +22,8 @@ const (
 // A window is the period that a chart and its totals span, in steps of a minute,
 // an hour or a day.
 type window struct {
-	from, to time.Time
-	step     time.Duration
+	from, now, to time.Time
+	step          time.Duration
 }
 
 // dayStart returns the start of the first of the n days that end with now's.
@@ -33,23 +34,43 @@ func dayStart(now time.Time, n int) time.Time {
 
 // lastDays returns the n calendar days that end with today.
 func lastDays(now time.Time, n int) window {
-	w := window{dayStart(now, n), dayStart(now, 0), day}
+	w := window{dayStart(now, n), now, dayStart(now, 0), day}
 	if n <= maxHourlyDays {
 		w.step = time.Hour
 	}
 	return w
 }
 
-// lastMinutes returns all the minutes that are kept, up to the current one.
+// lastMinutes returns the minutes that overlap the last three hours, as a
+// [stats.Reader] reads them. The first and the last overlap only in part.
 func lastMinutes(now time.Time) window {
-	to := now.Truncate(time.Minute).Add(time.Minute)
-	return window{to.Add(-store.KeptMinutes * time.Minute), to, time.Minute}
+	current := now.Truncate(time.Minute)
+	return window{current.Add(-store.KeptMinutes * time.Minute), now, current.Add(time.Minute), time.Minute}
 }
 
-// parsePeriod reads the period of an engine's page.
-func parsePeriod(query url.Values, now time.Time) (window, bool) {
-	if query.Has("minutes") {
+// periods returns the windows that an engine's page has tabs for, shortest first.
+func periods(now time.Time) []window {
+	return []window{lastMinutes(now), lastDays(now, 1), lastDays(now, 7), lastDays(now, 30), lastDays(now, maxDays)}
+}
+
+// periodOf returns the shortest of the periods that shows how an incident began.
+func periodOf(incident *quality.Incident, now time.Time) (w window) {
+	for _, w = range periods(now) {
+		if incident.Start.After(w.from) {
+			break
+		}
+	}
+	return w
+}
+
+// parsePeriod reads the period of an engine's page. The default is a week or, if
+// the engine has an open incident, the period that shows it best.
+func parsePeriod(query url.Values, open *quality.Incident, now time.Time) (w window, ok bool) {
+	switch {
+	case query.Has("minutes"):
 		return lastMinutes(now), true
+	case open != nil && !query.Has("days"):
+		return periodOf(open, now), true
 	}
 	days, err := strconv.Atoi(cmp.Or(query.Get("days"), "7"))
 	return lastDays(now, days), err == nil && days >= 1 && days <= maxDays
@@ -57,8 +78,8 @@ func parsePeriod(query url.Values, now time.Time) (window, bool) {
 
 func (w window) days() int { return int(w.to.Sub(w.from).Round(day) / day) }
 
-// Query returns the parameter that parsePeriod reads as w.
-func (w window) Query() url.Values {
+// query returns the parameter that parsePeriod reads as w.
+func (w window) query() url.Values {
 	if w.step == time.Minute {
 		return url.Values{"minutes": {""}}
 	}
@@ -87,12 +108,35 @@ func (w window) position(t time.Time) float64 {
 	return min(1, t.Sub(w.from).Seconds()/w.to.Sub(w.from).Seconds())
 }
 
+// Over returns a phrase such as "over 14 days".
+func (w window) Over() string {
+	if span := w.Span(); span != "Today" {
+		return "over " + span
+	}
+	return "today"
+}
+
+// isUnfinished reports whether the step that starts at t is still running.
+func (w window) isUnfinished(t time.Time) bool {
+	if w.step == day { // a day has 23 or 25 hours when the clocks change
+		return !t.Before(dayStart(w.now, 1))
+	}
+	return t.Add(w.step).After(w.now)
+}
+
+// Clock writes a time within the window.
+func (w window) Clock(t time.Time) string { return clock(t, w.now) }
+
 // name writes the step that starts at t.
 func (w window) name(t time.Time) string {
-	if w.step == day {
-		return t.Format("Mon 2 Jan")
+	name := t.Format(dayLayout)
+	if w.step != day {
+		name += t.Format(" 15:04")
 	}
-	return t.Format("Mon 2 Jan 15:04")
+	if w.isUnfinished(t) {
+		name += " (unfinished)"
+	}
+	return name
 }
 
 // ticks returns a few labels for the time axis, at round times.
@@ -112,12 +156,4 @@ func (w window) ticks() (ticks []tick) {
 		ticks = append(ticks, tick{percent(w.position(t.Add(day / 2))), t.Format("2 Jan")})
 	}
 	return ticks
-}
-
-// clock writes t as briefly as it can be told from now.
-func clock(t, now time.Time) string {
-	if t.Format(time.DateOnly) == now.In(t.Location()).Format(time.DateOnly) {
-		return t.Format("15:04")
-	}
-	return t.Format("Mon 2 Jan 15:04")
 }

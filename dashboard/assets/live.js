@@ -1,7 +1,9 @@
 // Keeps the page current without disturbing its reader. Pages are complete without this.
 "use strict";
 
-const pollEvery = 3000, patience = 8000, typingPause = 150; // milliseconds
+// In milliseconds. The timeout is beyond the server's own for Valkey, so that a
+// frozen Valkey is not blamed on the server.
+const pollEvery = 3000, timeout = 15000, typingPause = 150;
 
 // patch makes node look like fresh. It keeps every node that it can, and with them
 // the focus, the selection, typed text and the scroll position.
@@ -35,23 +37,29 @@ function notify(text) {
   if (notice.textContent !== text) notice.textContent = text; // or a screen reader would repeat it
 }
 
-let latestRequest = 0;
+let latestRequest = 0, shownQuery = location.search;
 
 async function refresh() {
   const request = ++latestRequest;
   let response, fresh;
   try {
-    response = await fetch(location.href, { signal: AbortSignal.timeout(patience) });
+    // The current tab names the period, which would otherwise change when an incident ends.
+    const url = document.querySelector(".periods [aria-current]")?.href ?? location.href;
+    response = await fetch(url, { signal: AbortSignal.timeout(timeout) });
     fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   } catch {
-    // Said below, as for a proxy's error page.
+    // The notice below covers this, and a proxy's error page too.
   }
   if (request !== latestRequest) return;
   notify(fresh?.querySelector("body > .notice")?.textContent ?? "The dashboard’s server does not answer, so this page is out of date.");
   if (!fresh?.querySelector("body > .notice")) return;
 
   document.title = fresh.title;
-  if (response.status >= 500 || pressed) return; // the last verdicts stay, under the notice
+  // In an outage the page keeps what it has, which may be more than the server
+  // still knows. Only a new filter redraws it, from the server's last read.
+  const filtered = shownQuery !== location.search && fresh.querySelector("time");
+  if (pressed || (response.status >= 500 && !filtered)) return;
+  shownQuery = location.search;
   const focused = document.activeElement;
   for (const part of ["header", "main"]) patch(document.querySelector(part), fresh.querySelector(part));
   if (document.activeElement !== focused) focused.focus({ preventScroll: true }); // its row has moved
@@ -70,9 +78,20 @@ addEventListener("input", ({ target }) => {
   clearTimeout(typing);
   latestRequest++;
   typing = setTimeout(() => {
-    history.replaceState(null, "", "?" + new URLSearchParams(target.value ? { q: target.value } : {}));
+    history.replaceState(history.state, "", "?" + new URLSearchParams(target.value ? { q: target.value } : {}));
     refresh();
   }, typingPause);
+});
+
+// The keyboard keeps its place across page loads: through the history entry on
+// Back, and through the session's storage when the period changes.
+const placeOf = (node) => [node.closest("[data-key]")?.dataset.key, node.getAttribute("href") ?? node.ariaLabel].join();
+addEventListener("focusin", ({ target }) => history.replaceState({ place: placeOf(target) }, ""));
+addEventListener("click", ({ target }) => target.matches(".periods a") && sessionStorage.setItem("otelsearch.place", placeOf(target)));
+addEventListener("pageshow", () => {
+  const returning = history.state?.place, place = returning ?? sessionStorage.getItem("otelsearch.place");
+  [...document.querySelectorAll("a, input, .axes")].find((node) => placeOf(node) === place)?.focus({ preventScroll: !!returning });
+  sessionStorage.removeItem("otelsearch.place");
 });
 
 // Each chart shows the numbers of the step that was chosen in it, or of its last.
@@ -93,7 +112,7 @@ function choose(chart, step) {
   showChoice(chart);
 }
 
-// The nearest step, since a finger is wider than a minute.
+// A pointer chooses the nearest step, since a finger is wider than a minute.
 for (const type of ["pointerdown", "pointermove"]) {
   addEventListener(type, ({ target, clientX }) => {
     const chart = target.closest?.(".axes");
