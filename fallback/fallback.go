@@ -88,6 +88,16 @@ func (c *Chain[Q, R]) SearchWithTerms(ctx context.Context, q Q, terms callpath.T
 // Record is for this module's decorators. It returns nil, since each engine has its own.
 func (c *Chain[Q, R]) Record() *record.Record { return nil }
 
+// Records is for package fanout, which counts feedback for the engine that answered.
+func (c *Chain[Q, R]) Records() (records []*record.Record) {
+	for _, e := range c.engines {
+		if r := e.Record(); r != nil {
+			records = append(records, r)
+		}
+	}
+	return records
+}
+
 func (c *Chain[Q, R]) ask(ctx context.Context, q Q, terms callpath.Terms) (Answer[R], callpath.Report, error) {
 	// A user's decorator around the chain must hear the chain's report, and not each
 	// engine's. Nor may a Wrap around it take one engine's HTTP failure for the chain's.

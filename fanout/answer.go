@@ -26,7 +26,7 @@ type HitOf[T any] struct {
 	// snippet, the engine whose vote counted most.
 	Item T
 
-	Engines []string // those that returned the page, in order of name
+	Engines []string // those that returned the page, in order of their keys in the group
 	Ranks   []int    // its place in each of their lists, from 1, not counting repeats
 	Token   string   // for [GroupOf.Chosen], on any replica; it needs no escaping in a URL
 }

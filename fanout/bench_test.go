@@ -32,6 +32,9 @@ func fiveLists(tb testing.TB, n int) (*Group, []list[engine.Result]) {
 	if err != nil {
 		tb.Fatal(err)
 	}
+	for e := range lists {
+		lists[e].voter = g.members[e]
+	}
 	return g, lists
 }
 
@@ -65,7 +68,7 @@ func BenchmarkFiveLists(b *testing.B) {
 				}
 			})
 		}
-		run("merge", func() { g.merge(lists, 0, true) })
+		run("merge", func() { g.merge(lists, 0) })
 		run("by hand", func() { byHand(g, lists) })
 		run("search", func() { _, _ = g.Search(b.Context(), engine.Query{}) })
 	}

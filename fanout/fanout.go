@@ -39,6 +39,9 @@ type Group = GroupOf[engine.Query, engine.Result]
 
 // New returns a group of the given engines. Each key must be the name that its
 // engine was given in otelsearch.Wrap.
+//
+// A chain of package fallback may have any key. Its votes are those of the engine
+// that answered, which has the weight, is named in the hits, and gets the feedback.
 func New(engines map[string]engine.Engine[engine.Query, engine.Response], opts ...Option) (*Group, error) {
 	return Of(engines,
 		func(r engine.Response) []engine.Result { return r.Results },
@@ -69,7 +72,7 @@ func Of[Q, R, T any](engines map[string]engine.Engine[Q, R], items func(R) []T, 
 	if err != nil {
 		return nil, err
 	}
-	r := &roster{config: c, byID: map[uint32]*member{}}
+	r := &roster{config: c}
 	a := &asker[Q, R, T]{roster: r, items: items}
 	for _, name := range slices.Sorted(maps.Keys(engines)) {
 		if arg.IsNil(engines[name]) {
@@ -83,6 +86,11 @@ func Of[Q, R, T any](engines map[string]engine.Engine[Q, R], items func(R) []T, 
 	}
 	if err := r.findRecords(); err != nil {
 		return nil, err
+	}
+	for _, e := range engines {
+		for _, counted := range flight.RecordsOf(e) {
+			r.inChain(counted)
+		}
 	}
 	return &GroupOf[Q, T]{roster: r, asked: r.members, limit: limit, view: view, ask: a.ask}, nil
 }
@@ -130,15 +138,16 @@ func (g *GroupOf[Q, T]) Search(ctx context.Context, q Q) (answer AnswerOf[T], _ 
 	if err != nil {
 		return answer, err
 	}
-	for i, l := range lists {
+	for _, l := range lists {
 		if l.missing != nil {
 			answer.Missing = append(answer.Missing, *l.missing)
 		} else if l.partial {
-			answer.Partial = append(answer.Partial, g.asked[i].name)
+			answer.Partial = append(answer.Partial, l.voter.name)
 		}
 	}
-	answer.Hits = g.merge(lists, limit, len(answer.Missing) == 0)
-	if len(answer.Missing) == len(lists) || g.requireAll {
+	lists = slices.DeleteFunc(lists, func(l list[T]) bool { return l.missing != nil })
+	answer.Hits = g.merge(lists, limit)
+	if len(lists) == 0 || g.requireAll {
 		return answer, answer.Err()
 	}
 	return answer, nil

@@ -73,7 +73,8 @@ var rivalry = func() (r [learnedHits][learnedHits]float64) {
 
 // A standing is one engine's part in the top hits.
 type standing struct {
-	share     [learnedHits]float64 // in each hit's score
+	vote      [learnedHits]float64 // the worth of its vote for each hit
+	share     [learnedHits]float64 // that vote's share in the hit's score
 	won, lost [learnedHits]float64 // if that hit is chosen
 }
 
@@ -84,6 +85,11 @@ func (s *standing) contest(n int) {
 		for j := max(0, i-reach); j < i; j++ {
 			high, low := i, j
 			gap := s.share[i] - s.share[j]
+			if gap*(s.vote[i]-s.vote[j]) <= 0 {
+				// An engine's share is small in a hit that its peers found too. It must
+				// not lose for that when it ranked the hit above the other one itself.
+				continue
+			}
 			if gap < 0 {
 				high, low = j, i
 			}
@@ -100,8 +106,10 @@ func (s *standing) stake(engine uint32, i int, decided float64) stake {
 	return stake{engine, uint16((s.won[i]*decided + draw) * oneChoice), uint16((s.lost[i]*decided + draw) * oneChoice)}
 }
 
-// tokens returns a token for each page, which says what choosing it would teach.
-func (r *roster) tokens(asked []*member, pages []page, overlap float64) []string {
+// tokensFor returns a token for each page, which says what choosing it would teach.
+// A choice must teach nothing of an engine that was not asked. So if only a subset
+// of the group's engines was, its tokens name every one of them.
+func tokensFor(asked []*member, subset bool, pages []page, overlap float64) []string {
 	top := min(len(pages), learnedHits)
 	standings := make([]*standing, len(asked)) // nil for an engine with no share in the top hits
 	for i, p := range pages[:top] {
@@ -110,7 +118,7 @@ func (r *roster) tokens(asked []*member, pages []page, overlap float64) []string
 				if standings[v.list] == nil {
 					standings[v.list] = new(standing)
 				}
-				standings[v.list].share[i] = v.worth / p.score
+				standings[v.list].vote[i], standings[v.list].share[i] = v.worth, v.worth/p.score
 			}
 		}
 	}
@@ -120,9 +128,6 @@ func (r *roster) tokens(asked []*member, pages []page, overlap float64) []string
 		}
 	}
 
-	// A choice must teach nothing of an engine that was not asked, so the token of a
-	// subset names every engine that was.
-	subset := len(asked) < len(r.members)
 	decided := leastDecided + decidedPerOverlap*overlap
 	tokens, later := make([]string, len(pages)), map[int]string{}
 	var stakes []stake
@@ -164,7 +169,7 @@ func (g *GroupOf[Q, T]) Chosen(_ context.Context, token string) error {
 	}
 	var asked []*member
 	for _, s := range t.stakes {
-		if m := g.byID[s.engine]; m != nil {
+		if m := g.find(s.engine); m != nil {
 			m.count(int64(s.won)*1e6/oneChoice, int64(s.lost)*1e6/oneChoice)
 			if !slices.Contains(asked, m) {
 				asked = append(asked, m)

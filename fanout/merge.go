@@ -16,10 +16,10 @@ const rankOffset = 5
 
 // A list is one engine's part in a search.
 type list[T any] struct {
-	items    []T      // best first
-	missing  *Missing // nil if the engine answered
-	partial  bool
-	received bool // the call is done, and the fields above are set
+	voter   *member  // who answered; nil until the call is done
+	items   []T      // best first
+	missing *Missing // nil if the engine answered
+	partial bool
 }
 
 // A page is what will become one hit.
@@ -36,13 +36,17 @@ type vote struct {
 	worth      float64
 }
 
-// merge fuses the lists into at most limit hits. If the lists are complete, with no
-// engine missing, it also counts how far they agree.
-func (g *GroupOf[Q, T]) merge(lists []list[T], limit int, complete bool) []HitOf[T] {
+// merge fuses the lists of the engines that answered into at most limit hits. If no
+// engine is missing, it also counts how far they agree.
+func (g *GroupOf[Q, T]) merge(lists []list[T], limit int) []HitOf[T] {
+	voters := make([]*member, len(lists))
+	for i, l := range lists {
+		voters[i] = l.voter
+	}
 	pages := g.tally(lists)
 	agreements := compare(pages, len(lists))
-	if complete {
-		countAgreement(g.asked, agreements)
+	if len(lists) == len(g.asked) {
+		countAgreement(voters, agreements)
 	}
 	// Ties go to the page seen first, so the order does not depend on which engine
 	// answered first.
@@ -51,13 +55,13 @@ func (g *GroupOf[Q, T]) merge(lists []list[T], limit int, complete bool) []HitOf
 		pages = pages[:limit]
 	}
 
-	tokens := g.tokens(g.asked, pages, overlap(agreements))
+	tokens := tokensFor(voters, len(g.asked) < len(g.members) || g.hasChain.Load(), pages, overlap(agreements))
 	hits := make([]HitOf[T], len(pages))
 	for i, p := range pages {
 		hit := &hits[i]
 		hit.Engines, hit.Ranks, hit.Token = make([]string, len(p.votes)), make([]int, len(p.votes)), tokens[i]
 		for j, v := range p.votes {
-			hit.Engines[j], hit.Ranks[j] = g.asked[v.list].name, v.rank
+			hit.Engines[j], hit.Ranks[j] = voters[v.list].name, v.rank
 		}
 		hit.Item, hit.Result = g.present(p, lists)
 	}
@@ -72,7 +76,7 @@ func (g *GroupOf[Q, T]) tally(lists []list[T]) []page {
 	}
 	pages, byKey := make([]page, 0, total), make(map[string]int, total)
 	for i, l := range lists {
-		weight, rank := g.weightOf(g.asked[i]), 0
+		weight, rank := g.weightOf(l.voter), 0
 		for j, item := range l.items {
 			key := g.key(g.view(item))
 			at, seen := byKey[key]

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"sync"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel"
@@ -16,13 +17,17 @@ import (
 type roster struct {
 	config
 	members []*member // in order of name
-	byID    map[uint32]*member
+
+	// byID holds the members, and the engines of those that are chains. It maps a
+	// uint32 to a *member, and grows if a decorator hid a chain from New.
+	byID     sync.Map
+	hasChain atomic.Bool
 }
 
-// A member is one engine of a group.
+// A member is one engine of a group, or of a chain in a group.
 type member struct {
 	name   string
-	index  int                           // in the roster
+	index  int                           // in the roster, unless it is in a chain
 	id     uint32                        // stands for the name in tokens
 	record atomic.Pointer[record.Record] // where its feedback and agreement are counted
 }
@@ -34,11 +39,36 @@ func (r *roster) add(name string, wrapped *record.Record) error {
 	}
 	m := &member{name: name, index: len(r.members), id: engineID(name)}
 	m.record.Store(wrapped)
-	if other := r.byID[m.id]; other != nil {
-		return fmt.Errorf("tokens cannot tell %q from %q; rename one", name, other.name)
+	if other, taken := r.byID.LoadOrStore(m.id, m); taken {
+		return fmt.Errorf("tokens cannot tell %q from %q; rename one", name, other.(*member).name)
 	}
-	r.members, r.byID[m.id] = append(r.members, m), m
+	r.members = append(r.members, m)
 	return nil
+}
+
+// find returns the engine with an ID, or nil.
+func (r *roster) find(id uint32) *member {
+	found, _ := r.byID.Load(id)
+	m, _ := found.(*member)
+	return m
+}
+
+// inChain returns the engine of a chain whose calls are counted in a record.
+func (r *roster) inChain(counted *record.Record) *member {
+	r.hasChain.Store(true)
+	id := engineID(counted.Name())
+	if m := r.find(id); m != nil {
+		return m
+	}
+	m := &member{name: counted.Name(), id: id}
+	if r.metersSet {
+		if own, err := record.For(r.meters, m.name); err == nil { // a full provider leaves Wrap's in use
+			counted = own
+		}
+	}
+	m.record.Store(counted)
+	r.byID.LoadOrStore(id, m)
+	return r.find(id)
 }
 
 // findRecords gives every member a record. A user's decorator hides Wrap's provider

@@ -58,7 +58,7 @@ func (a *asker[Q, R, T]) ask(ctx context.Context, q Q, asked []*member) ([]list[
 
 	r.flight.Leave(nil)
 	for _, c := range r.calls {
-		if l := &r.lists[c.Index]; !l.received { // it is late, or arrived just now
+		if r.lists[c.Index].voter == nil { // it is late, or arrived just now
 			r.receive(c)
 		}
 	}
@@ -131,8 +131,10 @@ func (r *round[Q, R, T]) queue() {
 
 func (r *round[Q, R, T]) receive(c *flight.Call[R]) {
 	m, l := r.asked[c.Index], &r.lists[c.Index]
-	l.received = true
-	r.follow(m, c.Report.Record)
+	if l.voter = m; c.Report.Chained && c.Report.Record != nil {
+		l.voter = r.inChain(c.Report.Record)
+	}
+	r.follow(l.voter, c.Report.Record)
 	if c.Err != nil {
 		v := c.Report.Verdict
 		l.missing = &Missing{Engine: m.name, Status: v.Status, Reason: v.Reason, Refusal: c.Refusal(), Err: c.Err}

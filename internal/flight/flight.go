@@ -43,6 +43,14 @@ func NewEngine[Q, R any](e engine.Engine[Q, R]) *Engine[Q, R] {
 // a user's decorator, that is known only once a call has returned.
 func (e *Engine[Q, R]) Record() *record.Record { return e.record.Load() }
 
+// RecordsOf returns the records of e's engines, as far as they are known, if e is a chain.
+func RecordsOf[Q, R any](e engine.Engine[Q, R]) []*record.Record {
+	if chain, ok := e.(interface{ Records() []*record.Record }); ok {
+		return chain.Records()
+	}
+	return nil
+}
+
 // OneShot reports whether query can be sent only once.
 func (e *Engine[Q, R]) OneShot(query Q) bool { return !e.plainQuery && resend.OneShot(query) }
 
