@@ -2,48 +2,16 @@ package gate
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
-	"maps"
-	"math"
-	"slices"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
-
-// Limits are what an engine's owner allows, for all replicas together. Zero
-// means no limit.
-type Limits struct {
-	// PerSecond spaces calls evenly, and may be less than one. A call waits for
-	// its turn if its deadline allows, and is otherwise refused at once.
-	PerSecond float64
-
-	// PerDay and PerMonth count every call that is let through, whatever comes
-	// of it, in calendar days and months. See [WithLocation].
-	PerDay, PerMonth int64
-}
-
-func (l Limits) check() error {
-	const slowest = 1.0 / (24 * 60 * 60)
-	switch {
-	case l.PerSecond < 0 || math.IsNaN(l.PerSecond) || math.IsInf(l.PerSecond, 0):
-		return fmt.Errorf("PerSecond is %v; want a positive number, or 0 for no limit", l.PerSecond)
-	case l.PerSecond > 0 && l.PerSecond < slowest:
-		return fmt.Errorf("PerSecond is %v, less than one call a day; use PerMonth", l.PerSecond)
-	case l.PerDay < 0:
-		return fmt.Errorf("PerDay is %d; want a positive number, or 0 for no limit", l.PerDay)
-	case l.PerMonth < 0:
-		return fmt.Errorf("PerMonth is %d; want a positive number, or 0 for no limit", l.PerMonth)
-	}
-	return nil
-}
 
 // An Option configures [New].
 type Option func(*config)
@@ -74,13 +42,6 @@ func WithPrefix(prefix string) Option { return func(c *config) { c.layout.Prefix
 // Every replica needs the same one. The default is UTC.
 func WithLocation(loc *time.Location) Option { return func(c *config) { c.layout.Location = loc } }
 
-// WithLimits declares the limits of the engine that is wrapped under that name.
-// Every replica should declare the same ones. The gate logs a warning if other
-// engines are called and this one is not, which points to a mistyped name.
-func WithLimits(engine string, l Limits) Option {
-	return func(c *config) { c.limits[engine] = append(c.limits[engine], l) }
-}
-
 // WithMeterProvider sets where the gate's gauges go. The default is the global
 // provider.
 func WithMeterProvider(provider metric.MeterProvider) Option {
@@ -108,16 +69,8 @@ func newConfig(opts []Option) (config, error) {
 	case c.log == nil:
 		return c, errors.New("the logger is nil")
 	}
-	for _, name := range slices.Sorted(maps.Keys(c.limits)) {
-		if err := schema.CheckName(name); err != nil {
-			return c, fmt.Errorf("WithLimits: the engine's name %w", err)
-		}
-		if len(c.limits[name]) > 1 {
-			return c, fmt.Errorf("limits for %q are given twice; put them all in one Limits", name)
-		}
-		if err := c.limits[name][0].check(); err != nil {
-			return c, fmt.Errorf("limits for %q: %w", name, err)
-		}
+	if _, err := c.plans(); err != nil {
+		return c, err
 	}
 	return c, c.layout.Check()
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -60,53 +61,34 @@ func (s Suspension) String() string {
 	return fmt.Sprintf("suspended by an operator since %s, until %s", since, until)
 }
 
-// A Quota is a declared number of calls for a day or a month.
-type Quota struct {
-	Period  string    `json:"period"` // "day" or "month"
-	Limit   int64     `json:"limit"`
-	Left    int64     `json:"left"`
-	Resets  time.Time `json:"resets"`
-	RunsOut time.Time `json:"runs_out,omitzero"` // at the pace so far; zero if it lasts until Resets, or none is left
-}
-
 // Gates returns those of the named engines that are suspended or have a quota,
-// in order of name, with times in the stats' zone. It reads one key, and needs
-// no more rights than [Reader.Read]. If that key is damaged or may not be read, it
+// in order of name, with times in the stats' zone. It reads two keys, and needs
+// no more rights than [Reader.Read]. If a key is damaged or may not be read, it
 // returns none.
 //
 // With no names it returns all such engines, for which it needs HGETALL.
 func (r *Reader) Gates(ctx context.Context, engines []string) ([]Gate, error) {
 	records, err := gatestore.New(r.conn, r.layout).Read(ctx, slices.Compact(slices.Sorted(slices.Values(engines))))
+	var quotas map[string][]Quota
+	if err == nil {
+		quotas, err = r.quotas(ctx, engines)
+	}
 	if len(engines) > 0 && gatestore.Unreadable(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, readError(err)
 	}
-	slices.SortFunc(records, func(a, b gatestore.Record) int {
-		return cmp.Or(strings.Compare(a.Engine, b.Engine), cmp.Compare(a.Kind, b.Kind))
-	})
 
-	var gates []Gate
-	now := time.Now().In(r.Location())
+	byName := map[string]Gate{}
+	for name, q := range quotas {
+		byName[name] = Gate{Engine: name, Quotas: q}
+	}
+	zone := r.Location()
 	for _, record := range records {
-		if len(gates) == 0 || gates[len(gates)-1].Engine != record.Engine {
-			gates = append(gates, Gate{Engine: record.Engine})
-		}
-		gates[len(gates)-1].add(record, now)
-	}
-	return slices.DeleteFunc(gates, func(g Gate) bool { return g.Suspension == nil && g.Quotas == nil }), nil
-}
-
-// add takes in a record, unless it is out of date.
-func (g *Gate) add(record gatestore.Record, now time.Time) {
-	switch zone := now.Location(); record.Kind {
-	case gatestore.Suspended:
-		if s := record.Suspension(); s.InForce(now) {
-			g.Suspension = &Suspension{Since: s.Since.In(zone), Until: s.Until.In(zone), Status: s.Status, Reason: s.Reason}
-		}
-	case gatestore.Day, gatestore.Month:
-		if q := record.Quota(); now.Before(q.Resets) {
-			g.Quotas = append(g.Quotas, Quota{string(record.Kind), q.Limit, max(q.Limit-q.Used, 0), q.Resets.In(zone), q.RunsOut(record.Kind, now)})
+		if s := record.Suspension(); record.Kind == gatestore.Suspended && s.InForce(time.Now()) {
+			suspension := &Suspension{Since: s.Since.In(zone), Until: s.Until.In(zone), Status: s.Status, Reason: s.Reason}
+			byName[record.Engine] = Gate{record.Engine, suspension, quotas[record.Engine]}
 		}
 	}
+	return slices.SortedFunc(maps.Values(byName), func(a, b Gate) int { return strings.Compare(a.Engine, b.Engine) }), nil
 }
