@@ -11,10 +11,10 @@ import (
 )
 
 // A choice says that one hit was better than those shown near it. Against each
-// of them, an engine wins if it had a larger share in the chosen hit's score,
-// and loses if it had a smaller one. Comparing within one page cancels how hard
-// the query was and how readily this user clicks, and a search in which nothing
-// is chosen, such as a crawler's, teaches nothing.
+// of them, an engine wins if it ranked the chosen hit higher and had a larger
+// share in its score, and loses in the reverse case. Comparing within one page
+// cancels how hard the query was and how readily this user clicks, and a search in
+// which nothing is chosen, such as a crawler's, teaches nothing.
 //
 // docs/evaluation.md says how these constants were chosen.
 const (

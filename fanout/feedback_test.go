@@ -83,6 +83,13 @@ func TestChoosingAnyHitFavoursItsEngine(t *testing.T) {
 	}
 }
 
+func TestEngineThatRankedTheChosenHitFirstDoesNotLose(t *testing.T) {
+	f := newFixture(t, engines{"long": returning("1", "2", "3", "4"), "short": returning("1")}, patient)
+	if err := f.Chosen(t.Context(), f.search().Hits[0].Token); err != nil || f.winRate("long") < 0.5 {
+		t.Errorf("got %v, and the counters are %v", err, f.counters())
+	}
+}
+
 func TestEveryTokenOfARandomAnswerIsAccepted(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
 	for range 200 {
