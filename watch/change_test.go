@@ -15,12 +15,13 @@ import (
 // play gives a tracker one snapshot every 5 s, and returns what it tells, as
 // "STEP KIND". Each character of the script is a snapshot:
 //
-//	.  healthy     s  slow          D  down since this run of Ds began
-//	?  unjudged    r  unjudged, with a recovery from being down
-//	x  stats stopped  0  no stats   !  Valkey cannot be read
+//	.  healthy        s  slow      D  down since this run of Ds began
+//	p  paused         ?  unjudged  r  unjudged, after the incident has ended
+//	x  stats stopped  0  no stats  !  Valkey cannot be read
 func play(script string) (told []string, changes []Change) {
 	var t tracker
 	var downSince time.Time
+	state := alarms{}
 	for i, c := range script {
 		now := noon.Add(time.Duration(i) * defaultInterval)
 		if i == 0 || script[i-1] != 'D' {
@@ -28,28 +29,33 @@ func play(script string) (told []string, changes []Change) {
 		}
 		s := &Snapshot{Time: now, index: map[string]int{"e": 0}}
 		r := quality.Report{Engine: "e", State: quality.InsufficientData}
+		incident := func(state quality.State, i quality.Incident, f quality.Finding) {
+			i.Engine, i.Start, i.Findings = "e", noon, []quality.Finding{f}
+			r.State, r.Incidents = state, []quality.Incident{i}
+		}
 		switch c {
 		case '.':
 			r.State = quality.Healthy
 		case 's':
-			r.State, r.Findings = quality.Degraded, []quality.Finding{{Signal: quality.Latency, Since: noon, Text: "Slow."}}
+			incident(quality.Degraded, quality.Incident{Text: "Slow."}, quality.Finding{Signal: quality.Latency, Since: noon})
 		case 'D':
-			r.State, r.Down = quality.Degraded, true
-			r.Findings = []quality.Finding{{Signal: quality.Unanswered, Since: downSince, Text: "Down."}}
+			incident(quality.Degraded, quality.Incident{Text: "Down.", Down: true}, quality.Finding{Signal: quality.Unanswered, Since: downSince})
+		case 'p':
+			incident(quality.Paused, quality.Incident{Operator: true, Down: true}, quality.Finding{})
 		case 'r':
-			r.Recovered = []quality.Finding{{Signal: quality.Unanswered, Until: now, Text: "It was down."}}
+			incident(r.State, quality.Incident{Text: "It was down.", End: now}, quality.Finding{})
 		case 'x':
 			s.Stopped = &quality.Stop{Text: "No stats."}
 		case '!':
-			s.Err = errors.New("refused")
+			s.Time, s.Err = t.first, errors.New("refused")
 		}
 		s.Reports, s.Calibrations = []quality.Report{r}, make([]quality.Calibration, 1)
 		if c == '0' {
 			s = &Snapshot{Time: now}
 		}
-		for _, change := range t.update(s, now) {
+		t.update(state, s, now, func(_ string, change Change) {
 			told, changes = append(told, fmt.Sprint(i, " ", change.Kind)), append(changes, change)
-		}
+		})
 	}
 	return told, changes
 }
@@ -60,6 +66,8 @@ func TestEachLastingChangeIsToldOnce(t *testing.T) {
 		".sssssss........":            "3 degraded, 14 recovered",
 		".s.ss.s..":                   "",
 		".sss......s......s":          "3 degraded",
+		"pppppppppp........":          "",
+		".DDDpppppppppp.......":       "3 degraded, 20 recovered",
 		"s":                           "0 degraded",
 		"!!s":                         "2 degraded",
 		".sssssDDDDDDss":              "3 degraded, 8 degraded",
@@ -104,7 +112,7 @@ func TestChangeReadsAsALineAndDecodesFromItsJSON(t *testing.T) {
 	}
 	want := []string{
 		"e is degraded. Down.", "e has recovered. It was down.",
-		"e is degraded. Slow.", "e has recovered. The last finding was: Slow.",
+		"e is degraded. Slow.", "e has recovered.",
 		"The stats have stopped. Valkey could not be read since 00:00 UTC: refused",
 		"The stats have resumed. Engines are being judged again.",
 	}
@@ -113,16 +121,19 @@ func TestChangeReadsAsALineAndDecodesFromItsJSON(t *testing.T) {
 	}
 }
 
-func TestPostsKeepNamesAsTextAndFitAWholeFleet(t *testing.T) {
-	changes := []Change{{Kind: Degraded, Engine: "<!channel> @all `*a*`\n", Text: "Up <2%."}}
-	for i := range 1999 {
-		changes = append(changes, Change{Kind: Degraded, Engine: fmt.Sprint("e", i)})
+func TestMessageKeepsNamesAsTextAndFitsAWholeFleet(t *testing.T) {
+	tell := func(kind Kind, name, reason string) notice {
+		return newNotice(engineSubject(name), Change{Kind: kind, Engine: name, Text: "Up <2%.", Incident: &quality.Incident{Reason: reason}})
 	}
-	texts := posts(changes)
-	if want := "`\"&lt;!channel&gt; @\u200ball '*a*'\\n\"` is degraded. Up &lt;2%."; texts[0] != want {
-		t.Errorf("got %q, want %q", texts[0], want)
+	notices := []notice{tell(Degraded, "<!channel> @all `*a*`\n", ""), tell(Degraded, "a", "auth"), tell(Recovered, "a", ""), tell(Recovered, "b", "")}
+	want := "`\"&lt;!channel&gt; @\u200ball '*a*'\\n\"` is degraded. Up &lt;2%.\n2 engines have recovered: `a`, `b`."
+	if got := message(notices); got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
-	if last := texts[len(texts)-1]; len(texts) != maxPosts || !strings.HasPrefix(last, "1981 more degraded: `e18`, ") || len(last) > 200 {
-		t.Errorf("%d posts, the last being %q", len(texts), last)
+	for i := range 2000 {
+		notices = append(notices, tell(Degraded, fmt.Sprintf("%0128d", i), "network"))
+	}
+	if got := message(notices); !strings.Contains(got, "\n2000 engines are degraded (reason: network): `0") || len(got) > 16383 {
+		t.Errorf("got %d bytes: %.300s", len(got), got)
 	}
 }

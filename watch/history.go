@@ -13,61 +13,64 @@ import (
 )
 
 const (
-	// overlap is how far a refresh reads back before the previous one. It covers
-	// a writer's usual delay. Calls that arrive later still cost a second read.
+	// overlap is how far an update reads back before the previous one. It covers a
+	// writer's usual delay.
 	overlap = time.Minute
 
-	// rereadEvery is the time in which the refreshes take turns to read every
-	// engine's whole history again. Past days change only when a writer delivers
-	// very late or an operator edits them, and this is how long that can go unseen.
-	rereadEvery = 15 * time.Minute
+	// Past days change only when a writer delivers very late or an operator edits
+	// them. These are the longest that such a change goes unseen, with calls and without.
+	reloadBusy, reloadIdle = time.Hour, 12 * time.Hour
 )
 
-// A history is a copy of the stats that package quality needs, kept up to date
-// with as little reading as possible. It never changes a Detail that it has
-// handed out.
+// A history is a copy of the stats that package quality needs. It is kept current
+// by two kinds of read: every engine's latest minutes, and the whole history of an
+// engine whose totals those minutes do not explain.
 type history struct {
-	reader reader
-	named  []string // from WithEngines
+	reader   reader
+	named    []string      // from WithEngines
+	scanRest time.Duration // the pause after a scan, as a multiple of the scan's duration
 
-	at       time.Time // of the last update; zero if the next must read everything
 	engines  map[string]*engineHistory
-	names    []string        // of engines, in order
-	turn     int             // the index in names of the next to be read whole
-	stale    []string        // engines that a scan has found, or has missed
 	problems []stats.Problem // those of no engine
+
+	loaded  time.Time // when everything was read; zero if the next update must do so
+	updated time.Time
+	changed time.Time // when an update last found new counts
+
+	nextScan time.Time
+	scanTook time.Duration
 }
 
-type engineHistory struct {
-	days     []stats.Day // earliest first
-	problems []stats.Problem
-}
+func (h *history) names() []string { return slices.Sorted(maps.Keys(h.engines)) }
 
 // forget makes the next update read everything.
-func (h *history) forget() { h.at = time.Time{} }
-
-// canUpdate reports whether reading the changes will do. Wall clocks are
-// compared, since the stats go by them even if they are set.
-func (h *history) canUpdate(now time.Time) bool {
-	gap := now.Sub(h.at)
-	return gap >= 0 && gap < rereadEvery && now.Location() == h.at.Location()
-}
+func (h *history) forget() { h.loaded = time.Time{} }
 
 // update brings the copy up to now.
-func (h *history) update(ctx context.Context, now time.Time) (err error) {
-	if !h.canUpdate(now) {
-		err = h.readAll(ctx, now)
-	} else {
-		err = h.readChanges(ctx, now)
+func (h *history) update(ctx context.Context, now time.Time) error {
+	now = now.Round(0) // the stats go by the wall clock, even if it is set back
+	defer func() { h.updated = now }()
+
+	age := now.Sub(h.loaded)
+	if age >= reloadIdle || age >= reloadBusy && h.changed.After(h.loaded) || now.Before(h.updated) || now.Location() != h.updated.Location() {
+		h.engines, h.loaded = map[string]*engineHistory{}, now
+		return h.load(ctx, h.named, now)
 	}
-	h.at, h.stale = now.Round(0), nil
-	h.names = slices.Sorted(maps.Keys(h.engines))
-	return err
+	unexplained, err := h.readLatest(ctx, now)
+	if err != nil || len(unexplained) == 0 {
+		return err
+	}
+	h.changed = now
+	return h.load(ctx, unexplained, now)
 }
 
-func (h *history) readAll(ctx context.Context, now time.Time) error {
-	result, err := h.reader.Read(ctx, stats.Query{Engines: h.named, Last: now, Days: quality.HistoryDays, HourDays: quality.HourDays})
-	h.engines, h.problems = byEngine(result), problemsOfNoEngine(result)
+// load replaces the whole history of the named engines, or of all that a scan finds.
+func (h *history) load(ctx context.Context, names []string, now time.Time) error {
+	engines, _, err := h.read(ctx, stats.Query{Engines: names, Last: now, Days: quality.HistoryDays, HourDays: quality.HourDays})
+	for _, name := range names {
+		delete(h.engines, name)
+	}
+	maps.Copy(h.engines, engines)
 	for _, name := range h.named {
 		if h.engines[name] == nil {
 			h.engines[name] = new(engineHistory)
@@ -76,133 +79,86 @@ func (h *history) readAll(ctx context.Context, now time.Time) error {
 	return err
 }
 
-// readChanges reads each engine's totals for today, and its latest minutes.
-// Only where those minutes do not explain the totals does it read more.
-func (h *history) readChanges(ctx context.Context, now time.Time) error {
+// readLatest adds today's totals and latest minutes to the copy. It returns the
+// engines that must be loaded whole: those that are new or gone, or had a late write.
+func (h *history) readLatest(ctx context.Context, now time.Time) (unexplained []string, err error) {
 	layout := store.Layout{Location: now.Location()}
-	since := h.at.Add(-overlap)
-	days := 1
-	if since.Before(layout.Day(now)) {
-		days = 2
+	q := stats.Query{Last: now, Days: 1, HourDays: 2, Since: h.updated.Add(-overlap)}
+	if q.Since.Before(layout.Day(now)) {
+		q.Days = 2
 	}
-	latest, err := h.read(ctx, stats.Query{Engines: h.names, Last: now, Days: days, HourDays: days, Since: since})
-	if err != nil {
-		return err
-	}
-	var unexplained []string
-	whole := slices.Concat(h.stale, h.nextTurn(now.Sub(h.at)))
-	for _, name := range h.names {
-		switch e := h.engines[name]; {
-		case e.isReset(latest[name], layout.Day(since)):
-			whole = append(whole, name)
-		case !e.extend(latest[name], since, now):
-			unexplained = append(unexplained, name)
+	scans := len(h.named) == 0 && !now.Before(h.nextScan)
+	if !scans {
+		if q.Engines = h.names(); len(q.Engines) == 0 {
+			return nil, nil
 		}
 	}
-
-	// A writer that is late with today's calls may be late with yesterday's too.
-	twoDays, err := h.read(ctx, stats.Query{Engines: unexplained, Last: now, Days: 2, HourDays: 2})
-	if err != nil {
-		return err
-	}
-	for name, read := range twoDays {
-		h.engines[name].replaceFrom(layout.PreviousDay(now), read)
-	}
-
-	reread, err := h.read(ctx, stats.Query{Engines: whole, Last: now, Days: quality.HistoryDays, HourDays: quality.HourDays})
-	for name, read := range reread {
-		h.engines[name] = read
-		if len(read.days) == 0 && len(read.problems) == 0 && len(h.named) == 0 {
-			delete(h.engines, name)
-		}
-	}
-	return err
-}
-
-// read returns an entry for each of q's engines, and reads nothing if it has none.
-func (h *history) read(ctx context.Context, q stats.Query) (map[string]*engineHistory, error) {
-	if len(q.Engines) == 0 {
-		return nil, nil
-	}
-	result, err := h.reader.Read(ctx, q)
+	latest, spans, err := h.read(ctx, q)
 	if err != nil {
 		return nil, err
 	}
-	if len(h.named) > 0 { // otherwise the scans bring them
-		h.problems = problemsOfNoEngine(result)
+
+	oldest := layout.Day(now).AddDate(0, 0, 1-quality.HistoryDays)
+	found := map[string]bool{}
+	for _, span := range spans {
+		found[span.Engine] = true
+		if h.engines[span.Engine] == nil && !span.Last.Before(oldest) && !span.First.After(now) {
+			unexplained = append(unexplained, span.Engine)
+		}
 	}
-	engines := byEngine(result)
-	for _, name := range q.Engines {
+	for name, e := range h.engines {
+		grew, ok := e.extend(latest[name], layout.Day(q.Since), q.Since, now)
+		if !ok || scans && !found[name] {
+			unexplained = append(unexplained, name)
+		} else if grew {
+			h.changed = now
+		}
+	}
+	return unexplained, nil
+}
+
+// read runs q, and groups its days and problems by engine.
+func (h *history) read(ctx context.Context, q stats.Query) (map[string]*engineHistory, []stats.Span, error) {
+	began := time.Now()
+	result, err := h.reader.Read(ctx, q)
+	if err != nil {
+		return nil, nil, err
+	}
+	scanned := len(q.Engines) == 0
+	if scanned {
+		// One slow scan may only have met a stall, so the quicker of the last two counts.
+		took := time.Since(began)
+		h.nextScan, h.scanTook = q.Last.Add(h.scanRest*min(took, h.scanTook)), took
+	}
+	if scanned || len(h.named) > 0 { // only a scan finds foreign keys
+		h.problems = slices.DeleteFunc(slices.Clone(result.Problems), func(p stats.Problem) bool { return p.Engine != "" })
+	}
+
+	engines := map[string]*engineHistory{}
+	of := func(name string) *engineHistory {
 		if engines[name] == nil {
 			engines[name] = new(engineHistory)
 		}
+		return engines[name]
 	}
-	return engines, nil
-}
-
-// nextTurn returns the engines whose turn it is to be read whole, gap after the
-// last update.
-func (h *history) nextTurn(gap time.Duration) (names []string) {
-	if len(h.names) == 0 {
-		return nil
+	for _, day := range result.Days {
+		e := of(day.Engine)
+		e.days = append(e.days, day)
 	}
-	for range 1 + time.Duration(len(h.names))*gap/rereadEvery {
-		h.turn = (h.turn + 1) % len(h.names)
-		names = append(names, h.names[h.turn])
-	}
-	return names
-}
-
-// noteScan has the next update read the engines on which a scan disagrees with h.
-func (h *history) noteScan(scan stats.Result, now time.Time) {
-	h.problems = problemsOfNoEngine(scan)
-	oldest := store.Layout{Location: now.Location()}.Day(now).AddDate(0, 0, 1-quality.HistoryDays)
-	missed := maps.Clone(h.engines)
-	for _, span := range scan.Engines {
-		if _, known := missed[span.Engine]; !known && !span.Last.Before(oldest) && !span.First.After(now) {
-			h.stale = append(h.stale, span.Engine)
+	for _, p := range result.Problems {
+		if p.Engine != "" {
+			of(p.Engine).addProblem(p)
 		}
-		delete(missed, span.Engine)
 	}
-	h.stale = slices.AppendSeq(h.stale, maps.Keys(missed))
+	return engines, result.Engines, nil
 }
 
 // result returns the copy in the order of a [stats.Result].
 func (h *history) result() (days []stats.Day, problems []stats.Problem) {
-	var total int
-	for _, e := range h.engines {
-		total += len(e.days)
-	}
-	days, problems = make([]stats.Day, 0, total), slices.Clone(h.problems)
-	for _, name := range h.names {
+	days, problems = make([]stats.Day, 0, len(h.engines)*quality.HistoryDays), slices.Clone(h.problems)
+	for _, name := range h.names() {
 		days, problems = append(days, h.engines[name].days...), append(problems, h.engines[name].problems...)
 	}
 	slices.SortFunc(problems, func(a, b stats.Problem) int { return strings.Compare(a.Key, b.Key) })
 	return days, problems
-}
-
-func byEngine(result stats.Result) map[string]*engineHistory {
-	engines := map[string]*engineHistory{}
-	for days := result.Days; len(days) > 0; {
-		n := 1
-		for n < len(days) && days[n].Engine == days[0].Engine {
-			n++
-		}
-		// A copy, or one engine would keep every other's old days from being freed.
-		engines[days[0].Engine], days = &engineHistory{days: slices.Clone(days[:n])}, days[n:]
-	}
-	for _, p := range result.Problems {
-		if p.Engine == "" {
-			continue
-		}
-		if engines[p.Engine] == nil {
-			engines[p.Engine] = new(engineHistory)
-		}
-		engines[p.Engine].problems = append(engines[p.Engine].problems, p)
-	}
-	return engines
-}
-
-func problemsOfNoEngine(result stats.Result) []stats.Problem {
-	return slices.DeleteFunc(slices.Clone(result.Problems), func(p stats.Problem) bool { return p.Engine != "" })
 }

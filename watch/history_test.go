@@ -57,15 +57,18 @@ func (db *database) call(name string, at time.Time, withMinute bool) {
 	day, one := db.days[key], stats.Counts{Results: 3}
 	one.ByStatus[engine.StatusOK] = 1
 	day.Queries++
-	day.Detail.Add(&one)
-	hour := entry(&day.Detail.Hours, stats.Hour{Start: at.Truncate(time.Hour)}, func(h stats.Hour) time.Time { return h.Start })
-	hour.Add(&one)
-	if withMinute {
-		minute := entry(&day.Detail.Minutes, stats.Minute{Start: at.Truncate(time.Minute)}, func(m stats.Minute) time.Time { return m.Start })
-		minute.Add(&one)
-	}
+	addAt(day.Detail, at, &one, withMinute)
 	if err := seed.Write(db.t.Context(), db.client, layout, []stats.Day{*day}); err != nil {
 		db.t.Fatal(err)
+	}
+}
+
+// addAt adds c to a day, its hour and, if asked, its minute.
+func addAt(d *stats.Detail, at time.Time, c *stats.Counts, withMinute bool) {
+	d.Add(c)
+	entry(&d.Hours, stats.Hour{Start: at.Truncate(time.Hour)}, func(h stats.Hour) time.Time { return h.Start }).Add(c)
+	if withMinute {
+		entry(&d.Minutes, stats.Minute{Start: at.Truncate(time.Minute)}, func(m stats.Minute) time.Time { return m.Start }).Add(c)
 	}
 }
 
@@ -82,15 +85,9 @@ func (db *database) flush() {
 	clear(db.days)
 }
 
-// refresh scans and updates, as a Watcher does.
 func (db *database) refresh(h *history, now time.Time) []stats.Day {
 	db.t.Helper()
-	scan, err := db.Reader.Read(db.t.Context(), stats.Query{Last: now})
-	if err == nil {
-		h.noteScan(scan, now)
-		err = h.update(db.t.Context(), now)
-	}
-	if err != nil {
+	if err := h.update(db.t.Context(), now); err != nil {
 		db.t.Fatal(err)
 	}
 	days, _ := h.result()
@@ -140,7 +137,7 @@ func TestHistoryEqualsAFullReadWhateverWasWritten(t *testing.T) {
 	}
 }
 
-func TestRefreshReadsOnlyTheLatestMinutesAndOneHistory(t *testing.T) {
+func TestRefreshReadsOnlyTheLatestMinutes(t *testing.T) {
 	db := newDatabase(t)
 	h, names := &history{reader: db}, []string{"a", "b", "c"}
 	for now := noon; now.Before(noon.Add(3 * time.Minute)); now = now.Add(5 * time.Second) {
@@ -152,14 +149,14 @@ func TestRefreshReadsOnlyTheLatestMinutesAndOneHistory(t *testing.T) {
 		if now.Equal(noon) {
 			continue
 		}
-		latest := stats.Query{Engines: names, Last: now, Days: 1, HourDays: 1, Since: now.Add(-5*time.Second - overlap)}
-		if len(db.queries) != 2 || !reflect.DeepEqual(db.queries[0], latest) || len(db.queries[1].Engines) != 1 {
+		latest := stats.Query{Last: now, Days: 1, HourDays: 2, Since: now.Add(-5*time.Second - overlap)}
+		if !reflect.DeepEqual(db.queries, []stats.Query{latest}) {
 			t.Fatalf("at %v, read %+v", now, db.queries)
 		}
 	}
 }
 
-func TestEditOfAnOldDayAndAMendedKeyShowInTurn(t *testing.T) {
+func TestEditOfAnOldDayAndAMendedKeyShowWithinTheHour(t *testing.T) {
 	db := newDatabase(t)
 	h := &history{reader: db}
 	for i := range 10 {
@@ -175,7 +172,8 @@ func TestEditOfAnOldDayAndAMendedKeyShowInTurn(t *testing.T) {
 
 	db.server.HSet(broken, "queries", "7")
 	db.server.Del("engine_stats:notes")
-	for now := noon; now.Before(noon.Add(rereadEvery)); now = now.Add(3 * time.Minute) {
+	db.call("e0", noon, true)
+	for now := noon.Add(5 * time.Minute); !now.After(noon.Add(reloadBusy)); now = now.Add(5 * time.Minute) {
 		db.refresh(h, now)
 	}
 	if days, problems := h.result(); len(days) != 11 || len(problems) > 0 {

@@ -2,116 +2,79 @@ package watch
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"runtime/debug"
-	"strings"
-
-	"github.com/otelsearch/otelsearch/internal/webhook"
+	"time"
 )
 
-const (
-	// backlog is how many refreshes' changes may wait for one listener. It bounds
-	// the memory that a listener which never returns can hold.
-	backlog = 1024
+// backlog is how many refreshes' changes may wait for one OnChange function. It
+// bounds the memory that a function which never returns can hold.
+const backlog = 1024
 
-	// maxPosts is the most posts for one refresh. When a whole fleet fails at once,
-	// the rest share a last one, since chat servers take about a post a second.
-	maxPosts = 20
-)
-
-// listeners pass changes on, each from its own goroutine.
+// listeners are the OnChange functions. Their alarms stay in this process, so each
+// replica's functions hear of every change.
 type listeners struct {
-	queues []chan []Change
-	log    *slog.Logger
+	tracker tracker
+	told    alarms
+	queues  []chan []Change
+	log     *slog.Logger
 }
 
-func (c *config) startListeners(ctx context.Context) listeners {
-	l := listeners{log: c.log}
-	for _, f := range c.onChange {
-		l.start(ctx, func(changes []Change) {
-			for _, change := range changes {
-				if ctx.Err() == nil {
-					l.call(f, change)
+// startListeners gives each function a goroutine, which ends with ctx.
+func startListeners(ctx context.Context, onChange []func(Change), log *slog.Logger) *listeners {
+	l := &listeners{told: alarms{}, log: log}
+	for _, f := range onChange {
+		queue := make(chan []Change, backlog)
+		l.queues = append(l.queues, queue)
+		go func() {
+			for {
+				select {
+				case changes := <-queue:
+					for _, c := range changes {
+						l.call(ctx, f, c)
+					}
+				case <-ctx.Done():
+					return
 				}
 			}
-		})
-	}
-	for _, hook := range c.hooks {
-		l.start(ctx, func(changes []Change) {
-			for _, text := range posts(changes) {
-				hook.Post(ctx, text, c.log)
-			}
-		})
+		}()
 	}
 	return l
 }
 
-func (l *listeners) start(ctx context.Context, listen func([]Change)) {
-	queue := make(chan []Change, backlog)
-	l.queues = append(l.queues, queue)
-	go func() {
-		for {
-			select {
-			case changes := <-queue:
-				listen(changes)
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-}
-
-func (l *listeners) tell(changes []Change) {
-	if len(changes) == 0 {
-		return
+// update queues the changes that s completes, and reports whether more are on hold.
+func (l *listeners) update(s *Snapshot, now time.Time) (holding bool) {
+	if len(l.queues) == 0 {
+		return false
 	}
+	var changes []Change
+	l.tracker.update(l.told, s, now, func(_ string, c Change) { changes = append(changes, c) })
 	for _, queue := range l.queues {
-		select {
-		case queue <- changes:
-		default:
-			l.log.Error("dropped changes, because an OnChange function or a webhook is stuck", "changes", len(changes))
+		if len(changes) > 0 && !offer(queue, changes) {
+			l.log.Error("dropped changes, because an OnChange function is stuck", "changes", len(changes))
 		}
 	}
+	return len(l.tracker.holds) > 0
 }
 
 // call keeps a panic in f from ending a process that is serving searches.
-func (l *listeners) call(f func(Change), c Change) {
+func (l *listeners) call(ctx context.Context, f func(Change), c Change) {
 	defer func() {
 		if v := recover(); v != nil {
 			l.log.Error("an OnChange function panicked", "panic", v, "stack", string(debug.Stack()))
 		}
 	}()
-	f(c)
+	if ctx.Err() == nil {
+		f(c)
+	}
 }
 
-// posts returns the chat messages for one refresh's changes.
-func posts(changes []Change) (texts []string) {
-	var rest []Change
-	if len(changes) > maxPosts {
-		changes, rest = changes[:maxPosts-1], changes[maxPosts-1:]
+// offer sends v unless the channel is full.
+func offer[T any](to chan<- T, v T) bool {
+	select {
+	case to <- v:
+		return true
+	default:
+		return false
 	}
-	for _, c := range changes {
-		c.Text = webhook.Escape(c.Text)
-		texts = append(texts, c.sentence(webhook.Code(c.Engine)))
-	}
-	if len(rest) == 0 {
-		return texts
-	}
-	// Only the first change can be about the stats, so these are about engines.
-	names := map[Kind][]string{}
-	for _, c := range rest {
-		names[c.Kind] = append(names[c.Kind], webhook.Code(c.Engine))
-	}
-	var lines []string
-	for _, kind := range []Kind{Degraded, Recovered} {
-		if all := names[kind]; len(all) > 0 {
-			line := fmt.Sprintf("%d more %s: %s", len(all), kind, strings.Join(all[:min(len(all), maxPosts)], ", "))
-			if len(all) > maxPosts {
-				line += ", …"
-			}
-			lines = append(lines, line)
-		}
-	}
-	return append(texts, strings.Join(lines, "\n"))
 }

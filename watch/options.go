@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/internal/webhook"
 )
 
@@ -20,11 +21,11 @@ type Option func(*config)
 type config struct {
 	interval time.Duration
 	onDemand bool
+	replica  bool
 	engines  []string
 	onChange []func(Change)
-	hooks    []*webhook.Hook
+	webhooks []string
 	log      *slog.Logger
-	err      error // from an option's value
 }
 
 // OnChange calls f with each [Change], one at a time and in order, from a
@@ -34,16 +35,17 @@ type config struct {
 func OnChange(f func(Change)) Option { return func(c *config) { c.onChange = append(c.onChange, f) } }
 
 // WithWebhook posts each [Change] to url, in the form that Slack and Mattermost
-// take, and tries a failed post again. No log or error shows the URL. An empty
-// one posts nothing. Every Watcher posts for itself, so give the URL to one
-// replica only.
+// take, and tries a failed post again. No log or error shows the URL. An empty one
+// posts nothing.
+//
+// Watchers with the same URL keep in Valkey what they have told, so a change is
+// posted once across replicas and restarts. A Watcher that cannot write to Valkey
+// posts by itself.
 func WithWebhook(url string) Option {
 	return func(c *config) {
-		if strings.TrimSpace(url) == "" {
-			return
+		if url := strings.TrimSpace(url); url != "" {
+			c.webhooks = append(c.webhooks, url)
 		}
-		hook, err := webhook.New(url)
-		c.hooks, c.err = append(c.hooks, hook), errors.Join(c.err, err)
 	}
 }
 
@@ -54,6 +56,12 @@ func WithInterval(d time.Duration) Option { return func(c *config) { c.interval 
 // interval. It suits pages that nobody may be looking at. Nothing runs between
 // calls, so without [OnChange] or [WithWebhook] the Watcher needs no closing.
 func OnDemand() Option { return func(c *config) { c.onDemand = true } }
+
+// InEveryReplica keeps the load on Valkey low, for a Watcher that runs in each of a
+// server's replicas. The server calls [Watcher.Wake] with each search. While nothing
+// wakes the Watcher and the stats do not change, its pauses double, up to five
+// minutes. It also scans less often, and reads at most 50 engines a second.
+func InEveryReplica() Option { return func(c *config) { c.replica = true } }
 
 // WithEngines watches only these engines, and so never scans the database for
 // others. The default is every engine that has stats.
@@ -67,11 +75,13 @@ func WithLogger(log *slog.Logger) Option { return func(c *config) { c.log = log 
 
 func newConfig(opts []Option) (config, error) {
 	c := config{interval: defaultInterval, log: slog.Default()}
-	for _, opt := range opts {
-		if opt == nil {
-			return c, errors.New("an option is nil")
+	if err := arg.Apply(&c, opts); err != nil {
+		return c, err
+	}
+	for _, url := range c.webhooks {
+		if err := webhook.Check(url); err != nil {
+			return c, err
 		}
-		opt(&c)
 	}
 	switch {
 	case c.interval <= 0:
@@ -83,5 +93,5 @@ func newConfig(opts []Option) (config, error) {
 	case c.log == nil:
 		return c, errors.New("the logger is nil")
 	}
-	return c, c.err
+	return c, nil
 }

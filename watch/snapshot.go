@@ -9,8 +9,8 @@ import (
 	"github.com/otelsearch/otelsearch/stats"
 )
 
-// A Snapshot is the stats and the verdicts at one time. It is shared, so
-// nothing in it may be changed.
+// A Snapshot is the stats at one time, with every engine's state, incidents and
+// weight. It is shared, so nothing in it may be changed.
 type Snapshot struct {
 	// Time is when the stats were read, in their time zone. It is zero if no read
 	// has succeeded.
@@ -23,8 +23,8 @@ type Snapshot struct {
 
 	quality.Assessment
 
-	Gates    []stats.Gate    // of the engines that are resting or have a quota, in order of name
-	Days     []stats.Day     // the history behind the verdicts, by engine, then earliest first
+	Gates    []stats.Gate    // of the engines that are suspended or have a quota, in order of name
+	Days     []stats.Day     // the history behind the assessment, by engine, then earliest first
 	Problems []stats.Problem // in order of key
 
 	index map[string]int // into Reports and Calibrations

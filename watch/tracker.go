@@ -4,107 +4,111 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/printable"
 	"github.com/otelsearch/otelsearch/quality"
+	"github.com/otelsearch/otelsearch/stats"
 )
 
-// A verdict has to last before it is told, or a flicker would be. These trade
-// how soon people hear against how often they hear of nothing.
+// Changes are debounced: each must last before it is told. These trade how soon
+// people hear against how often they hear of nothing.
 const (
-	degradedHold  = 8 * time.Second  // three refreshes in a row, at the default interval
-	recoveredHold = 28 * time.Second // seven
+	flicker       = 4 * time.Second  // the most downtime that is not worth telling
+	degradedHold  = 8 * time.Second  // for an incident whose downtime cannot be measured
+	recoveredHold = 28 * time.Second // seven refreshes in a row, at the default interval
 	stoppedHold   = 28 * time.Second // outlasts a failover
 
-	// Each relapse within relapseWindow of a recovery doubles the next hold of a
-	// recovery, so an engine that flaps soon stays degraded until it has settled.
+	// The stats do not order the calls within a minute, so a flicker's incident stays
+	// open until the next minute has shown good calls. By this age it has ended.
+	flickerAge = 3 * time.Minute
+
+	// Flap damping: each relapse within relapseWindow of a recovery doubles the next
+	// recovery's hold, so an engine that flaps stays degraded until it has settled.
 	relapseWindow = 15 * time.Minute
 )
 
-// An alarm is what listeners have been told about one engine, or about the stats.
+// An alarm is what one audience has been told about one subject: an engine, a
+// quota or the stats.
 type alarm struct {
-	raised    bool
-	toldAt    time.Time
-	differsAt time.Time // since when the verdict has been other than what was told; zero if it is not
-	clearHold time.Duration
+	Raised    bool          `json:"raised,omitzero"`
+	Down      bool          `json:"down,omitzero"`  // told as an outage
+	Start     time.Time     `json:"start,omitzero"` // of the incident; for a quota, when it resets
+	Told      time.Time     `json:"told"`
+	ClearHold time.Duration `json:"clear_hold,omitzero"`
+
+	// Only an announcer uses these.
+	Unsent  []notice  `json:"unsent,omitempty"`
+	Revised time.Time `json:"revised"`
 }
 
-// An engineAlarm is the alarm of an engine that is degraded, or has been.
-type engineAlarm struct {
-	alarm
-	findings []quality.Finding // as last seen
-	toldDown bool              // since it was raised
-	doubt    doubt             // while it is degraded and nobody has been told
-}
+// alarms are keyed by subject.
+type alarms map[string]alarm
 
-// lasted notes whether the verdict differs from what was told, and reports
-// whether it has done so for hold.
-func (a *alarm) lasted(differs bool, now time.Time, hold time.Duration) bool {
-	if !differs {
-		a.differsAt = time.Time{}
-		return false
-	}
-	if a.differsAt.IsZero() {
-		a.differsAt = now
-	}
-	return now.Sub(a.differsAt) >= hold
-}
-
-// set notes that listeners are being told.
-func (a *alarm) set(raised bool, now time.Time) {
-	if raised && !a.raised {
-		if a.clearHold = min(2*a.clearHold, relapseWindow); now.Sub(a.toldAt) > relapseWindow {
-			a.clearHold = recoveredHold
-		}
-	}
-	a.raised, a.toldAt, a.differsAt = raised, now, time.Time{}
-}
-
-// A tracker turns a series of snapshots into changes.
-type tracker struct {
-	stats   alarm
-	engines map[string]*engineAlarm // nil before the first good read
-	hadAny  bool                    // some snapshot has had an engine
-}
-
-// update returns the changes that s completes, in order of engine.
-func (t *tracker) update(s *Snapshot, now time.Time) (changes []Change) {
-	// What the first read finds did not begin just now, so it is no flicker.
-	raiseHold, stopHold := degradedHold, stoppedHold
-	if t.engines == nil && s.Err == nil {
-		t.engines, raiseHold, stopHold = map[string]*engineAlarm{}, 0, 0
-	}
-	t.hadAny = t.hadAny || len(s.Reports) > 0
-	why := t.whyStopped(s)
-	if c, changed := statsChange(&t.stats, why, now, stopHold); changed {
-		changes = append(changes, c)
-	}
-	if why != "" {
-		for _, a := range t.engines {
-			a.differsAt = time.Time{} // nothing is known about now
-		}
-		return changes
-	}
-
-	for i := range s.Reports {
-		r := &s.Reports[i]
-		if t.engines[r.Engine] == nil && r.State == quality.Degraded {
-			t.engines[r.Engine] = new(engineAlarm)
-		}
-		if a := t.engines[r.Engine]; a != nil {
-			e, _ := s.Engine(r.Engine)
-			if c, changed := a.change(&e, now, raiseHold); changed {
-				changes = append(changes, c)
-			}
-		}
-	}
-	maps.DeleteFunc(t.engines, func(name string, _ *engineAlarm) bool {
-		_, known := s.index[name]
-		return !known
+// expire drops the alarms that no longer bear on any change.
+func (all alarms) expire(now time.Time) {
+	maps.DeleteFunc(all, func(_ string, a alarm) bool {
+		age := now.Sub(a.Told)
+		return age > alarmLife || !a.Raised && len(a.Unsent) == 0 && age > 4*relapseWindow
 	})
-	return changes
+}
+
+// alarmLife is how long an alarm stays raised for an engine that has left the stats.
+const alarmLife = quality.HistoryDays * 24 * time.Hour
+
+// A hold times a subject whose state differs from what was told.
+type hold struct {
+	told   time.Time    // the alarm's, so that news from another Watcher restarts the hold
+	since  time.Time    // when the state began to differ
+	counts stats.Counts // the engine's totals then
+}
+
+// A tracker compares snapshots with alarms, and finds the changes that have lasted.
+type tracker struct {
+	statsSubject string // Watchers of different engines can disagree on whether the stats have stopped
+	holds        map[string]*hold
+	first        time.Time // of the first good snapshot
+	hadEngines   bool
+}
+
+// A review is a tracker's pass over one snapshot.
+type review struct {
+	told       alarms
+	now        time.Time
+	atOnce     bool // what the first read finds did not begin just now, so it is no flicker
+	held, next map[string]*hold
+	tell       func(subject string, c Change)
+}
+
+// update revises told, and calls tell with each change that s completes. It may be
+// repeated with other alarms, if a peer has revised them meanwhile.
+func (t *tracker) update(told alarms, s *Snapshot, now time.Time, tell func(subject string, c Change)) {
+	if t.first.IsZero() {
+		t.first = s.Time
+	}
+	t.hadEngines = t.hadEngines || len(s.Reports) > 0
+	told.expire(now)
+	r := review{told, now, s.Err == nil && s.Time.Equal(t.first), t.holds, map[string]*hold{}, tell}
+	t.holds = r.next
+
+	why := t.whyStopped(s)
+	if r.stats(t.statsSubject, why); why != "" {
+		return // nothing is known about now
+	}
+	for _, report := range s.Reports {
+		if report.State == quality.Degraded {
+			e, _ := s.Engine(report.Engine)
+			r.degraded(&e)
+		} else {
+			r.recovered(&report)
+		}
+	}
+	for _, w := range s.Warnings {
+		subject := fmt.Sprintf("quota %+q %d a %s", w.Account, w.Quota.Limit, w.Quota.Period)
+		if !told[subject].Start.Equal(w.Quota.Resets) {
+			r.raise(subject, w.Quota.Resets, false, Change{Kind: QuotaLow, Engine: w.Account, Text: w.Text})
+		}
+	}
 }
 
 // whyStopped returns a sentence if s says nothing about the present.
@@ -114,78 +118,131 @@ func (t *tracker) whyStopped(s *Snapshot) string {
 		return fmt.Sprintf("Valkey could not be read since %s: %s", s.FailingSince.Format("15:04 MST"), printable.Text(s.Err.Error()))
 	case s.Stopped != nil:
 		return s.Stopped.Text
-	case t.hadAny && len(s.Reports) == 0:
+	case t.hadEngines && len(s.Reports) == 0:
 		return "Valkey has lost them all, and no writer has sent any since."
 	default:
 		return ""
 	}
 }
 
-func statsChange(a *alarm, why string, now time.Time, raiseHold time.Duration) (Change, bool) {
-	stopped := why != ""
-	if a.raised {
-		if !a.lasted(!stopped, now, a.clearHold) {
-			return Change{}, false
+// hold keeps a subject's hold running, and returns it with its age. A hold that a
+// review does not keep ends.
+func (r *review) hold(subject string) (*hold, time.Duration) {
+	h, told := r.held[subject], r.told[subject].Told
+	if h == nil || !h.told.Equal(told) {
+		h = &hold{told: told, since: r.now}
+	}
+	r.next[subject] = h
+	return h, r.now.Sub(h.since)
+}
+
+func (r *review) raise(subject string, start time.Time, down bool, c Change) {
+	a := r.told[subject]
+	if !a.Raised {
+		if a.ClearHold = min(2*a.ClearHold, relapseWindow); r.now.Sub(a.Told) > relapseWindow {
+			a.ClearHold = recoveredHold
 		}
-		a.set(false, now)
-		return Change{Time: now, Kind: StatsResumed, Text: "Engines are being judged again."}, true
 	}
-	if !a.lasted(stopped, now, raiseHold) {
-		return Change{}, false
-	}
-	a.set(true, now)
-	return Change{Time: now, Kind: StatsStopped, Text: why}, true
+	a.Raised, a.Down, a.Start, a.Told, c.Time = true, down, start.UTC(), r.now.UTC(), r.now
+	r.told[subject] = a
+	r.tell(subject, c)
 }
 
-func (a *engineAlarm) change(e *Engine, now time.Time, raiseHold time.Duration) (Change, bool) {
-	if e.Report.State == quality.Degraded {
-		return a.degraded(e, now, raiseHold)
+// clear tells c once the alarm's hold has passed.
+func (r *review) clear(subject string, c Change) {
+	a := r.told[subject]
+	if _, held := r.hold(subject); held >= a.ClearHold {
+		a.Raised, a.Told, c.Time = false, r.now.UTC(), r.now
+		r.told[subject] = a
+		r.tell(subject, c)
 	}
-	a.doubt = doubt{}
-	return a.recovered(&e.Report, now)
 }
 
-func (a *engineAlarm) degraded(e *Engine, now time.Time, hold time.Duration) (Change, bool) {
-	r := &e.Report
-	a.findings = r.Findings
-	var isNews bool
-	if a.raised { // an outage that began after a lesser fault was told is news, once
-		isNews = r.Down && !a.toldDown && r.Findings[0].Since.After(a.toldAt)
-	} else {
-		isNews = a.doubt.stillFaulty(e, now)
+func (r *review) stats(subject, whyStopped string) {
+	switch raised := r.told[subject].Raised; {
+	case raised && whyStopped == "":
+		r.clear(subject, Change{Kind: StatsResumed, Text: "Engines are being judged again."})
+	case !raised && whyStopped != "":
+		if _, held := r.hold(subject); r.atOnce || held >= stoppedHold {
+			r.raise(subject, time.Time{}, false, Change{Kind: StatsStopped, Text: whyStopped})
+		}
 	}
-	if !a.lasted(isNews, now, hold) {
-		return Change{}, false
-	}
-	a.set(true, now)
-	a.toldDown, a.doubt = r.Down, doubt{}
-	c := Change{Time: now, Kind: Degraded, Engine: r.Engine, Text: texts(r.Findings), Findings: r.Findings, Suspension: e.Gate.Suspension}
-	if c.Suspension != nil {
-		c.Text += " It is " + c.Suspension.String() + "."
-	}
-	return c, true
 }
 
-func (a *engineAlarm) recovered(r *quality.Report, now time.Time) (Change, bool) {
-	ended := slices.DeleteFunc(slices.Clone(r.Recovered), func(f quality.Finding) bool {
-		return !slices.ContainsFunc(a.findings, func(had quality.Finding) bool { return f.Until.After(had.Since) })
-	})
+// engineSubject is ASCII, because JSON cannot hold every name.
+func engineSubject(name string) string { return fmt.Sprintf("engine %+q", name) }
+
+func (r *review) degraded(e *Engine) {
+	subject, incident := engineSubject(e.Report.Engine), e.Report.Current()
+	if a := r.told[subject]; a.Raised && !isFurtherNews(&e.Report, &a) {
+		return
+	}
+	var added stats.Counts // since the hold began
+	if _, detail := stats.Sum(e.Days); detail != nil {
+		added = detail.Counts
+	}
+	h, held := r.hold(subject)
+	if held == 0 {
+		h.counts = added
+	}
+	added.Sub(&h.counts)
+
+	share, known := faultyShare(incident, &added)
+	downtime := time.Duration(share * float64(held))
+	if r.atOnce || downtime > flicker || held >= degradedHold && (!known || r.now.Sub(incident.Start) >= flickerAge) {
+		lost, calls := quality.Lost(&added)
+		r.raise(subject, incident.Start, incident.Down || calls > 0 && lost == calls, Change{
+			Kind: Degraded, Engine: incident.Engine, Text: incident.Text,
+			Incident: incident, Findings: incident.Findings, Suspension: e.Gate.Suspension,
+		})
+	}
+}
+
+// isFurtherNews reports whether an engine whose alarm is raised has since gone down
+// altogether, or has a new incident after a recovery that no Watcher saw.
+func isFurtherNews(report *quality.Report, a *alarm) bool {
+	open, earlier := report.Current(), report.Incidents[:len(report.Incidents)-1]
+	if n := len(earlier); n > 0 && open.Start.After(a.Told) && open.Start.Sub(earlier[n-1].End) > relapseWindow {
+		return true
+	}
+	return open.Down && !a.Down && len(open.Findings) > 0 && open.Findings[0].Since.After(a.Told)
+}
+
+// faultyShare returns the share of the calls in c, beyond the usual share, that
+// have one of the incident's faults. It reports false if c has no call to go by.
+func faultyShare(incident *quality.Incident, c *stats.Counts) (share float64, known bool) {
+	findings := incident.Findings
+	if len(findings) == 0 { // only the gate knows of the incident so far
+		findings = []quality.Finding{{Signal: quality.Unanswered}}
+	}
+	for _, f := range findings {
+		if value, ok := f.Signal.Of(c); ok && slices.Contains(faultShares, f.Signal) && f.Usual < 1 {
+			share = max(share, (value-f.Usual)/(1-f.Usual))
+		}
+	}
+	_, calls := quality.Lost(c)
+	return share, calls > 0
+}
+
+// faultShares are the signals that count faulty calls.
+var faultShares = []quality.Signal{
+	quality.Unanswered, quality.Errors, quality.Blocked, quality.RateLimited, quality.Empty, quality.Partial, quality.OffTopic,
+}
+
+func (r *review) recovered(report *quality.Report) {
+	subject := engineSubject(report.Engine)
+	a := r.told[subject]
+	if !a.Raised || report.State == quality.Paused {
+		return
+	}
+	c := Change{Kind: Recovered, Engine: report.Engine}
+	for _, incident := range report.Incidents {
+		if incident.End.After(a.Start) && (c.Incident == nil || !incident.Operator) {
+			c.Text, c.Incident, c.Findings = incident.Text, &incident, incident.Findings
+		}
+	}
 	// An engine that merely has too few calls to judge has not recovered.
-	if !a.lasted(a.raised && (r.State == quality.Healthy || len(ended) > 0), now, a.clearHold) {
-		return Change{}, false
+	if report.State == quality.Healthy || c.Incident != nil {
+		r.clear(subject, c)
 	}
-	a.set(false, now)
-	c := Change{Time: now, Kind: Recovered, Engine: r.Engine, Text: texts(ended), Findings: ended}
-	if len(ended) == 0 {
-		c.Findings, c.Text = a.findings, "The last finding was: "+texts(a.findings)
-	}
-	return c, true
-}
-
-func texts(findings []quality.Finding) string {
-	sentences := make([]string, len(findings))
-	for i, f := range findings {
-		sentences[i] = f.Text
-	}
-	return strings.Join(sentences, " ")
 }

@@ -18,8 +18,11 @@ import (
 
 // A memory stands in for Valkey, whose sockets virtual time cannot wait for.
 type memory struct {
+	*stats.Reader // for the record of what was told; nil without a webhook
+
 	mu           sync.Mutex
 	days         []stats.Day
+	gates        []stats.Gate
 	hangs        bool
 	scanTakes    time.Duration
 	pings, scans int
@@ -82,7 +85,10 @@ func (m *memory) Read(ctx context.Context, q stats.Query) (result stats.Result, 
 	return result, ctx.Err()
 }
 
-func (m *memory) Gates(context.Context, []string) ([]stats.Gate, error) { return nil, nil }
+func (m *memory) Gates(context.Context, []string) (gates []stats.Gate, _ error) {
+	m.do(func() { gates = m.gates })
+	return gates, nil
+}
 
 func (m *memory) addEngine(name string) {
 	m.do(func() {
@@ -91,7 +97,11 @@ func (m *memory) addEngine(name string) {
 }
 
 func startOn(t *testing.T, m *memory, opts ...Option) *Watcher {
-	w := start(m, append([]Option{WithLogger(slog.New(slog.DiscardHandler))}, opts...))
+	return unstarted(t, m, opts...).start()
+}
+
+func unstarted(t *testing.T, r reader, opts ...Option) *Watcher {
+	w := newWatcher(r, append([]Option{WithLogger(slog.New(slog.DiscardHandler))}, opts...))
 	t.Cleanup(w.Close)
 	return w
 }
@@ -160,7 +170,7 @@ func TestNewEngineShowsWithTheNextRefresh(t *testing.T) {
 	})
 }
 
-func TestSlowScansAreRareAndDelayNoRefresh(t *testing.T) {
+func TestSlowScansAreRare(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newMemory()
 		m.days, m.scanTakes = nil, 2*time.Second
@@ -171,6 +181,37 @@ func TestSlowScansAreRareAndDelayNoRefresh(t *testing.T) {
 		w.Close()
 		if _, known := w.Snapshot().Engine("zebra"); !known || m.scans > 14 || m.pings < 120 {
 			t.Errorf("known: %v, after %d scans and %d refreshes", known, m.scans, m.pings)
+		}
+	})
+}
+
+func TestReplicaPausesWhileIdleAndReadsWhileWoken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMemory()
+		m.days = nil
+		w := startOn(t, m, InEveryReplica())
+		reads := func(during time.Duration, each func()) (n int) {
+			m.do(func() { m.pings = 0 })
+			for range during / time.Second {
+				each()
+				time.Sleep(time.Second)
+			}
+			synctest.Wait()
+			m.do(func() { n = m.pings })
+			return n
+		}
+		if n := reads(time.Hour, func() {}); n > 20 {
+			t.Errorf("%d reads in an idle hour", n)
+		}
+		if time.Sleep(time.Minute); time.Since(wait(t, w).Time) > 0 {
+			t.Error("Wait gave an old snapshot")
+		}
+		if n := reads(time.Minute, w.Wake); n != 12 {
+			t.Errorf("%d reads in a minute of searches", n)
+		}
+		m.addEngine("zebra")
+		if n := reads(time.Minute, func() { m.do(func() { m.days[0].Queries++ }) }); n != 12 {
+			t.Errorf("%d reads in a minute of a peer's searches", n)
 		}
 	})
 }
@@ -192,7 +233,7 @@ func TestNamedEnginesNeedNoScan(t *testing.T) {
 func TestOnDemandReadsOnceForCallersAndLeavesNothingRunning(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newMemory()
-		w := start(m, []Option{OnDemand()}) // synctest fails if a goroutine remains
+		w := newWatcher(m, []Option{OnDemand()}).start() // synctest fails if a goroutine remains
 		for visit := range 3 {
 			time.Sleep(time.Minute)
 			var visitors sync.WaitGroup
@@ -252,7 +293,7 @@ func TestBadOptionsPanicWithTheCause(t *testing.T) {
 					t.Errorf("got %q, want %q", got, want)
 				}
 			}()
-			start(new(memory), []Option{opt}).Close()
+			newWatcher(new(memory), []Option{opt}).Close()
 		}()
 	}
 }

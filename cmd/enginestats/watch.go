@@ -23,8 +23,8 @@ func (a *app) watchCommand() *cobra.Command {
 	var interval time.Duration
 	cmd := &cobra.Command{
 		Use:   "watch",
-		Short: "Print each change as it happens: degraded, recovered, stats stopped",
-		Long: "Print each change as it happens: degraded, recovered, stats stopped.\n\n" +
+		Short: "Print each change as it happens: degraded, recovered, quota low, stats stopped",
+		Long: "Print each change as it happens: degraded, recovered, quota low, stats stopped.\n\n" +
 			"With --format json, each is one line of JSON. It runs until it is interrupted.",
 		Args: cobra.NoArgs,
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
@@ -36,7 +36,7 @@ func (a *app) watchCommand() *cobra.Command {
 			}
 			// An empty flag is usually an unset variable, and nobody would be told.
 			if hook = cmp.Or(hook, os.Getenv("ENGINESTATS_WEBHOOK")); hook != "" || cmd.Flags().Changed("webhook") {
-				if _, err := webhook.New(hook); err != nil {
+				if err := webhook.Check(hook); err != nil {
 					return err
 				}
 			}
@@ -53,7 +53,7 @@ func (a *app) watchCommand() *cobra.Command {
 
 func onlyThePresent(cmd *cobra.Command) error {
 	if cmd.Flags().Changed("day") {
-		return fmt.Errorf("%s always shows the present; use --day with show, check or weights", cmd.Name())
+		return fmt.Errorf("%s always shows the present; use --day with show, check, incidents or weights", cmd.Name())
 	}
 	return nil
 }

@@ -15,81 +15,74 @@ import (
 	"strings"
 	"time"
 
+	"github.com/otelsearch/otelsearch/internal/backoff"
 	"github.com/otelsearch/otelsearch/internal/printable"
 )
 
 const (
-	postTimeout = 10 * time.Second
-
-	// The wait after a failure doubles from firstWait to maxWait.
-	firstWait, maxWait = time.Second, time.Minute
+	// Timeout is the longest that one post takes.
+	Timeout = 10 * time.Second
 
 	// maxRejections is how often a message may be refused outright before it is
 	// dropped, so that it cannot hold up those behind it for ever.
 	maxRejections = 5
 )
 
-// A Hook is one webhook.
+var retries = backoff.Policy{First: time.Second, Longest: time.Minute}
+
+// A Hook is one webhook. It is not safe for concurrent use.
 type Hook struct {
 	url    string
 	client http.Client
+	log    *slog.Logger
+
+	failures, rejections int // since the last message was taken or dropped
 }
 
 // Check reports what is wrong with a webhook's URL, without quoting any of it.
 func Check(rawURL string) error {
 	switch u, err := url.Parse(strings.TrimSpace(rawURL)); {
 	case strings.TrimSpace(rawURL) == "":
-		return errors.New("the webhook's URL is empty")
+		return errors.New("the webhook's URL is empty; it needs the scheme https or http, and a host")
 	case err != nil:
 		return errors.New("the webhook's URL is malformed; it looks like https://HOST/PATH")
 	case u.Scheme != "http" && u.Scheme != "https":
-		return errors.New("the webhook's URL must begin with the scheme https:// or http://")
+		return errors.New("the webhook's URL must begin with the scheme https or http, as in https://HOST/PATH")
 	case u.Hostname() == "":
 		return errors.New("the webhook's URL has no host")
 	}
 	return nil
 }
 
-// New returns the Hook at a URL, or the error of [Check].
-func New(rawURL string) (*Hook, error) {
-	if err := Check(rawURL); err != nil {
-		return nil, err
-	}
+// New returns the Hook at a URL that [Check] accepts.
+func New(rawURL string, log *slog.Logger) *Hook {
 	// Following a redirect would turn the post into a GET, which succeeds and says nothing.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Hook{strings.TrimSpace(rawURL), http.Client{Timeout: postTimeout, CheckRedirect: stay}}, nil
+	return &Hook{url: strings.TrimSpace(rawURL), client: http.Client{Timeout: Timeout, CheckRedirect: stay}, log: log}
 }
 
-// Post sends text. It tries until the server takes it or keeps refusing it, or
-// ctx ends.
-func (h *Hook) Post(ctx context.Context, text string, log *slog.Logger) {
+// Post makes one attempt to send text, and returns how long to wait before the next.
+// That is zero once the server has taken the message, or keeps refusing it.
+func (h *Hook) Post(ctx context.Context, text string) (retryIn time.Duration) {
 	body, _ := json.Marshal(map[string]string{"text": text}) // strings always encode
-	rejections := 0
-	for wait := firstWait; ; wait = min(2*wait, maxWait) {
-		err := h.post(ctx, body)
-		if err == nil || ctx.Err() != nil {
-			return
-		}
-		pause := wait
-		if answer, ok := errors.AsType[*statusError](err); ok {
-			pause = max(wait, answer.retryAfter)
-			if answer.final() {
-				rejections++
-			}
-		}
-		switch {
-		case rejections == maxRejections:
-			log.Error("dropped a message that the webhook keeps refusing; check its URL", "error", err)
-			return
-		case wait == firstWait:
-			log.Warn("cannot post to the webhook; trying again", "error", err)
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return
+	err := h.post(ctx, body)
+	if answer, ok := errors.AsType[*statusError](err); ok {
+		if retryIn = answer.retryAfter; answer.final() {
+			h.rejections++
 		}
 	}
+	switch {
+	case err == nil:
+	case h.rejections == maxRejections:
+		h.log.Error("dropped a message that the webhook keeps refusing; check its URL", "error", err)
+	default:
+		if h.failures++; h.failures == 1 && ctx.Err() == nil {
+			h.log.Warn("cannot post to the webhook; trying again", "error", err)
+		}
+		return max(retryIn, retries.Delay(h.failures))
+	}
+	h.failures, h.rejections = 0, 0
+	return 0
 }
 
 func (h *Hook) post(ctx context.Context, body []byte) error {
@@ -107,7 +100,7 @@ func (h *Hook) post(ctx context.Context, body []byte) error {
 		return nil
 	}
 	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
-	return &statusError{resp.StatusCode, time.Duration(min(seconds, int(maxWait/time.Second))) * time.Second}
+	return &statusError{resp.StatusCode, time.Duration(min(seconds, int(retries.Longest/time.Second))) * time.Second}
 }
 
 func withoutURL(err error) error {
@@ -140,5 +133,11 @@ var escaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "
 // Escape returns text in which neither server finds a mention.
 func Escape(text string) string { return escaper.Replace(text) }
 
-// Code returns a user's text as a code span, in which nothing is markup.
-func Code(text string) string { return "`" + Escape(printable.Text(text)) + "`" }
+// Code returns a user's text as a code span, in which nothing is markup. Empty
+// text stays empty.
+func Code(text string) string {
+	if text == "" {
+		return ""
+	}
+	return "`" + Escape(printable.Text(text)) + "`"
+}

@@ -4,41 +4,33 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/otelsearch/otelsearch/internal/testkit/logtest"
 )
 
 type transport func(*http.Request) (*http.Response, error)
 
 func (f transport) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-func TestPostIsTriedAgainAndNeverShowsTheURL(t *testing.T) {
-	for name, c := range map[string]struct {
-		answers []int // 0 is a broken connection
-		want    string
-	}{
-		"at once":    {[]int{204}, "[0s]"},
-		"outage":     {[]int{0, 500, 0, 503, 0, 0, 0, 0, 200}, "[0s 1s 3s 7s 15s 31s 1m3s 2m3s 3m3s]"},
-		"rate limit": {[]int{429, 200}, "[0s 30s]"},
-		"revoked":    {[]int{404, 404, 403, 302, 404}, "[0s 1s 3s 7s 15s]"},
+func TestPostSaysWhenToTryAgainAndNeverShowsTheURL(t *testing.T) {
+	for name, answers := range map[string][]int{ // 0 is a broken connection
+		"at once":    {204},
+		"outage":     {0, 500, 0, 503, 0, 0, 0, 0, 200},
+		"rate limit": {429, 200},
+		"revoked":    {404, 404, 403, 302, 404},
 	} {
-		synctest.Test(t, func(t *testing.T) {
-			hook, err := New(" https://chat.test/hooks/secret\n")
-			if err != nil {
-				t.Fatal(err)
-			}
-			var tries []time.Duration
-			began := time.Now()
+		var log logtest.Log
+		hook := New(" https://chat.test/hooks/secret\n", log.Logger())
+		for i, code := range slices.Repeat(answers, 2) { // the second message starts afresh
 			hook.client.Transport = transport(func(r *http.Request) (*http.Response, error) {
 				if body, _ := io.ReadAll(r.Body); string(body) != `{"text":"a \"b\""}` || r.Header.Get("Content-Type") != "application/json" {
 					t.Errorf("%s: got %s %s", name, r.Method, body)
 				}
-				code := c.answers[len(tries)]
-				tries = append(tries, time.Since(began))
 				if code == 0 {
 					return nil, errors.New("connection refused")
 				}
@@ -48,12 +40,21 @@ func TestPostIsTriedAgainAndNeverShowsTheURL(t *testing.T) {
 				}
 				return &http.Response{StatusCode: code, Header: header, Body: io.NopCloser(strings.NewReader("no /hooks/secret"))}, nil
 			})
-			var log strings.Builder
-			hook.Post(t.Context(), `a "b"`, slog.New(slog.NewTextHandler(&log, nil)))
-			if fmt.Sprint(tries) != c.want || strings.Contains(log.String(), "secret") || (log.Len() > 0) != (len(tries) > 1) {
-				t.Errorf("%s: tried at %v, want %s; logged %s", name, tries, c.want, &log)
+			try := i % len(answers)
+			middle := min(time.Second<<try, time.Minute)
+			least, most := middle/2, min(middle*3/2, time.Minute)
+			if try == len(answers)-1 {
+				least, most = 0, 0
+			} else if code == http.StatusTooManyRequests {
+				least, most = 30*time.Second, 30*time.Second
 			}
-		})
+			if wait := hook.Post(t.Context(), `a "b"`); wait < least || wait > most {
+				t.Errorf("%s: waits %v after try %d, want %v to %v", name, wait, try, least, most)
+			}
+		}
+		if log.Count("secret") > 0 || (log.String() != "") != (len(answers) > 1) {
+			t.Errorf("%s: logged %s", name, &log)
+		}
 	}
 }
 

@@ -1,0 +1,278 @@
+package watch
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/testkit/traffic"
+	"github.com/otelsearch/otelsearch/stats"
+)
+
+// A channel is a chat channel, which keeps what is posted to it.
+type channel struct {
+	mu    sync.Mutex
+	posts []string
+	times []time.Time
+}
+
+func (c *channel) Post(_ context.Context, text string) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.posts, c.times = append(c.posts, text), append(c.times, time.Now())
+	return 0
+}
+
+func (c *channel) read() ([]string, []time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.posts, c.times
+}
+
+// want checks how each post begins.
+func (c *channel) want(t *testing.T, beginnings ...string) {
+	t.Helper()
+	if posts, _ := c.read(); !slices.EqualFunc(posts, beginnings, strings.HasPrefix) {
+		t.Fatalf("posted %q, want %q", posts, beginnings)
+	}
+}
+
+type postFunc func(context.Context, string) time.Duration
+
+func (f postFunc) Post(ctx context.Context, text string) time.Duration { return f(ctx, text) }
+
+// A fleet is engines whose calls go straight into memory, and a Valkey for what was told.
+type fleet struct {
+	*memory
+	t      *testing.T
+	valkey *miniredis.Miniredis
+	chat   channel
+	down   bool
+}
+
+// newFleet has an engine for each rate, in calls a second, with five minutes of history.
+func newFleet(t *testing.T, rates ...float64) *fleet {
+	time.Sleep(12 * time.Hour)
+	client, valkey := traffic.VirtualValkey(t)
+	reader, err := stats.NewReader(stats.WithClient(client))
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := &fleet{memory: &memory{Reader: reader}, t: t, valkey: valkey}
+	for i := range rates {
+		f.addEngine(fmt.Sprintf("e%02d", i))
+		f.days[i].Queries, f.days[i].Detail = 0, new(stats.Detail)
+	}
+	go func() {
+		rng := rand.New(rand.NewPCG(1, 1))
+		for tick := time.Tick(time.Second); t.Context().Err() == nil; {
+			select {
+			case <-tick:
+			case <-t.Context().Done():
+			}
+			f.do(func() {
+				for i, rate := range rates {
+					f.call(&f.days[i], int64(rate+rng.Float64()))
+				}
+			})
+		}
+	}()
+	time.Sleep(5*time.Minute + 20500*time.Millisecond)
+	return f
+}
+
+func (f *fleet) call(day *stats.Day, n int64) {
+	if n == 0 {
+		return
+	}
+	var c stats.Counts
+	if day.Queries += n; f.down {
+		c.ByStatus[engine.StatusError], c.ByReason[engine.ReasonNetwork] = n, n
+		day.Errors += n
+	} else {
+		c.ByStatus[engine.StatusOK], c.Results = n, 10*n
+		day.ResultsReturned += 10 * n
+	}
+	d := day.Detail
+	d.Hours, d.Minutes = slices.Clone(d.Hours), slices.Clone(d.Minutes) // readers hold the old ones
+	addAt(d, time.Now().UTC(), &c, true)
+}
+
+// outage makes every call fail from now, for that long.
+func (f *fleet) outage(lasts time.Duration) {
+	f.do(func() { f.down = true })
+	time.AfterFunc(lasts, func() { f.do(func() { f.down = false }) })
+}
+
+func (f *fleet) watcher(hook poster) *Watcher {
+	w := unstarted(f.t, f.memory, InEveryReplica())
+	w.announce("https://chat.test/secret", hook)
+	return w.start()
+}
+
+func TestIncidentGivesOnePostAndItsEndAnotherThroughRestarts(t *testing.T) {
+	for seed := range uint64(8) {
+		synctest.Test(t, func(t *testing.T) {
+			f, rng := newFleet(t, 3), rand.New(rand.NewPCG(seed, 1))
+			watchers := make([]*Watcher, 1+seed%4)
+			for i := range watchers {
+				watchers[i] = f.watcher(&f.chat)
+			}
+			time.Sleep(time.Duration(1+rng.IntN(60)) * time.Second)
+			began := time.Now()
+			f.outage(time.Duration(60+rng.IntN(120)) * time.Second)
+			for time.Since(began) < 5*time.Minute {
+				time.Sleep(time.Duration(rng.IntN(25_000)) * time.Millisecond)
+				i := rng.IntN(len(watchers))
+				watchers[i].Close()
+				watchers[i] = f.watcher(&f.chat)
+			}
+			time.Sleep(time.Minute)
+			f.chat.want(t, "`e00` is degraded.", "`e00` has recovered.")
+			if _, times := f.chat.read(); times[0].Sub(began) > 15*time.Second {
+				t.Errorf("seed %d: told after %v", seed, times[0].Sub(began))
+			}
+			if dump := f.valkey.Dump(); !strings.Contains(dump, "engine_stats_told:") || strings.Contains(dump, "secret") {
+				t.Errorf("Valkey holds %s", dump)
+			}
+		})
+	}
+}
+
+func TestPeerTakesOverFromASenderThatDiesOrCannotPost(t *testing.T) {
+	for name, within := range map[string]time.Duration{"dies": takeover + 2*defaultInterval, "fails": 2 * defaultInterval} {
+		synctest.Test(t, func(t *testing.T) {
+			f, tried := newFleet(t, 3), make(chan time.Time, 1)
+			f.watcher(postFunc(func(context.Context, string) time.Duration {
+				if offer(tried, time.Now()); name == "dies" {
+					<-t.Context().Done()
+				}
+				return time.Second
+			}))
+			f.outage(time.Minute)
+			began := <-tried
+			f.watcher(&f.chat)
+			f.watcher(&f.chat)
+			time.Sleep(4 * time.Minute)
+			f.chat.want(t, "`e00` is degraded.", "`e00` has recovered.")
+			if _, times := f.chat.read(); times[0].Sub(began) > within {
+				t.Errorf("when the sender %s, a peer posts after %v", name, times[0].Sub(began))
+			}
+		})
+	}
+}
+
+func TestPostsWaitInOrderForAWebhookThatIsDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 3)
+		w := f.watcher(postFunc(func(context.Context, string) time.Duration { return time.Minute }))
+		f.outage(time.Minute)
+		time.Sleep(4 * time.Minute)
+		w.Close()
+		f.watcher(&f.chat)
+		time.Sleep(time.Second)
+		f.chat.want(t, "`e00` is degraded.", "`e00` has recovered.")
+	})
+}
+
+func TestRecordThatIsLostOrDamagedIsRestored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 3)
+		w := f.watcher(&f.chat)
+		f.outage(2 * time.Minute)
+		time.Sleep(30 * time.Second)
+		for _, harm := range []func(){f.valkey.FlushAll, func() { f.valkey.HSet(f.valkey.Keys()[0], recordField, `{"alarms":[`) }} {
+			harm()
+			time.Sleep(2 * defaultInterval)
+			w.Close()
+			w = f.watcher(&f.chat)
+			time.Sleep(time.Second)
+		}
+		time.Sleep(4 * time.Minute)
+		f.chat.want(t, "`e00` is degraded.", "`e00` has recovered.")
+	})
+}
+
+func TestEachWatcherTellsThatValkeyIsDownAndOneThatItIsBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 3)
+		f.watcher(&f.chat)
+		time.Sleep(time.Second)
+		f.watcher(&f.chat)
+		for _, failure := range []string{"LOADING", ""} {
+			time.Sleep(time.Second)
+			f.do(func() { f.hangs = failure != "" })
+			f.valkey.SetError(failure)
+			time.Sleep(2 * time.Minute)
+		}
+		f.chat.want(t, "The stats have stopped. Valkey could not", "The stats have stopped.", "The stats have resumed.")
+	})
+}
+
+func TestIncidentAfterAnUnseenRecoveryIsTold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 3)
+		for range 2 {
+			w := f.watcher(&f.chat)
+			f.outage(time.Minute)
+			time.Sleep(30 * time.Second)
+			w.Close()
+			time.Sleep(20 * time.Minute)
+			f.outage(time.Minute) // so that the next Watcher never sees the engine well
+			time.Sleep(20 * time.Second)
+		}
+		f.chat.want(t, "`e00` is degraded.", "`e00` is degraded.")
+	})
+}
+
+func TestOutageOfSixtyEnginesGivesAHandfulOfPosts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rates := make([]float64, 60)
+		for i := range rates {
+			rates[i] = 6 / float64(1+i) // so that the quietest takes a minute to be found
+		}
+		f := newFleet(t, rates...)
+		for range 3 {
+			f.watcher(&f.chat)
+			time.Sleep(1700 * time.Millisecond)
+		}
+		f.outage(3 * time.Minute)
+		time.Sleep(9 * time.Minute)
+		posts, _ := f.chat.read()
+		t.Logf("%d posts:\n%s", len(posts), strings.Join(posts, "\n"))
+		for i := range rates {
+			if n := strings.Count(strings.Join(posts, ""), fmt.Sprintf("`e%02d`", i)); n != 2 || len(posts) > 7 {
+				t.Fatalf("engine %d is named %d times in %d posts", i, n, len(posts))
+			}
+		}
+	})
+}
+
+func TestQuotaIsToldOnceAPeriodAndAnOperatorsSuspensionNever(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 3, 3)
+		for period := range 2 {
+			quota := stats.Quota{Period: "day", Limit: 1000, Left: 90, RunsOut: time.Now().Add(time.Minute), Resets: time.Now().AddDate(0, 0, 1+period)}
+			f.do(func() {
+				f.gates = []stats.Gate{
+					{Engine: "e00", Quotas: []stats.Quota{quota}},
+					{Engine: "e01", Suspension: &stats.Suspension{Since: time.Now(), Operator: true}},
+				}
+			})
+			for range 2 {
+				f.watcher(&f.chat)
+				time.Sleep(time.Minute)
+			}
+		}
+		f.chat.want(t, "`e00` is about to run out of quota.", "`e00` is about to run out of quota.")
+	})
+}
