@@ -13,85 +13,84 @@ import (
 
 	"github.com/otelsearch/otelsearch/quality"
 	"github.com/otelsearch/otelsearch/stats"
+	"github.com/otelsearch/otelsearch/watch"
 )
 
 func (a *app) checkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check",
 		Short: "Say which engines are degraded",
-		Long: "Say which engines are degraded: failing, or worse than their own history.\n\n" +
+		Long: "Say which engines are degraded: failing, suspended, out of quota, or worse than their own history.\n\n" +
 			"The exit code is 0 if none is degraded, 1 if one is, and 2 if the check could not be made,\n" +
-			"as when the stats have stopped.",
+			"as when the stats have stopped. An engine that an operator suspended is paused, not degraded.",
 		Args: cobra.NoArgs,
 		RunE: a.action(a.check),
 	}
 }
 
-// history reads what package quality needs. Finding nothing is a failure: a
-// check of the wrong database must not pass.
-func (a *app) history(ctx context.Context) ([]stats.Day, error) {
+// assess judges every engine as a Watcher does, but as of --day. Finding no stats
+// is a failure, since a check of the wrong database must not pass.
+func (a *app) assess(ctx context.Context) (none quality.Assessment, gates []stats.Gate, err error) {
 	q := stats.Query{Days: quality.HistoryDays, HourDays: quality.HourDays}
 	days, err := a.read(ctx, q)
-	if err == nil && len(days) == 0 {
-		err = a.whyNothing(ctx, q)
+	if err != nil {
+		return none, nil, err
+	}
+	if len(days) == 0 {
 		if a.format == formatJSON {
 			fmt.Fprintln(a.stdout, "[]")
 		}
+		return none, nil, a.whyNothing(ctx, q)
 	}
-	return days, err
+	if a.isPresent { // the gate keeps no history
+		var names []string
+		for i := range days {
+			names = append(names, days[i].Engine)
+		}
+		if gates, err = a.reader.Gates(ctx, slices.Compact(names)); err != nil {
+			return none, nil, err
+		}
+	}
+	return quality.Assess(days, a.now, gates...), gates, nil
 }
 
-// A report is what check prints about one engine.
+// A report is what check prints about one engine in JSON.
 type report struct {
 	quality.Report
 	Suspension *stats.Suspension `json:"suspension,omitempty"`
 }
 
-// withSuspensions adds those in force. None is kept from a past day.
-func (a *app) withSuspensions(ctx context.Context, verdicts []quality.Report) ([]report, error) {
-	reports, names := make([]report, len(verdicts)), make([]string, len(verdicts))
-	for i, r := range verdicts {
-		reports[i].Report, names[i] = r, r.Engine
-	}
-	if !a.isPresent || len(names) == 0 {
-		return reports, nil
-	}
-	gates, err := a.reader.Gates(ctx, names)
-	for _, g := range gates {
-		if i, found := slices.BinarySearch(names, g.Engine); found {
-			reports[i].Suspension = g.Suspension
-		}
-	}
-	return reports, err
-}
-
 func (a *app) check(ctx context.Context) error {
-	days, err := a.history(ctx)
+	assessment, gates, err := a.assess(ctx)
 	if err != nil {
 		return err
 	}
-	assessment := quality.Assess(days, a.now)
-	reports, err := a.withSuspensions(ctx, assessment.Reports)
-	if err != nil {
-		return err
-	}
+	reports := assessment.Reports
 	switch a.format {
 	case formatJSON:
-		err = writeJSON(a.stdout, reports, func(r report) ([]byte, error) {
+		suspensions := map[string]*stats.Suspension{}
+		for _, g := range gates {
+			suspensions[g.Engine] = g.Suspension
+		}
+		err = writeJSON(a.stdout, reports, func(r quality.Report) ([]byte, error) {
+			suspension := suspensions[r.Engine]
 			r.Engine = jsonName(r.Engine)
-			return json.Marshal(r)
+			return json.Marshal(report{r, suspension})
 		})
 	case formatCSV:
 		err = a.writeRows([]string{"engine", "state", "signal", "value", "usual", "since", "text", "reason"}, findingRows(reports))
 	case formatTable:
-		err = a.writeRows([]string{"ENGINE", "STATE", "FINDINGS"}, verdictRows(reports))
+		err = a.writeRows([]string{"ENGINE", "STATE", "FINDINGS"}, stateRows(reports, a.now))
+	}
+	for _, w := range assessment.Warnings {
+		a.say(watch.Change{Kind: watch.QuotaLow, Engine: w.Account, Text: w.Text}.String())
 	}
 	switch {
 	case err != nil:
 		return err
 	case assessment.Stopped != nil:
 		return errors.New(assessment.Stopped.Text + " Check that the writers are running, and can reach this Valkey.")
-	case slices.ContainsFunc(reports, func(r report) bool { return r.State == quality.Degraded }):
+	case slices.ContainsFunc(reports, func(r quality.Report) bool { return r.State == quality.Degraded }):
 		return errDegraded
 	default:
 		return nil
@@ -99,45 +98,43 @@ func (a *app) check(ctx context.Context) error {
 }
 
 // findingRows has a row for each finding, and for each engine without one.
-func findingRows(reports []report) (rows [][]string) {
+func findingRows(reports []quality.Report) (rows [][]string) {
 	for _, r := range reports {
 		for _, f := range r.Findings {
 			rows = append(rows, []string{
 				r.Engine, string(r.State), f.Signal.String(), decimal(f.Value), decimal(f.Usual), f.Since.Format(time.RFC3339), f.Text, f.Reason,
 			})
 		}
-		if len(r.Findings) == 0 {
-			rows = append(rows, []string{r.Engine, string(r.State), "", "", "", "", "", ""})
+		if len(r.Findings) > 0 {
+			continue
 		}
+		var since, text, reason string
+		if i := r.Current(); i != nil { // only the gate knows of it so far
+			since, text, reason = i.Start.Format(time.RFC3339), i.Text, i.Reason
+		}
+		rows = append(rows, []string{r.Engine, string(r.State), "", "", "", since, text, reason})
 	}
 	return rows
 }
 
-// verdictRows lists the engines with findings first.
-func verdictRows(reports []report) [][]string {
-	var degraded, others [][]string
+// stateRows lists the engines with an open incident first.
+func stateRows(reports []quality.Report, now time.Time) [][]string {
+	var open, others [][]string
 	for _, r := range reports {
-		rows := &others
-		add := func(text string) { *rows = append(*rows, []string{r.Engine, string(r.State), text}) }
-		if len(r.Findings) > 0 {
-			rows = &degraded
-		} else {
-			add(unjudged(r.Unjudged))
+		row := func(text string) []string { return []string{r.Engine, string(r.State), text} }
+		if i := r.Current(); i != nil {
+			open = append(open, row(i.Text))
+			continue
 		}
-		for _, f := range r.Findings {
-			add(f.Text)
-		}
-		if r.Suspension != nil {
-			add("It is " + r.Suspension.String() + ".")
-		}
-		for _, f := range r.Recovered {
-			add("Recovered: " + f.Text)
+		others = append(others, row(unjudged(r.Unjudged)))
+		if n := len(r.Incidents); n > 0 && now.Sub(r.Incidents[n-1].End) <= 24*time.Hour {
+			others = append(others, row("Recovered: "+r.Incidents[n-1].Text))
 		}
 	}
-	return append(degraded, others...)
+	return append(open, others...)
 }
 
-// unjudged says which signals have no verdict, grouped by reason.
+// unjudged says which signals could not be judged, grouped by reason.
 func unjudged(all []quality.Unjudged) string {
 	if len(all) == 0 {
 		return "none"

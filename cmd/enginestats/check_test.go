@@ -58,13 +58,13 @@ func TestPlainFailureIsDegradedOnTheFirstDay(t *testing.T) {
 
 	var out string
 	valkeytest.Eventually(t, "the suspension is shared", func() bool {
-		out, _ = enginestats(t, 1, "check")
-		return strings.Contains(out, "It is ")
+		out, _ = enginestats(t, 1, "check", "--format", "json")
+		return strings.Contains(out, `"suspension"`)
 	})
-	contains(t, out, `\nbreaker +degraded .*refused`, `\ndead +degraded .*none of 200 calls.*network`, `\nempty +degraded .*empty`,
-		`\nhung +degraded .*none of 200 calls`, `\nrested +degraded +It is \w+ since .*auth`, `\nfine +(healthy|insufficient_data) `)
-	out, _ = enginestats(t, 1, "check", "--format", "json")
 	contains(t, out, `"engine":"rested",.*"down":true,.*"suspension":{"since":`)
+	out, _ = enginestats(t, 1, "check")
+	contains(t, out, `\nbreaker +degraded .*refused`, `\ndead +degraded .*none of 200 calls.*network`, `\nempty +degraded .*empty`,
+		`\nhung +degraded .*none of 200 calls`, `\nrested +degraded .*It is \w+ since .*auth`, `\nfine +(healthy|insufficient_data) `)
 
 	lines, stop := startWatch(t)
 	defer stop()

@@ -48,7 +48,7 @@ var byDay = view{
 		{"p50_ms", percentile(50, decimal)},
 		{"p95_ms", percentile(95, decimal)},
 		{"p99_ms", percentile(99, decimal)},
-	}, whyColumns()),
+	}, optionalColumns()),
 	table: tableColumns(
 		column{"QUERIES", func(r *record) string { return printable.Count(r.Queries) }},
 		column{"P50", percentile(50, quality.Latency.Format)},
@@ -62,7 +62,7 @@ var byHour, byMinute = partOfDay("hour"), partOfDay("minute")
 func partOfDay(period string) view {
 	return view{
 		period: period, layout: time.RFC3339,
-		detail: append(countColumns(), whyColumns()...),
+		detail: append(countColumns(), optionalColumns()...),
 		table:  tableColumns(tableCounter("CALLS", (*stats.Detail).Calls)),
 	}
 }
@@ -84,7 +84,11 @@ func tableColumns(calls column, percentiles ...column) []column {
 		shown("RESULTS/ANSWER", quality.Results),
 		shown("SCORE/ANSWER", quality.Score),
 		shown("LATENCY", quality.Latency),
-	}, percentiles, []column{detail("REASONS", reasons)})
+	}, percentiles, []column{
+		tableCounter("CREDITS", func(d *stats.Detail) int64 { return d.Credits }),
+		detail("IN CHAINS", inChains),
+		detail("REASONS", reasons),
+	})
 }
 
 func countColumns() []column {
@@ -106,8 +110,9 @@ func countColumns() []column {
 	return columns
 }
 
-// whyColumns count the failed calls by reason, and the refused ones by cause.
-func whyColumns() (columns []column) {
+// optionalColumns are the counters that a writer may leave out: failed calls by
+// reason, refused calls by cause, credits, and what chains made of the engine.
+func optionalColumns() (columns []column) {
 	for r := engine.ReasonNone + 1; r < engine.NumReasons; r++ {
 		columns = append(columns, counter("reason_"+r.String(), func(d *stats.Detail) int64 { return d.ByReason[r] }))
 	}
@@ -115,7 +120,15 @@ func whyColumns() (columns []column) {
 	for c := range engine.Cause(engine.NumCauses) {
 		columns = append(columns, counter("refused_"+c.String(), func(d *stats.Detail) int64 { return d.Refused[c] }))
 	}
-	return columns
+	return append(columns,
+		counter("credits", func(d *stats.Detail) int64 { return d.Credits }),
+		counter("chain_answered", func(d *stats.Detail) int64 { return d.Chained.Answered }),
+		counter("chain_refused", func(d *stats.Detail) int64 { return d.Chained.Refused }),
+		counter("chain_failed", func(d *stats.Detail) int64 { return d.Chained.Failed }),
+		counter("chain_unaccepted", func(d *stats.Detail) int64 { return d.Chained.Unaccepted }),
+		counter("chain_late", func(d *stats.Detail) int64 { return d.Chained.Late }),
+		counter("backup_calls", func(d *stats.Detail) int64 { return d.Backup.Calls }),
+	)
 }
 
 // signalColumns have every signal, under the name that check gives it.
@@ -173,28 +186,38 @@ func refused(d *stats.Detail) (calls int64) {
 
 // reasons returns a text such as "auth 12, server 3; refused: suspended 40".
 func reasons(d *stats.Detail) string {
-	text := commonestFirst[engine.Reason](d.ByReason[:])
-	if causes := commonestFirst[engine.Cause](d.Refused[:]); causes != "" {
-		text = strings.TrimPrefix(text+"; refused: "+causes, "; ")
+	var failed, refused []tally
+	for r, n := range d.ByReason {
+		failed = append(failed, tally{engine.Reason(r).String(), n})
 	}
-	return text
+	for c, n := range d.Refused {
+		refused = append(refused, tally{engine.Cause(c).String(), n})
+	}
+	return strings.TrimPrefix(commonestFirst("", failed...)+commonestFirst("; refused: ", refused...), "; ")
 }
 
-// commonestFirst lists counts that are indexed by T.
-func commonestFirst[T interface {
-	~uint8
-	String() string
-}](counts []int64) string {
-	var found []T
-	for i, n := range counts {
-		if n > 0 {
-			found = append(found, T(i))
+// inChains returns a text such as "answered 90; passed over: failed 7, late 3; as backup 40".
+func inChains(d *stats.Detail) string {
+	c := d.Chained
+	passed := []tally{{"refused", c.Refused}, {"failed", c.Failed}, {"unaccepted", c.Unaccepted}, {"late", c.Late}}
+	return strings.TrimPrefix(commonestFirst("", tally{"answered", c.Answered})+
+		commonestFirst("; passed over: ", passed...)+commonestFirst("; ", tally{"as backup", d.Backup.Calls}), "; ")
+}
+
+type tally struct {
+	name  string
+	count int64
+}
+
+// commonestFirst lists the tallies that are not zero after a label, or returns "" if all are.
+func commonestFirst(label string, tallies ...tally) string {
+	slices.SortStableFunc(tallies, func(a, b tally) int { return cmp.Compare(b.count, a.count) })
+	var text strings.Builder
+	for _, t := range tallies {
+		if t.count > 0 {
+			text.WriteString(label + t.name + " " + printable.Count(t.count))
+			label = ", "
 		}
 	}
-	slices.SortStableFunc(found, func(a, b T) int { return cmp.Compare(counts[b], counts[a]) })
-	items := make([]string, len(found))
-	for i, what := range found {
-		items[i] = what.String() + " " + printable.Count(counts[what])
-	}
-	return strings.Join(items, ", ")
+	return text.String()
 }

@@ -84,7 +84,7 @@ func TestShowGivesTheSameFiguresInEachFormat(t *testing.T) {
 		Totals: stats.Totals{Queries: 8, ResultsReturned: 30, Errors: 2, RateLimited: 1, TotalLatencyMS: 100, TotalScore: -4000},
 	})
 	server.HSet("engine_stats:idle:2026-06-09", "queries", "0")
-	server.HSet(store.DefaultLayout().Keys("brave", june10).Detail, "v", "1", "day", "0:3 2:1 7:9 8:1 11:50000 39:4 203:1 226:40 229:2", "h9", "0:2 7:9 11:3000")
+	server.HSet(store.DefaultLayout().Keys("brave", june10).Detail, "v", "1", "day", "0:3 2:1 7:9 8:1 11:50000 15:1200 22:3 26:2 27:42 29:1 39:4 203:1 226:40 229:2", "h9", "0:2 7:9 11:3000")
 	show := func(args ...string) string {
 		out, _ := enginestats(t, 0, append([]string{"show", "--day", "2026-06-10", "--days", "2"}, args...)...)
 		return out
@@ -97,7 +97,8 @@ func TestShowGivesTheSameFiguresInEachFormat(t *testing.T) {
 		`"empty":1,"partial":0,"off_topic":0,"empty_share":0.3333333333333333,"partial_share":0,"off_topic_share":0,"p50_ms":15,"p95_ms":19.5,"p99_ms":19.9,` +
 		`"reason_auth":0,"reason_quota":0,"reason_captcha":1,"reason_bad_request":0,"reason_server":0,"reason_network":0,"reason_parse":0,` +
 		`"reason_panic":0,"reason_late":0,"refused":42,"refused_other":0,"refused_overload":0,"refused_suspended":40,"refused_saturated":0,` +
-		`"refused_rate":0,"refused_quota":2},"signals":{}},
+		`"refused_rate":0,"refused_quota":2,"credits":1200,"chain_answered":2,"chain_refused":42,"chain_failed":0,"chain_unaccepted":1,` +
+		`"chain_late":0,"backup_calls":3},"signals":{}},
 {"engine":"idle","day":"2026-06-09","queries":0,"results_returned":0,"errors":0,"rate_limited":0,"total_latency_ms":0,"total_score":0,` +
 		`"avg_latency_ms":0,"avg_score":0,"error_rate":0,"rate_limit_rate":0,"detail":null,"signals":{}}
 ]
@@ -106,9 +107,10 @@ func TestShowGivesTheSameFiguresInEachFormat(t *testing.T) {
 		t.Errorf("got %s\nwant %s", got, want)
 	}
 	contains(t, show("--format", "csv"), `^engine,day,queries,.*,p99_ms,reason_auth,.*,signal_avg_latency_ms\n`,
-		`\nbrave,2026-06-10,8,30,2,1,100,-4000,12.5,-0.5,0.25,0.125,4,3,.*,19.9,0,0,1,`, `\nidle,2026-06-09(,0){10},{37}0,+\n$`)
+		`\nbrave,2026-06-10,8,30,2,1,100,-4000,12.5,-0.5,0.25,0.125,4,3,.*,19.9,0,0,1,`, `\nidle,2026-06-09(,0){10},{44}0,+\n$`)
 	contains(t, show(), `^ENGINE +DAY +QUERIES +UNANSWERED .* CANCELED +REFUSED `, `\nidle +2026-06-09 +0( +-)+\n$`,
-		`\nbrave +2026-06-10 +8 +92% +25% +13% +25% +0 +42 +33% .* captcha 1; refused: suspended 40, quota 2\n`)
+		`\nbrave +2026-06-10 +8 +92% +25% +13% +25% +0 +42 +33% .* captcha 1; refused: suspended 40, quota 2\n`,
+		` 1,200 +answered 2; passed over: refused 42, unaccepted 1; as backup 3 `)
 	contains(t, show("--hours"), `\nbrave +2026-06-10T09:00:00Z +2 +0% .* 4.5 +0 +1.5 ms`)
 	server.HSet(store.DefaultLayout().Keys("brave", june10).Minutes, store.MinuteField(1430), store.MinuteValue(1430, "5:3 224:1"))
 	contains(t, show("--minutes"), `\nbrave +2026-06-10T23:50:00Z +3 +100% .* 3 +1 .* refused: other 1\n$`)

@@ -38,22 +38,28 @@ func parseFormat(text string) (format, error) {
 	}
 }
 
-// writeRows writes a heading and rows as CSV or as a table. Each row starts
-// with an engine's name, the only cell whose text is not our own.
+// namingColumns are those whose cells can hold a stored name, and so any bytes.
+var namingColumns = []string{"engine", "account", "text", "findings"}
+
+// writeRows writes a heading and rows as CSV or as a table.
 func (a *app) writeRows(heading []string, rows [][]string) error {
-	if a.format == formatCSV {
-		for _, row := range rows {
-			row[0] = formula.ReplaceAllString(printable.Text(row[0]), "$1'$2")
+	for i, name := range heading {
+		if !slices.Contains(namingColumns, strings.ToLower(name)) {
+			continue
 		}
-		return csv.NewWriter(a.stdout).WriteAll(append([][]string{heading}, rows...))
+		for _, row := range rows {
+			if row[i] = printable.Text(row[i]); a.format == formatCSV {
+				row[i] = formula.ReplaceAllString(row[i], "$1'$2")
+			}
+		}
 	}
-	if len(rows) == 0 {
-		return nil
+	switch all := append([][]string{heading}, rows...); {
+	case a.format == formatCSV:
+		return csv.NewWriter(a.stdout).WriteAll(all)
+	case len(rows) > 0:
+		return writeTable(a.stdout, all)
 	}
-	for _, row := range rows {
-		row[0] = printable.Text(row[0])
-	}
-	return writeTable(a.stdout, append([][]string{heading}, rows...))
+	return nil
 }
 
 // writeTable aligns columns by their width on a terminal. text/tabwriter counts
@@ -81,7 +87,7 @@ func writeTable(w io.Writer, rows [][]string) error {
 	return out.Flush()
 }
 
-// formula matches where a spreadsheet would start one: at the start of a cell,
+// formula matches where a spreadsheet would start a formula: at the start of a cell,
 // which in many locales is also after a semicolon.
 var formula = regexp.MustCompile(`(^|;)([\pZ"]*[-=+@－＝＋＠])`)
 

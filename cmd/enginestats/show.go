@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,26 +16,17 @@ import (
 func (a *app) showCommand() *cobra.Command {
 	var (
 		q              stats.Query
-		days           string
+		chosen         selection
 		hours, minutes bool
 	)
 	cmd := &cobra.Command{
 		Use:     "show",
 		Short:   "Print each engine's stats by day",
 		Example: "  enginestats show --days 7 --engine brave\n  enginestats show --day yesterday --hours --format csv",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return errors.New("show takes no arguments; use --engine NAME, --days N or --valkey URL")
-			}
-			return nil
-		},
+		Args:    noArguments,
 		PreRunE: func(*cobra.Command, []string) (err error) {
-			q.Days, err = strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(days), "d"))
-			if err != nil || q.Days < 1 || q.Days > stats.MaxDays {
-				return fmt.Errorf("--days %q is not a number from 1 to %d", days, stats.MaxDays)
-			}
-			if slices.Contains(q.Engines, "") {
-				return errors.New("--engine's name is empty")
+			if q, err = chosen.query(stats.MaxDays); err != nil {
+				return err
 			}
 			if hours || minutes {
 				q.HourDays = q.Days
@@ -55,8 +44,7 @@ func (a *app) showCommand() *cobra.Command {
 			}
 		}),
 	}
-	cmd.Flags().StringArrayVar(&q.Engines, "engine", nil, "show only the engine with this `name`; may be repeated")
-	cmd.Flags().StringVar(&days, "days", "1", "show `N` days, ending with --day")
+	chosen.addFlags(cmd, "1")
 	cmd.Flags().BoolVar(&hours, "hours", false, "show each hour, in place of each day")
 	cmd.Flags().BoolVar(&minutes, "minutes", false, "show each minute of the last three hours, in place of each day")
 	cmd.MarkFlagsMutuallyExclusive("hours", "minutes")

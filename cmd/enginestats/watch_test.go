@@ -8,32 +8,20 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/otelsearch/otelsearch/internal/testkit/logtest"
 	"github.com/otelsearch/otelsearch/internal/testkit/seed"
 	"github.com/otelsearch/otelsearch/watch"
 )
-
-// A transcript is what several goroutines have written.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (w *transcript) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.text.Write(p)
-}
 
 // startWatch runs the command until stop, which returns its standard error.
 func startWatch(t *testing.T, args ...string) (lines *bufio.Scanner, stop func() string) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	out, stdout := io.Pipe()
-	var stderr transcript
+	var stderr logtest.Log
 	exit := make(chan int, 1)
 	go func() {
 		exit <- run(ctx, append([]string{"watch"}, args...), stdout, &stderr)
@@ -43,12 +31,10 @@ func startWatch(t *testing.T, args ...string) (lines *bufio.Scanner, stop func()
 		interrupt()
 		_, _ = io.Copy(io.Discard, out)
 		code := <-exit
-		stderr.mu.Lock()
-		defer stderr.mu.Unlock()
 		if code != 0 {
-			t.Errorf("watch exits with %d: %s", code, &stderr.text)
+			t.Errorf("watch exits with %d: %s", code, &stderr)
 		}
-		return stderr.text.String()
+		return stderr.String()
 	}
 }
 

@@ -22,11 +22,11 @@ func (a *app) weightsCommand() *cobra.Command {
 }
 
 func (a *app) weights(ctx context.Context) error {
-	days, err := a.history(ctx)
+	assessment, _, err := a.assess(ctx)
 	if err != nil {
 		return err
 	}
-	all := quality.Calibrate(days, a.now)
+	all := assessment.Calibrations
 	if a.format == formatJSON {
 		return writeJSON(a.stdout, all, func(c quality.Calibration) ([]byte, error) {
 			c.Engine = jsonName(c.Engine)
