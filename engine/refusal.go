@@ -46,6 +46,9 @@ type RefusedError struct {
 
 	// Operator is set if the suspension is an operator's, made with "enginestats suspend".
 	Operator bool
+
+	// Asked is set if Until is the end of a wait that a rate limit named.
+	Asked bool
 }
 
 func (e *RefusedError) Error() string {
