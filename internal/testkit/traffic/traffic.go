@@ -29,6 +29,9 @@ type Call struct {
 	Err      error
 }
 
+// numberKey is the context's key for the place of a call in its load.
+type numberKey struct{}
+
 // Run sends the load, and returns the calls in order once all have ended.
 func (l Load) Run(replicas []Search) Calls {
 	random := rand.New(rand.NewPCG(l.Seed, 1))
@@ -42,7 +45,7 @@ func (l Load) Run(replicas []Search) Calls {
 		call := &calls[i]
 		time.Sleep(call.At - time.Since(start))
 		callers.Go(func() {
-			ctx, began := context.Background(), time.Now()
+			ctx, began := context.WithValue(context.Background(), numberKey{}, uint64(i)), time.Now()
 			if l.Deadline > 0 {
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeout(ctx, l.Deadline)
