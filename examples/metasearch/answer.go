@@ -18,7 +18,7 @@ type answer struct {
 	Partial  bool               `json:"partial"` // some engines failed
 	Failures []failure          `json:"failures"`
 	Weights  map[string]float64 `json:"weights"`
-	Degraded map[string]bool    `json:"degraded"` // a low weight alone is no fault
+	Faults   map[string]string  `json:"faults"` // by engine; a low weight alone is none
 }
 
 type hit struct {
@@ -40,7 +40,7 @@ type failure struct {
 func (s *server) newAnswer(query string, found fanout.Answer) answer {
 	a := answer{
 		Query: query, Results: []hit{}, Partial: len(found.Missing) > 0, Failures: []failure{},
-		Weights: map[string]float64{}, Degraded: map[string]bool{},
+		Weights: map[string]float64{}, Faults: map[string]string{},
 	}
 	for _, h := range found.Hits {
 		signature, synopsis, _ := strings.Cut(h.Snippet, "\n")
@@ -52,8 +52,11 @@ func (s *server) newAnswer(query string, found fanout.Answer) answer {
 	}
 	for _, name := range s.engines {
 		a.Weights[name] = s.kit.Weight(name)
-		if e, _ := s.kit.Watcher().Snapshot().Engine(name); e.Report.State == quality.Degraded {
-			a.Degraded[name] = true
+		switch e, _ := s.kit.Watcher().Snapshot().Engine(name); {
+		case e.Gate.Suspension != nil:
+			a.Faults[name] = "being rested"
+		case e.Report.State == quality.Degraded:
+			a.Faults[name] = "degraded"
 		}
 	}
 	return a

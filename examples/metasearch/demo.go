@@ -18,8 +18,7 @@ import (
 
 // The demo's faults strike two more engines, so that the real three stay whole.
 const (
-	staleName  = "stale"
-	remoteName = "remote"
+	staleName = "stale"
 
 	outageFrom, outageUntil = 5 * time.Second, 15 * time.Second
 	demoPause               = 100 * time.Millisecond // between searches
@@ -29,7 +28,7 @@ const (
 used, and simulated users are searching. Within a minute, here and at %s/stats/
 
   - "` + staleName + `" reports no errors but returns the wrong documents, and is caught;
-  - "` + remoteName + `" has an outage, is rested, and comes back;
+  - "` + remoteName + `" has an outage, is rested while "` + bleveName + `" stands in, and comes back;
   - the links that the users follow teach which engines to trust.
 
 `

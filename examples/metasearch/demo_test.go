@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,26 +14,31 @@ import (
 func TestDemoShowsTheWholeLoopAndLeavesValkeyAlone(t *testing.T) {
 	valkey := miniredis.RunT(t)
 	p := start(t, []string{"VALKEY_URL=" + valkey.Addr()}, "-demo")
-	valkeytest.Eventually(t, "remote is rested", func() bool {
-		_, body := get(t, p.url+"/?q=read+file")
-		return strings.Contains(body, "<b>remote</b>: it keeps failing")
+	answeredBy := func(a answer, name string) bool { return !a.Partial && slices.Contains(a.Results[0].Engines, name) }
+	valkeytest.Eventually(t, "remote is rested, and bleve stands in", func() bool {
+		a := p.search("read file")
+		return a.Faults[remoteName] == "being rested" && answeredBy(a, bleveName)
 	})
-	p.await(`stale.*degraded.*[Oo]ff.topic`)
-	p.await(`learned from the links`)
-	valkeytest.Eventually(t, "remote is back", func() bool { return !p.search("read file").Partial })
-
-	a := p.search("fmt.Prinln")
-	if w := a.Weights; w[staleName] >= w[bleveName]/2 || a.Results[0].Title != "fmt.Println" {
-		t.Errorf("got %+v, want stale distrusted, and the typo still forgiven", a)
+	p.await(`stale.*[Oo]ff.topic`)
+	p.await(`learned from the links.*stale`)
+	var a answer
+	valkeytest.Eventually(t, "remote is back, and is regaining its weight", func() bool {
+		a = p.search("read file")
+		return answeredBy(a, remoteName) && a.Faults[remoteName] != "being rested" && a.Weights[remoteName] > 0.5
+	})
+	for _, name := range engineNames {
+		if a.Weights[name] < 0.75 || a.Faults[name] != "" || strings.Contains(p.printed(), name+" is degraded") {
+			t.Errorf("%s is not broken, and the answer has %v and %v", name, a.Weights, a.Faults)
+		}
 	}
+	if a.Weights[staleName] > 0.1 || a.Faults[staleName] == "" {
+		t.Errorf("stale is broken, and the answer has %v and %v", a.Weights, a.Faults)
+	}
+	checkRelevance(t, p.url)
+
 	for _, path := range []string{"/", "/stats/"} {
 		if _, body := get(t, p.url+path); !strings.Contains(body, "is simulated") {
 			t.Errorf("%s does not say that history is simulated", path)
-		}
-	}
-	for _, name := range engineNames {
-		if strings.Contains(p.printed(), name+" is degraded") {
-			t.Errorf("%s is blamed, and is not broken", name)
 		}
 	}
 	if code := p.stop(syscall.SIGTERM); code != 0 {

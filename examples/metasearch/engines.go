@@ -7,6 +7,7 @@ import (
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/examples/metasearch/stdlib"
+	"github.com/otelsearch/otelsearch/fallback"
 	"github.com/otelsearch/otelsearch/fanout"
 	"github.com/otelsearch/otelsearch/kit"
 	"github.com/otelsearch/otelsearch/overload"
@@ -17,6 +18,7 @@ const (
 	bleveName  = "bleve"
 	namesName  = "names"
 	regexpName = "regexp"
+	remoteName = "remote" // only the demo has it
 )
 
 type textEngine = engine.Engine[engine.Query, engine.Response]
@@ -38,6 +40,15 @@ func newGroup(k *kit.Kit, engines map[string]textEngine) (*fanout.Group, error) 
 		wrapped[name] = counted
 	}
 	wrapped[regexpName] = checkingPatterns(wrapped[regexpName])
+	if remote := wrapped[remoteName]; remote != nil {
+		// Both search the same index, so side by side they would vote twice.
+		chain, err := fallback.New([]textEngine{remote, wrapped[bleveName]})
+		if err != nil {
+			return nil, err
+		}
+		wrapped[bleveName] = chain
+		delete(wrapped, remoteName)
+	}
 	// A pattern can rightly take seconds, so no engine is cut off before the timeout.
 	return fanout.New(wrapped, fanout.WithWeights(k.Weight), fanout.WithTimeout(searchTimeout), fanout.WithMinWait(searchTimeout))
 }

@@ -25,6 +25,9 @@ func simulateHistory(ctx context.Context, engines map[string]textEngine, valkeyU
 		if err != nil {
 			return err
 		}
+		if name == bleveName { // the backup, which is asked only when remote is late or fails
+			profile.CallsPerHour /= 100
+		}
 		fleet.Engines = append(fleet.Engines, simulate.Engine{Name: name, Profile: profile})
 	}
 

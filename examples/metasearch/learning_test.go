@@ -91,21 +91,19 @@ func TestLearningFromLinksDoesNotSpoilTheResults(t *testing.T) {
 	for name, e := range engines {
 		engines[name] = remembering(e)
 	}
-	withTwin := maps.Clone(engines)
-	withTwin[remoteName] = remembering(sharedEngines()[bleveName])
 	var demo []request
 	for _, s := range demoSearches {
 		demo = append(demo, request{s.query, []string{s.wanted}})
 	}
 	for name, c := range map[string]struct {
-		engines     map[string]textEngine
 		seen, tried []request
+		leastWeight float64
 	}{
-		"plain requests": {engines, readRequests("tuning"), readRequests("unseen")},
-		"the demo":       {withTwin, demo, demo},
+		"plain requests": {readRequests("tuning"), readRequests("unseen"), 0.5},
+		"the demo":       {demo, demo, 0.75},
 	} {
 		t.Run(name, func(t *testing.T) {
-			l, rng := newLearner(t, c.engines), rand.New(rand.NewPCG(1, 2))
+			l, rng := newLearner(t, engines), rand.New(rand.NewPCG(1, 2))
 			equal := l.meanReciprocalRank(c.tried)
 			learned := equal
 			for round := range 20 {
@@ -113,6 +111,9 @@ func TestLearningFromLinksDoesNotSpoilTheResults(t *testing.T) {
 				if learned = l.meanReciprocalRank(c.tried); learned < equal-0.02 {
 					t.Fatalf("after %d searches, %.3f against %.3f, with weights %.2v", 100*(round+1), learned, equal, l.weights)
 				}
+			}
+			if slices.Min(slices.Collect(maps.Values(l.weights))) < c.leastWeight {
+				t.Errorf("a good engine has lost its weight: %.2v", l.weights)
 			}
 			t.Logf("the mean reciprocal rank went from %.3f to %.3f, with weights %.2v", equal, learned, l.weights)
 		})

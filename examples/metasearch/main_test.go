@@ -96,7 +96,7 @@ func TestBadSettingsAreExplained(t *testing.T) {
 		"URL":                    {env: []string{"VALKEY_URL=http://:hunter2@127.0.0.1"}},
 		"only http/protobuf":     {env: []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + taken.Addr().String(), "OTEL_EXPORTER_OTLP_PROTOCOL=smoke"}},
 	} {
-		out, err := command(t, c.env, c.args...).CombinedOutput()
+		out, err := command(t, append([]string{smallGoroot(t)}, c.env...), c.args...).CombinedOutput()
 		if err == nil || !strings.Contains(string(out), want) || strings.Contains(string(out), "hunter2") {
 			t.Errorf("%v: %v, want a failure with %q and no password in:\n%s", c, err, want, out)
 		}
