@@ -12,24 +12,27 @@ import (
 	"github.com/otelsearch/otelsearch/quality"
 )
 
-func TestGatewayKeepsLimitsRestsAnEngineLearnsAndTells(t *testing.T) {
-	f := startFleet(t, 2)
-	start := time.Now()
-	valkeytest.Eventually(t, "a page that all three found comes first", func() bool {
+// from reports whether an answer has a page that only the named API finds.
+func from(name string, answer fanout.AnswerOf[page]) bool {
+	return slices.ContainsFunc(answer.Hits, func(h fanout.HitOf[page]) bool { return strings.HasPrefix(h.URL, "https://"+name+".") })
+}
+
+func TestGatewayKeepsLimitsFallsBackLearnsAndTells(t *testing.T) {
+	f, start := startFleet(t, 2), time.Now()
+	valkeytest.Eventually(t, "a page that both found comes first, with its language and date", func() bool {
 		hits := f.search().Hits
-		return len(hits) > 0 && slices.Equal(hits[0].Engines, []string{"news", "paid", "web"})
+		return len(hits) > 0 && len(hits[0].Engines) == 2 && strings.Contains(hits[0].URL, "lang=en") && !hits[0].Item.Date.IsZero()
 	})
-	for range 100 {
+	for range 30 {
 		f.search()
 	}
 
 	paid := f.apis["paid"]
-	paid.fail(status(http.StatusUnauthorized))
+	paid.fault.Store(http.StatusUnauthorized)
 	searches, requests := f.searches.Load(), paid.requests.Load()
 	valkeytest.Eventually(t, "the webhook hears of the bad key", func() bool {
-		answer := f.search()
-		if !slices.ContainsFunc(answer.Missing, func(m fanout.Missing) bool { return m.Engine == "paid" }) {
-			t.Fatalf("the answer does not say that paid is missing: %+v", answer)
+		if answer := f.search(); !from("web", answer) {
+			t.Fatalf("web does not stand in for paid: %+v", answer)
 		}
 		return strings.Contains(f.posted(), "paid")
 	})
@@ -39,15 +42,34 @@ func TestGatewayKeepsLimitsRestsAnEngineLearnsAndTells(t *testing.T) {
 	if !strings.Contains(f.posted(), "auth") {
 		t.Errorf("the webhook was not told why: %s", f.posted())
 	}
-	if got, most := f.apis["news"].requests.Load(), 5*time.Since(start).Seconds()+5; float64(got) > most {
-		t.Errorf("news got %d requests, and its limit allows %.0f", got, most)
-	}
+	f.checkRate(start)
 
 	trust := map[string]float64{}
 	for _, c := range quality.Calibrate(f.stop(), time.Now()) {
 		trust[c.Engine] = c.Trust
 	}
-	if trust["web"] != 1 || trust["paid"] >= 1 {
-		t.Errorf("trust is %v, want web, whose pages were opened, ahead of paid", trust)
+	if trust["news"] != 1 || trust["paid"] >= 1 {
+		t.Errorf("trust is %v, want news, whose pages were opened, ahead of paid", trust)
 	}
+}
+
+func TestWebTakesOverOnceThePlanIsSpent(t *testing.T) {
+	const plan = 9
+	f := startFleet(t, 2, "-credits", "9")
+	for range 2 * plan {
+		if answer := f.search(); from("paid", answer) == from("web", answer) {
+			t.Errorf("want the pages of either paid or web: %+v", answer)
+		}
+	}
+	f.stop()
+	f.expect("the billed credits", f.apis["paid"].billed.Load(), plan)
+}
+
+func TestNewsRouteAsksNoOtherAPI(t *testing.T) {
+	f := startFleet(t, 1)
+	var answer fanout.AnswerOf[page]
+	if f.check(getJSON(f.urls[0]+"/news?q=otters", &answer)); !from("news", answer) {
+		t.Errorf("got %+v", answer)
+	}
+	f.expect("the others' requests", f.apis["paid"].requests.Load()+f.apis["web"].requests.Load(), 0)
 }

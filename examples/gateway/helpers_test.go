@@ -3,18 +3,20 @@ package main
 import (
 	"bytes"
 	"encoding/json"
-	_ "expvar" // shows the soak test each replica's memory
+	"expvar"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/otelsearch/otelsearch/fanout"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
@@ -25,26 +27,54 @@ import (
 // TestMain lets the test binary stand in for the gateway, so that -race covers it too.
 func TestMain(m *testing.M) {
 	if os.Getenv("GATEWAY_TEST_SERVER") != "" {
+		expvar.Publish("Usage", expvar.Func(func() any { return measure() }))
 		main()
 		return
 	}
 	m.Run()
 }
 
-// An api is a mock that counts its requests, and can be made to fail.
-type api struct {
-	requests atomic.Int64
-	fault    atomic.Pointer[http.HandlerFunc]
+// A usage is what a replica holds on to.
+type usage struct{ Heap, Goroutines uint64 }
+
+func measure() usage {
+	runtime.GC()
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	return usage{memory.HeapAlloc, uint64(runtime.NumGoroutine())}
 }
 
-func (a *api) fail(fault http.HandlerFunc) { a.fault.Store(&fault) }
-func (a *api) mend()                       { a.fault.Store(nil) }
+// A mock is an API that counts its requests, bills them, and can be made to fail.
+type mock struct {
+	requests, billed atomic.Int64
+	fault            atomic.Int64 // a status code, or hang; 0 while it is well
+}
+
+const hang = -1
+
+// handler bills every request but those that it answers with a failure.
+func (m *mock) handler(name string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		m.requests.Add(1)
+		fault := m.fault.Load()
+		if fault > 0 {
+			w.WriteHeader(int(fault))
+			return
+		}
+		m.billed.Add(credits(query{Language: r.FormValue("lang")}))
+		if fault == hang {
+			<-r.Context().Done()
+			return
+		}
+		mockAPI(name)(w, r)
+	}
+}
 
 // A fleet is replicas of the gateway, with all that they talk to.
 type fleet struct {
 	t        *testing.T
 	valkey   *valkeytest.Server
-	apis     map[string]*api
+	apis     map[string]*mock
 	replicas []*exec.Cmd
 	urls     []string
 	searches atomic.Int64
@@ -53,18 +83,10 @@ type fleet struct {
 	posts []string // to the webhook
 }
 
-func startFleet(t *testing.T, replicas int, valkeyConfig ...string) *fleet {
-	f := &fleet{t: t, valkey: valkeytest.Start(t, valkeyConfig...), apis: map[string]*api{"web": {}, "news": {}, "paid": {}}}
-	var args []string
-	for name, a := range f.apis {
-		args = append(args, "-"+name, f.listen(func(w http.ResponseWriter, r *http.Request) {
-			a.requests.Add(1)
-			if fault := a.fault.Load(); fault != nil {
-				(*fault)(w, r)
-			} else {
-				mockAPI(name)(w, r)
-			}
-		}))
+func startFleet(t *testing.T, replicas int, args ...string) *fleet {
+	f := &fleet{t: t, valkey: valkeytest.Start(t), apis: map[string]*mock{"web": {}, "news": {}, "paid": {}}}
+	for name, m := range f.apis {
+		args = append(args, "-"+name, f.listen(m.handler(name)))
 	}
 	webhook := f.listen(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -76,7 +98,7 @@ func startFleet(t *testing.T, replicas int, valkeyConfig ...string) *fleet {
 		addr, output := valkeytest.FreeAddr(t), new(bytes.Buffer)
 		cmd := exec.CommandContext(t.Context(), os.Args[0], append([]string{"-addr", addr}, args...)...)
 		cmd.Env = append(os.Environ(), "GATEWAY_TEST_SERVER=1", "VALKEY_URL="+f.valkey.Addr, "WEBHOOK_URL="+webhook)
-		cmd.Stderr, webhook = output, "" // one replica posts
+		cmd.Stderr = output
 		f.check(cmd.Start())
 		t.Cleanup(func() {
 			if _ = cmd.Wait(); t.Failed() {
@@ -111,15 +133,15 @@ func getJSON[T any](url string, into *T) error {
 	return json.NewDecoder(resp.Body).Decode(into)
 }
 
-// search asks the replicas in turn. Its user opens the first page that only
-// "web" found, through the next replica.
-func (f *fleet) search() (answer fanout.Answer) {
+// search asks the replicas in turn, in a language every other time. Its user opens
+// the first page that only "news" found, through the next replica.
+func (f *fleet) search() (answer fanout.AnswerOf[page]) {
 	n := int(f.searches.Add(1))
-	if err := getJSON(f.urls[n%len(f.urls)]+"/search?q=sea+otters", &answer); err != nil {
+	if err := getJSON(f.urls[n%len(f.urls)]+"/search?q=sea+otters&lang="+[]string{"", "en"}[n%2], &answer); err != nil {
 		f.t.Error(err)
 	}
 	for _, hit := range answer.Hits {
-		if strings.HasPrefix(hit.URL, "https://web.") {
+		if strings.HasPrefix(hit.URL, "https://news.") {
 			resp, err := http.PostForm(f.urls[(n+1)%len(f.urls)]+"/chosen", url.Values{"token": {hit.Token}})
 			if err != nil || resp.Body.Close() != nil || resp.StatusCode != http.StatusOK {
 				f.t.Errorf("choosing a hit: %v, %v", resp, err)
@@ -136,8 +158,8 @@ func (f *fleet) posted() string {
 	return strings.Join(f.posts, "\n")
 }
 
-// stop ends the replicas, checks that each search is in every engine's stats
-// exactly once, as a call or as a refusal, and returns those stats.
+// stop ends the replicas, checks that the stats hold each request, refusal and
+// credit exactly once, and returns them.
 func (f *fleet) stop() []stats.Day {
 	for _, cmd := range f.replicas {
 		f.check(cmd.Process.Signal(syscall.SIGTERM))
@@ -149,19 +171,39 @@ func (f *fleet) stop() []stats.Day {
 	read, err := reader.Read(f.t.Context(), stats.Query{Days: quality.HistoryDays, HourDays: quality.HourDays})
 	f.check(err)
 
-	counted := map[string]int64{}
+	stored := map[string]*stats.Counts{"web": {}, "news": {}, "paid": {}}
 	for _, day := range read.Days {
-		f.t.Logf("%s: %d requests arrived; stored %d calls %v and refusals %v",
-			day.Engine, f.apis[day.Engine].requests.Load(), day.Queries, day.Detail.ByStatus, day.Detail.Refused)
-		counted[day.Engine] += day.Queries
-		for _, refused := range day.Detail.Refused {
-			counted[day.Engine] += refused
+		stored[day.Engine].Add(&day.Detail.Counts)
+	}
+	for name, c := range stored {
+		f.t.Logf("%s: calls %v, refusals %v, in the chain %+v, credits %d", name, c.ByStatus, c.Refused, c.Chained, c.Credits)
+		asked := c.Calls()
+		for _, refused := range c.Refused {
+			asked += refused
+		}
+		chained := c.Chained.Answered + c.Chained.Refused + c.Chained.Failed + c.Chained.Unaccepted + c.Chained.Late
+		f.expect(name+"'s stored calls", c.Calls(), f.apis[name].requests.Load())
+		if name != "web" { // which only some searches reach
+			f.expect(name+"'s calls and refusals", asked, f.searches.Load())
+		}
+		if name != "news" {
+			f.expect(name+"'s results in the chain", chained, asked)
 		}
 	}
-	for name := range f.apis {
-		if counted[name] != f.searches.Load() {
-			f.t.Errorf("%s has %d of %d searches", name, counted[name], f.searches.Load())
-		}
-	}
+	f.expect("paid's stored credits", stored["paid"].Credits, f.apis["paid"].billed.Load())
 	return read.Days
+}
+
+func (f *fleet) expect(what string, got, want int64) {
+	f.t.Helper()
+	if got != want {
+		f.t.Errorf("%s are %d, want %d", what, got, want)
+	}
+}
+
+// checkRate checks that news has had no more than its five requests a second.
+func (f *fleet) checkRate(since time.Time) {
+	if got, most := f.apis["news"].requests.Load(), 5*time.Since(since).Seconds()+1; float64(got) > most {
+		f.t.Errorf("news got %d requests, and its limit allows %.0f", got, most)
+	}
 }

@@ -1,9 +1,9 @@
-// Gateway is a search gateway over three web APIs, with limits, suspension, a
-// fan-out that learns, and a webhook. All of that is in gateway.go.
+// Gateway is a search gateway over three web APIs, with limits, a fallback chain,
+// a fan-out that learns, a webhook and the dashboard. All of that is in gateway.go.
 //
 // Usage:
 //
-//	VALKEY_URL=localhost:6379 go run ./examples/gateway [-addr HOST:PORT] [-web URL] [-news URL] [-paid URL] [-badkey NAME]
+//	VALKEY_URL=localhost:6379 go run ./examples/gateway [-addr HOST:PORT] [-web URL] [-news URL] [-paid URL] [-credits N] [-badkey NAME]
 //
 // An API without a URL is a mock in this process. See docs/example.md.
 package main
@@ -28,6 +28,7 @@ func main() {
 		flag.Func(name, "the API's `URL`; the default is a mock", func(url string) error { apis[name] = url; return nil })
 		apis[name] = ""
 	}
+	dailyCredits := flag.Int64("credits", 2000, "the paid API's plan, in credits a day; 0 for no limit")
 	badKey := flag.String("badkey", "", "the `NAME` of a mock that is to answer 401, as if its key had expired")
 	flag.Parse()
 	if url, known := apis[*badKey]; *badKey != "" && (!known || url != "") {
@@ -44,7 +45,7 @@ func main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := run(ctx, *addr, apis); err != nil {
+	if err := run(ctx, *addr, apis, *dailyCredits); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -54,7 +55,7 @@ func serve(ctx context.Context, addr string) error {
 	server := &http.Server{Addr: addr, ReadHeaderTimeout: 3 * time.Second}
 	stopped := make(chan error, 1)
 	context.AfterFunc(ctx, func() { stopped <- server.Shutdown(context.Background()) })
-	log.Printf("try http://%s/search?q=otters", addr)
+	log.Printf("try http://%s/search?q=otters&lang=en", addr)
 	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}

@@ -3,9 +3,10 @@ package main
 import (
 	"context"
 	"flag"
+	"fmt"
 	"net/http"
-	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -15,73 +16,82 @@ var soak = flag.Duration("soak", 0, "how long TestSoak keeps the gateway under l
 // go test ./examples/gateway -run Soak -soak 10m -timeout 15m -v
 func TestSoak(t *testing.T) {
 	if *soak == 0 {
-		t.Skip("give it a duration, as in -soak 1m")
+		t.Skip("give it a duration, as in -soak 2m")
 	}
-	const clients, pause, rounds, quota = 6, 100 * time.Millisecond, 2, 2000
-	f, start := startFleet(t, 3), time.Now()
+	const clients, pause, rounds = 12, 100 * time.Millisecond, 2
+	plan := int64(soak.Seconds()) * 30 // enough for the first round, and not for the second
+	f, start := startFleet(t, 3, "-credits", fmt.Sprint(plan)), time.Now()
 	http.DefaultTransport.(*http.Transport).MaxIdleConnsPerHost = clients
 
 	ctx, stopLoad := context.WithCancel(t.Context())
+	var lost atomic.Int64
 	var load sync.WaitGroup
 	defer load.Wait()
 	defer stopLoad()
 	for range clients {
 		load.Go(func() {
 			for ctx.Err() == nil {
-				f.search()
+				if answer := f.search(); !from("paid", answer) && !from("web", answer) {
+					lost.Add(1)
+				}
 				time.Sleep(pause)
 			}
 		})
 	}
 
-	failing := func(name string, fault http.HandlerFunc) func() func() {
-		return func() func() { f.apis[name].fail(fault); return f.apis[name].mend }
+	failing := func(name string, fault int64) func() func() {
+		return func() func() { f.apis[name].fault.Store(fault); return func() { f.apis[name].fault.Store(0) } }
 	}
-	// Each fault returns what ends it. Valkey's first comes while there is quota left.
+	// Each fault returns what ends it.
 	faults := []func() (end func()){
+		failing("paid", http.StatusServiceUnavailable),
 		func() func() { f.valkey.Kill(); return func() { f.valkey.Start() } }, // it comes back empty
-		failing("web", status(http.StatusServiceUnavailable)),
+		failing("paid", hang),
 		f.valkey.Freeze,
-		failing("news", status(http.StatusTooManyRequests)),
-		failing("web", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }),
+		failing("news", http.StatusTooManyRequests),
+		failing("news", hang),
 	}
 	turn := *soak / time.Duration(rounds*len(faults))
-	var heaps [rounds]uint64
+	var used [rounds]usage
 	for round := range rounds {
 		for _, fault := range faults {
 			time.Sleep(turn / 3)
+			used[round] = f.addUsage(used[round])
 			end := fault()
 			time.Sleep(turn / 3)
 			end()
 			time.Sleep(turn / 3)
-			heaps[round] += f.liveHeap() / uint64(len(faults))
 		}
-		t.Logf("after %d searches, a replica's live heap is %.1f MB", f.searches.Load(), float64(heaps[round])/1e6)
+		samples := uint64(len(faults) * len(f.urls))
+		t.Logf("after %d searches and %d credits, a replica has %.1f MB of live heap and %d goroutines", f.searches.Load(),
+			f.apis["paid"].billed.Load(), float64(used[round].Heap/samples)/1e6, used[round].Goroutines/samples)
 	}
 	stopLoad()
 	load.Wait()
-
-	if heaps[rounds-1] > heaps[0]+heaps[0]/4 {
-		t.Errorf("the live heap went from %d to %d bytes", heaps[0], heaps[rounds-1])
-	}
-	days := int64(1 + time.Now().UTC().Truncate(24*time.Hour).Sub(start.UTC().Truncate(24*time.Hour))/(24*time.Hour))
-	if got := f.apis["paid"].requests.Load(); got > days*quota {
-		t.Errorf("paid got %d requests, past its quota of %d a day", got, quota)
-	}
-	if got, most := f.apis["news"].requests.Load(), 5*time.Since(start).Seconds(); float64(got) > most {
-		t.Errorf("news got %d requests, and its limit allows %.0f", got, most)
-	}
+	f.checkRate(start)
 	f.stop()
-	t.Logf("the webhook got:\n%s", f.posted())
+
+	if first, last := used[0], used[rounds-1]; last.Heap > first.Heap*5/4 || last.Goroutines > first.Goroutines*5/4 {
+		t.Errorf("the replicas' usage grew from %+v to %+v", first, last)
+	}
+	// Without refunds, the failures would use up a part of the plan that nobody bills.
+	days := int64(1 + time.Now().UTC().Truncate(24*time.Hour).Sub(start.UTC().Truncate(24*time.Hour))/(24*time.Hour))
+	if billed := f.apis["paid"].billed.Load(); billed > days*plan || billed < plan*99/100 {
+		t.Errorf("paid billed %d credits, and the plan has %d a day", billed, plan)
+	}
+	// No fault strikes web, so the chain always has an answer to give.
+	if lost.Load() > f.searches.Load()/100 {
+		t.Errorf("%d of %d searches had no page from the chain", lost.Load(), f.searches.Load())
+	}
+	t.Logf("%d searches had no page from the chain, and the webhook got:\n%s", lost.Load(), f.posted())
 }
 
-// liveHeap returns the replicas' mean. The next collection's goal is twice the
-// live heap, and at least 4 MB, and does not swing with the garbage.
-func (f *fleet) liveHeap() (bytes uint64) {
+// addUsage returns sum with every replica's present usage added.
+func (f *fleet) addUsage(sum usage) usage {
 	for _, url := range f.urls {
-		var vars struct{ Memstats runtime.MemStats }
+		var vars struct{ Usage usage }
 		f.check(getJSON(url+"/debug/vars", &vars))
-		bytes += vars.Memstats.NextGC / 2 / uint64(len(f.urls))
+		sum = usage{sum.Heap + vars.Usage.Heap, sum.Goroutines + vars.Usage.Goroutines}
 	}
-	return bytes
+	return sum
 }
