@@ -319,7 +319,7 @@ tests:
           - exp_labels: { job: app, instance: overloaded, severity: warning }
             exp_annotations: { summary: "overloaded is over a limit, and refuses 10.00 requests a second." }
 
-  - name: verdicts that last are passed on, once for all replicas
+  - name: states that last are passed on, once for all replicas
     interval: 1m
     input_series:
       - series: 'otelsearch_engine_state{job="stats", instance="a", engine="brave", state="degraded"}'
@@ -363,10 +363,14 @@ tests:
         values: 1000x30
       - series: 'search_gate_quota_remaining{job="app", instance="a", search_engine_name="used-up", search_quota_period="month"}'
         values: 0x30
-      - series: 'search_gate_suspended{job="app", instance="a", search_engine_name="locked-out", search_reason="auth"}'
+      - series: 'search_gate_suspended{job="app", instance="a", search_engine_name="locked-out"}'
         values: 1x30
-      - series: 'search_gate_suspended{job="app", instance="a", search_engine_name="paused", search_reason="rate_limited"}'
-        values: 1x3 stale
+      - series: 'search_gate_suspended{job="app", instance="a", search_engine_name="mended"}'
+        values: 1x3 0x26
+      - series: 'search_gate_suspended{job="app", instance="idle", search_engine_name="answering"}'
+        values: 1x30
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="answering", search_status="ok"}'
+        values: 0+60x30
       - series: 'search_gate_suspended{job="app", instance="a", search_engine_name="fine"}'
         values: 0x30
       - series: 'search_gate_connected{job="app", instance="cut-off"}'
@@ -382,10 +386,102 @@ tests:
       - eval_time: 20m
         alertname: SearchEngineSuspended
         exp_alerts:
-          - exp_labels: { job: app, search_engine_name: locked-out, search_reason: auth, severity: warning }
-            exp_annotations: { summary: "locked-out has been suspended for 15 minutes: auth." }
+          - exp_labels: { job: app, search_engine_name: locked-out, severity: warning }
+            exp_annotations: { summary: "locked-out has been suspended for 15 minutes; enginestats gate says why." }
       - eval_time: 20m
         alertname: SearchGateDisconnected
         exp_alerts:
           - exp_labels: { job: app, instance: cut-off, severity: warning }
             exp_annotations: { summary: "The gate of cut-off cannot reach Valkey, so it shares no limits or suspensions with its peers." }
+
+  - name: an operator's suspension and one tenant's losses raise nothing, and hide no outage
+    interval: 1m
+    input_series:
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="operator", search_status="ok"}'
+        values: 0+60x5 300x35
+      - series: 'search_engine_refusals_total{job="app", instance="a", search_engine_name="operator", search_refusal_cause="suspended"}'
+        values: 0x5 60+60x35
+      - series: 'search_engine_paused_total{job="app", instance="a", search_engine_name="operator"}'
+        values: _x6 60+60x35
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="resumed", search_status="ok"}'
+        values: 0+60x5 300x20 360+60x14
+      - series: 'search_engine_refusals_total{job="app", instance="a", search_engine_name="resumed", search_refusal_cause="suspended"}'
+        values: 0x5 600+600x20 12600x14
+      - series: 'search_engine_paused_total{job="app", instance="a", search_engine_name="resumed"}'
+        values: _x6 600+600x20 12600x14
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="shared", search_status="ok"}'
+        values: 0+60x40
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="shared", search_status="error"}'
+        values: 0+60x40
+      - series: 'search_engine_tenant_losses_total{job="app", instance="a", search_engine_name="shared", search_tenant_loss="auth"}'
+        values: 0+60x40
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="shared", search_status="rate_limited"}'
+        values: 0+60x40
+      - series: 'search_engine_tenant_losses_total{job="app", instance="a", search_engine_name="shared", search_tenant_loss="quota"}'
+        values: 0+60x40
+      - series: 'search_engine_refusals_total{job="app", instance="a", search_engine_name="shared", search_refusal_cause="suspended"}'
+        values: 0+60x40
+      - series: 'search_engine_refusals_total{job="app", instance="a", search_engine_name="shared", search_refusal_cause="quota"}'
+        values: 0+60x40
+      - series: 'search_engine_tenant_losses_total{job="app", instance="a", search_engine_name="shared", search_tenant_loss="refused"}'
+        values: 0+120x40
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="one-tenant", search_status="error"}'
+        values: 0x25 30x15
+      - series: 'search_engine_tenant_losses_total{job="app", instance="a", search_engine_name="one-tenant", search_tenant_loss="auth"}'
+        values: _x26 30x15
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="down-too", search_status="error"}'
+        values: 0+60x40
+      - series: 'search_engine_refusals_total{job="app", instance="a", search_engine_name="down-too", search_refusal_cause="rate"}'
+        values: 0+600x40
+      - series: 'search_engine_tenant_losses_total{job="app", instance="a", search_engine_name="down-too", search_tenant_loss="refused"}'
+        values: 0+600x40
+    alert_rule_test:
+      - { eval_time: 30m, alertname: SearchEngineErrors, exp_alerts: [] }
+      - { eval_time: 30m, alertname: SearchEngineThrottled, exp_alerts: [] }
+      - { eval_time: 30m, alertname: SearchEngineRefused, exp_alerts: [] }
+      - { eval_time: 30m, alertname: SearchEngineQuotaSpent, exp_alerts: [] }
+      - eval_time: 8m
+        alertname: SearchEngineDown
+        exp_alerts: &only-the-outage
+          - exp_labels: { job: app, search_engine_name: down-too, severity: critical }
+            exp_annotations: { summary: "down-too answers no call: all fail, or are cancelled or refused." }
+      - { eval_time: 27m, alertname: SearchEngineDown, exp_alerts: *only-the-outage }
+
+  - name: a backup's hard queries raise nothing, and its ordinary ones still count
+    interval: 1m
+    input_series:
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="backup", search_status="ok"}'
+        values: 0+100x200
+      - series: 'search_engine_backup_total{job="app", instance="a", search_engine_name="backup", search_backup="ok"}'
+        values: 0x120 50+50x80
+      - series: 'search_engine_flagged_total{job="app", instance="a", search_engine_name="backup", search_flag="empty"}'
+        values: 0x120 46+46x80
+      - series: 'search_engine_backup_total{job="app", instance="a", search_engine_name="backup", search_backup="empty"}'
+        values: 0x120 46+46x80
+      - series: 'search_engine_flagged_total{job="app", instance="a", search_engine_name="backup", search_flag="off_topic"}'
+        values: 0x120 46+46x80
+      - series: 'search_engine_backup_total{job="app", instance="a", search_engine_name="backup", search_backup="off_topic"}'
+        values: 0x120 46+46x80
+      - series: 'search_engine_calls_total{job="app", instance="a", search_engine_name="broken", search_status="ok"}'
+        values: 0+100x200
+      - series: 'search_engine_backup_total{job="app", instance="a", search_engine_name="broken", search_backup="ok"}'
+        values: 0x120 10+10x80
+      - series: 'search_engine_flagged_total{job="app", instance="a", search_engine_name="broken", search_flag="empty"}'
+        values: 0x120 46+46x80
+      - series: 'search_engine_backup_total{job="app", instance="a", search_engine_name="broken", search_backup="empty"}'
+        values: 0x120 10+10x80
+      - series: 'search_engine_flagged_total{job="app", instance="a", search_engine_name="broken", search_flag="off_topic"}'
+        values: 0x120 46+46x80
+      - series: 'search_engine_backup_total{job="app", instance="a", search_engine_name="broken", search_backup="off_topic"}'
+        values: 0x120 10+10x80
+    alert_rule_test:
+      - eval_time: 175m
+        alertname: SearchEngineEmpty
+        exp_alerts:
+          - exp_labels: { job: app, search_engine_name: broken, severity: warning }
+            exp_annotations: { summary: "40% of answers from broken are empty, far more than usual." }
+      - eval_time: 175m
+        alertname: SearchEngineOffTopic
+        exp_alerts:
+          - exp_labels: { job: app, search_engine_name: broken, severity: warning }
+            exp_annotations: { summary: "40% of answers from broken have nothing to do with the query." }

@@ -172,6 +172,9 @@ func (r *review) stats(subject, whyStopped string) {
 // engineSubject is ASCII, because JSON cannot hold every name.
 func engineSubject(name string) string { return fmt.Sprintf("engine %+q", name) }
 
+// degraded tells of an open incident once its downtime, the share of faulty calls
+// times the time since it was first seen, is more than a flicker's. An incident
+// without downtime, such as a rise in latency, is told once it is too old for a flicker.
 func (r *review) degraded(e *Engine) {
 	subject, incident := engineSubject(e.Report.Engine), e.Report.Current()
 	if a := r.told[subject]; a.Raised && !isFurtherNews(&e.Report, &a) {
@@ -189,7 +192,8 @@ func (r *review) degraded(e *Engine) {
 
 	share, known := faultyShare(incident, &added)
 	downtime := time.Duration(share * float64(held))
-	if r.atOnce || downtime > flicker || held >= degradedHold && (!known || r.now.Sub(incident.Start) >= flickerAge) {
+	age := min(r.now.Sub(incident.Start), r.now.Sub(h.told)) // an incident that reopens is young again
+	if r.atOnce || downtime > flicker || held >= degradedHold && (!known || age >= flickerAge) {
 		lost, calls := quality.Lost(&added)
 		r.raise(subject, incident.Start, incident.Down || calls > 0 && lost == calls, Change{
 			Kind: Degraded, Engine: incident.Engine, Text: incident.Text,
