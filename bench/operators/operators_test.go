@@ -1,5 +1,5 @@
-// Package operators times enginestats, watch and the dashboard on a real Valkey that
-// holds 90 days of stats among a million unrelated keys.
+// Package operators measures enginestats, watch and the dashboard on a real Valkey. For
+// the timings it holds 90 days of stats among a million unrelated keys.
 package operators
 
 import (
@@ -119,7 +119,7 @@ func fill(b *testing.B, addr string, engines, n int) (names []string) {
 	return names
 }
 
-// timeRefresh times a Watcher's read and verdicts after every engine has had a
+// timeRefresh times a Watcher's read and assessment after every engine has had a
 // new call, which an exporter has stored.
 func timeRefresh(b *testing.B, reader *stats.Reader, addr string, names []string) {
 	e, err := exporter.New(exporter.WithURL(addr))
@@ -129,7 +129,7 @@ func timeRefresh(b *testing.B, reader *stats.Reader, addr string, names []string
 	provider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(exporter.NewReader(e, exporter.WithInterval(time.Hour))))
 	defer provider.Shutdown(b.Context()) //nolint:errcheck // all was flushed
 
-	const interval = 5 * time.Second // the default, which sets how many whole histories are read again
+	const interval = 5 * time.Second // the default
 	w := watch.New(reader, watch.OnDemand(), watch.WithInterval(interval))
 	defer w.Close()
 	refresh := func() (queries int64, rest time.Duration) {
