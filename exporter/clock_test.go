@@ -170,7 +170,7 @@ func TestStuckCallbackOfAnotherLibraryDelaysNothing(t *testing.T) {
 		}
 		b.wantCalls(l.Keys("e", midnight.Add(-1)), 3)
 		b.wantCalls(l.Keys("e", midnight), 4)
-		if reports.count("stuck") != 1 {
+		if reports.Count("stuck") != 1 {
 			t.Errorf("reported: %s", reports)
 		}
 	})
@@ -283,7 +283,7 @@ func TestLastingFaultOfAnIdleEngineIsLoggedOnce(t *testing.T) {
 		a.flush()
 		b.do("SET", l.Keys("e", time.Now()).Ledger, "x")
 		time.Sleep(5 * time.Minute)
-		if a.log.count("\n") != 1 {
+		if a.log.Count("\n") != 1 {
 			t.Errorf("log: %s", a.log)
 		}
 	})
@@ -361,7 +361,7 @@ func TestDayLongOutageStaysSmallAndKeepsItsHours(t *testing.T) {
 				t.Errorf("hour %d has %d calls", hour, row.Calls())
 			}
 		}
-		if a.log.count("\n") != 2 {
+		if a.log.Count("\n") != 2 {
 			t.Errorf("log: %s", a.log)
 		}
 	})

@@ -11,7 +11,9 @@ import (
 
 type number interface{ int64 | float64 }
 
-// A differ turns the running totals of observable counters into deltas.
+// A differ turns the cumulative sums of observable counters into deltas. The SDK's
+// own deltas will not do: they are lost with a collection that a stock reader
+// discards, and repeat the whole total after one that observed nothing.
 type differ struct {
 	ints   lastPoints[int64]
 	floats lastPoints[float64]

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/otelsearch/otelsearch/internal/record"
 )
@@ -16,24 +15,21 @@ import (
 var errStray = errors.New("otelsearch: searches are being counted, but none reaches this exporter; " +
 	"pass its provider to otel.SetMeterProvider or otelsearch.WithMeterProvider, and check that no view drops search.engine.calls")
 
-// sources are those of a reader's provider: usually one, from the first Wrap on.
-//
-// The SDK does not tell a reader which provider it serves, only that an instrument
-// is being created there. Whichever source is creating instruments at that moment
-// becomes a candidate, and one collection shows whether it is the provider's.
+// sources are the record.Sources of a reader's provider: usually one, from the
+// first Wrap on. internal/record/discovery.go explains how they are found.
 type sources struct {
-	mu        sync.Mutex
-	producers map[*record.Source]*producer
-	// Each candidate has a count of the instruments that made it one. If that grows
-	// during a collection, the collection may have come too early to find it.
+	mu    sync.Mutex
+	found map[*record.Source]*record.Cursor
+	// Each candidate has a count of its nominations. If the count grows during a
+	// collection, the collection may have come too early to reach the candidate.
 	candidates map[*record.Source]int
-	inVain     bool // a collection has missed a candidate
+	dismissed  bool // some candidate was not the provider's, or a view hides it
 
 	stray sync.Once
 }
 
-// discover finds out which candidates are the provider's, and waits at most for
-// patience.
+// discover runs a collection to learn which candidates are the provider's, and
+// waits for it at most for patience.
 func (r *reader) discover(ctx context.Context, patience time.Duration) error {
 	defer r.sources.checkStray(ctx)
 	sought := r.sources.sought()
@@ -51,7 +47,7 @@ func (r *reader) discover(ctx context.Context, patience time.Duration) error {
 
 	done := make(chan error, 1)
 	go func() {
-		// A collection takes the deltas with it, so they have to be passed on.
+		// A collection resets delta instruments, so their values must be forwarded.
 		forward := r.exporter.forward != nil && r.exporter.forward.takesDeltas()
 		err := r.collect(ctx, collectTimeout, forward)
 		if err == nil {
@@ -75,15 +71,15 @@ func (r *reader) discover(ctx context.Context, patience time.Duration) error {
 // nominate makes candidates of the sources that are creating instruments just now,
 // and reports whether there are any.
 func (s *sources) nominate() bool {
-	creating := record.Creating()
+	candidates := record.Candidates()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, source := range creating {
-		if source.Expect(); s.producers[source] == nil {
+	for _, source := range candidates {
+		if source.Expect(); s.found[source] == nil {
 			s.candidates[source]++
 		}
 	}
-	return len(creating) > 0
+	return len(candidates) > 0
 }
 
 // sought returns the candidates that a collection could find now.
@@ -95,12 +91,12 @@ func (s *sources) sought() map[*record.Source]int {
 	return sought
 }
 
-// add takes a source that a collection has reached, and reports whether it was the
-// last to be sought.
+// add notes a source that a collection has reached, and reports whether no
+// candidate is left.
 func (s *sources) add(source *record.Source) bool {
 	s.mu.Lock()
-	if s.producers[source] == nil {
-		s.producers[source] = &producer{source: source}
+	if s.found[source] == nil {
+		s.found[source] = new(record.Cursor)
 	}
 	delete(s.candidates, source)
 	s.mu.Unlock()
@@ -111,10 +107,10 @@ func (s *sources) add(source *record.Source) bool {
 func (s *sources) dismiss(sought map[*record.Source]int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for source, instruments := range sought {
-		if s.candidates[source] == instruments {
+	for source, nominations := range sought {
+		if s.candidates[source] == nominations {
 			delete(s.candidates, source)
-			s.inVain = true
+			s.dismissed = true
 		}
 	}
 }
@@ -122,21 +118,22 @@ func (s *sources) dismiss(sought map[*record.Source]int) {
 // checkStray reports searches that were probably meant for this reader.
 func (s *sources) checkStray(ctx context.Context) {
 	s.mu.Lock()
-	idle, inVain := len(s.producers) == 0, s.inVain
+	idle, dismissed := len(s.found) == 0, s.dismissed
 	s.mu.Unlock()
-	if idle && record.Unread(ctx, inVain) {
+	if idle && record.Unread(ctx, dismissed) {
 		s.stray.Do(func() { otel.Handle(errStray) })
 	}
 }
 
-// produce passes on what has changed. It holds the lock meanwhile, so that when
-// it returns, so has any call that took some of the changes.
-func (s *sources) produce(store func(metricdata.ScopeMetrics)) {
+// storeChanges stores the engines that have changed since the last time. It holds
+// the lock meanwhile, so that a flush cannot overtake a periodic reading that has
+// already moved the cursor.
+func (s *sources) storeChanges(e *Exporter, at time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, p := range s.producers {
-		for batch := range p.produce() {
-			store(batch)
+	for source, cursor := range s.found {
+		for name, totals := range source.Changed(cursor) {
+			e.store(new(mapper), source.WriterID(), metricsOf(name, totals), at)
 		}
 	}
 }

@@ -49,7 +49,7 @@ func TestLostHashIsRebuiltWithTheCallsOfEndedWriters(t *testing.T) {
 				a.search("e", 2)
 				a.flush()
 				db.wantHash(keys.Hash, hashOf(107+c.plain))
-				if a.log.count("had lost stats") != 1 {
+				if a.log.Count("had lost stats") != 1 {
 					t.Errorf("log: %s", a.log)
 				}
 			})
@@ -67,7 +67,7 @@ func TestLossThatCannotBeMendedIsLogged(t *testing.T) {
 	server.Do("FLUSHALL")
 	a.flush()
 	openDB(t, server.Addr).wantCalls(today("e"), 5)
-	if a.log.count("may be missing") != 1 || a.log.count(today("e").Hash) != 1 {
+	if a.log.Count("may be missing") != 1 || a.log.Count(today("e").Hash) != 1 {
 		t.Errorf("log: %s", a.log)
 	}
 }

@@ -24,6 +24,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"golang.org/x/time/rate"
 
+	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
@@ -69,7 +70,7 @@ func New(opts ...Option) (*Exporter, error) {
 	} else {
 		c.log.Info("otelsearch: daily stats are not stored; set VALKEY_URL to store them")
 	}
-	if c.next != nil {
+	if !arg.IsNil(c.next) {
 		e.forward = newForwarder(c.next)
 	}
 	return e, nil
@@ -112,7 +113,9 @@ func (e *Exporter) Export(_ context.Context, rm *metricdata.ResourceMetrics) err
 		e.mu.Lock()
 		now := time.Now()
 		for _, sm := range rm.ScopeMetrics {
-			e.store(&e.mapper, sm, now)
+			if id := text(&sm.Scope.Attributes, schema.WriterKey); sm.Scope.Name == schema.Scope && id != "" {
+				e.store(&e.mapper, id, sm.Metrics, now)
+			}
 		}
 		e.mapping.report(e.mapper.problem)
 		e.mu.Unlock()
@@ -127,15 +130,9 @@ func (e *Exporter) Export(_ context.Context, rm *metricdata.ResourceMetrics) err
 
 // store maps metric data to totals, and hands them to the writer. It is the only
 // way in, whichever reader made the data.
-func (e *Exporter) store(m *mapper, sm metricdata.ScopeMetrics, at time.Time) {
-	id := text(&sm.Scope.Attributes, schema.WriterKey)
-	if sm.Scope.Name != schema.Scope || id == "" {
-		return
-	}
-	e.writer.Observe(at, maps.All(m.add(id, sm.Metrics)))
-	if source := record.FindSource(id); source != nil {
-		source.PublishHealth(func() record.Health { return record.Health(e.writer.Health()) })
-	}
+func (e *Exporter) store(m *mapper, writerID string, metrics []metricdata.Metrics, at time.Time) {
+	e.writer.Observe(at, maps.All(m.add(writerID, metrics)))
+	record.PublishHealth(writerID, e.writer.Health)
 }
 
 // ForceFlush waits until Valkey and the next exporter have what has been
@@ -151,6 +148,9 @@ func (e *Exporter) ForceFlush(ctx context.Context) error {
 // Valkey is away it keeps trying: for four fifths of the time that ctx's deadline
 // leaves, or about 2s without one. If ctx has already ended, it still tries for
 // most of a second. See [UnwrittenError].
+//
+// Three goroutines can outlive it: a stuck callback, a stuck request of a client
+// from [WithClient], and for a few seconds valkey-go's refresh of a cluster's topology.
 func (e *Exporter) Shutdown(ctx context.Context) error {
 	if e.closed.Swap(true) {
 		return sdkmetric.ErrExporterShutdown
@@ -160,7 +160,8 @@ func (e *Exporter) Shutdown(ctx context.Context) error {
 	return e.both(ctx, (*writer.Writer).Close, (*forwarder).shutdown)
 }
 
-// both runs the two sides at once, so that a hung one cannot use up the other's time.
+// both runs the writer's step and the forwarder's at once, so that a hung one
+// cannot use up the other's time.
 func (e *Exporter) both(ctx context.Context,
 	write func(*writer.Writer, context.Context) error, forward func(*forwarder, context.Context) error,
 ) error {

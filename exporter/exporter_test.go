@@ -22,7 +22,6 @@ import (
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/exporter"
-	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
@@ -159,18 +158,48 @@ func TestOptionalCountersReachDayHourAndMinute(t *testing.T) {
 		onBoth(t, func(t *testing.T, b *bubbled) {
 			time.Sleep(4*time.Hour + 90*time.Second)
 			a := appConfig{stock: stock, options: []exporter.Option{exporter.WithClient(b.Client), exporter.WithLocation(time.UTC)}}.start(t, "")
-			r, _ := record.For(a.MeterProvider, "e")
 			keys := store.DefaultLayout().Keys("e", time.Now())
 			for range 2 {
-				r.Refuse(engine.CauseOther)
-				r.AddRanking(record.Ranking{Shown: 5, Compared: 3})
+				vectors.CountOptional(t, a.MeterProvider, "e")
 				a.flush()
 			}
 			b.wantHash(keys.Hash, hashOf(0))
-			var want schema.Row
-			want[schema.RefusalColumn(engine.CauseOther)], want[schema.Shown], want[schema.Compared] = 2, 10, 6
-			if b.row(keys.Detail, store.DayField) != want || b.row(keys.Detail, store.HourField(4)) != want || b.minute(keys, 241) != want {
+			day := b.row(keys.Detail, store.DayField)
+			vectors.WantOptional(t, day, 2)
+			if b.row(keys.Detail, store.HourField(4)) != day || b.minute(keys, 241) != day {
 				t.Errorf("stock=%v: %v and %v", stock, b.do("HGETALL", keys.Detail), b.do("HGETALL", keys.Minutes))
+			}
+		})
+	}
+}
+
+func TestEveryOptionalCounterIsExactThroughFaults(t *testing.T) {
+	for name, c := range map[string]appConfig{
+		"our reader":           {},
+		"stock reader":         {stock: true},
+		"stock, all as deltas": {stock: true, options: []exporter.Option{exporter.WithForward(&sink{temporality: sdkmetric.DeltaTemporalitySelector})}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server, keys := valkeytest.Start(t), today("e")
+			proxy, db := valkeytest.StartProxy(t, server.Addr), openDB(t, server.Addr)
+			a := c.start(t, proxy.Addr)
+			a.search("e", 1)
+			a.flush() // so that the optional series appear later
+			for i, fault := range []func(){
+				func() {},
+				func() { proxy.Set(valkeytest.DropReply) },
+				func() { proxy.Set(valkeytest.Delay) },
+				func() { proxy.HangUpWith("-ERR idle timeout\r\n") },
+				func() { db.do("DEL", keys.Ledger) },
+				func() { db.do("DEL", keys.Detail) },
+				func() { server.Do("FLUSHALL") },
+			} {
+				vectors.CountOptional(t, a.MeterProvider, "e")
+				fault()
+				a.flushEventually()
+				proxy.DeliverLate()
+				vectors.WantOptional(t, db.row(keys.Detail, store.DayField), int64(i+1))
+				db.wantCalls(keys, 1)
 			}
 		})
 	}
@@ -181,7 +210,7 @@ func TestWithoutValkeyItSaysSoOnce(t *testing.T) {
 	a.search("e", 1)
 	a.flush()
 	a.flush()
-	if a.log.count("\n") != 1 || a.log.count("VALKEY_URL") != 1 {
+	if a.log.Count("\n") != 1 || a.log.Count("VALKEY_URL") != 1 {
 		t.Errorf("log: %s", a.log)
 	}
 }
@@ -210,7 +239,7 @@ func TestStockReaderOverflowIsReportedNotMiscounted(t *testing.T) {
 		}
 	}
 	keys, _ := db.do("KEYS", "engine_stats:*").AsStrSlice()
-	if len(keys) != 1999/int(schema.NumStatuses) || reports.count("cardinality limit") != 1 {
+	if len(keys) != 1999/int(schema.NumStatuses) || reports.Count("cardinality limit") != 1 {
 		t.Errorf("%d hashes; reported: %s", len(keys), reports)
 	}
 	for _, key := range keys {
@@ -250,7 +279,7 @@ func TestHarmfulViewStopsAStockReaderLoudlyAndOursNotAtAll(t *testing.T) {
 						t.Errorf("flush: %v", err)
 					}
 				}
-				if len(mini.Keys()) > 0 || reports.count("a view") != 1 {
+				if len(mini.Keys()) > 0 || reports.Count("a view") != 1 {
 					t.Errorf("keys %q; reported: %s", mini.Keys(), reports)
 				}
 			})
@@ -284,7 +313,7 @@ func TestCallsThatNeverReachTheExporterAreReported(t *testing.T) {
 			r.Record(t.Context(), engine.Outcome{}, 0)
 			a.flush()
 		}
-		if reports.count("none reaches this exporter") != 1 {
+		if reports.Count("none reaches this exporter") != 1 {
 			t.Errorf("reported: %s", reports)
 		}
 	}
@@ -383,7 +412,7 @@ func TestFailingCallbackOfAnotherLibraryLosesNothing(t *testing.T) {
 		a.flush()
 	}
 	openDB(t, server.Addr).wantCalls(today("e"), 6)
-	if calls := total(next.last(), "search.engine.calls"); calls != 6 || reports.count("always fails") != 1 {
+	if calls := total(next.last(), "search.engine.calls"); calls != 6 || reports.Count("always fails") != 1 {
 		t.Errorf("forwarded %d calls; reported: %s", calls, reports)
 	}
 }

@@ -23,9 +23,9 @@ func TestValkeyStartsAfterTheApp(t *testing.T) {
 		wantUnwritten(t, a.ForceFlush(t.Context()), 2*(i+1))
 	}
 	server.Start()
-	valkeytest.Eventually(t, "the log says so", func() bool { return a.log.count("again") > 0 })
+	valkeytest.Eventually(t, "the log says so", func() bool { return a.log.Count("again") > 0 })
 	openDB(t, server.Addr).wantCalls(today("e"), 10)
-	if a.log.count("not reaching") != 1 || a.log.count("\n") != 2 {
+	if a.log.Count("not reaching") != 1 || a.log.Count("\n") != 2 {
 		t.Errorf("log: %s", a.log)
 	}
 }

@@ -16,22 +16,30 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// A forwarder passes collections on to the next exporter, at that exporter's
-// pace. A stock PeriodicReader of its own does the sending, with the forwarder
-// as its only source, so the cadence, timeout and batch size are exactly those
-// of OTel and its environment variables.
+// A forwarder passes collections on to the next exporter. The sending is left to a
+// PeriodicReader that has the forwarder as its only producer, so the interval,
+// timeout and batch size are those of OTel and its environment variables.
 //
-// NewReader collects when the sender asks, so while the next exporter hangs the
-// SDK goes on adding up. A stock reader's collections have to wait in the queue.
+// That PeriodicReader cannot simply be registered with the user's provider, and
+// take the place of the forwarder, the queue and the differ. It would:
+//
+//   - discard a whole collection, deltas included, if any library's callback fails;
+//   - make no last collection if Shutdown's context has ended;
+//   - wait in Shutdown, past the deadline, for a callback that is stuck.
+//
+// TestPeriodicReaderCannotReplaceTheForwarder fails once the SDK mends any of these.
+//
+// NewReader collects when the sender asks, so while the next exporter hangs the SDK
+// goes on aggregating. A stock reader keeps collecting, so its data waits in the queue.
 type forwarder struct {
 	next     sdkmetric.Exporter
 	sender   *sdkmetric.MeterProvider
 	resource atomic.Pointer[resource.Resource]
 	overflow rate.Sometimes
 
-	soon chan struct{}
-	stop context.CancelFunc
-	done chan struct{}
+	soon    chan struct{} // see sendSoon
+	stop    context.CancelFunc
+	running sync.WaitGroup
 
 	mu      sync.Mutex
 	queue   queue
@@ -41,17 +49,17 @@ type forwarder struct {
 
 func newForwarder(next sdkmetric.Exporter) *forwarder {
 	ctx, stop := context.WithCancel(context.Background())
-	f := &forwarder{next: next, soon: make(chan struct{}, 1), stop: stop, done: make(chan struct{})}
+	f := &forwarder{next: next, soon: make(chan struct{}, 1), stop: stop}
 	f.overflow.Interval = time.Minute
-	// Metric data does not say which kind of counter a sum came from, so this
-	// works only if the other kind is never cumulative.
+	// Metric data does not say whether a sum is observable, so the differ converts
+	// every cumulative one. That is right only if next wants both kinds as deltas.
 	if next.Temporality(sdkmetric.InstrumentKindObservableCounter) == metricdata.DeltaTemporality &&
 		next.Temporality(sdkmetric.InstrumentKindCounter) == metricdata.DeltaTemporality {
 		f.differ = newDiffer()
 	}
 	f.sender = sdkmetric.NewMeterProvider(sdkmetric.WithResource(resource.Empty()),
 		sdkmetric.WithReader(sdkmetric.NewPeriodicReader(outlet{next, f}, sdkmetric.WithProducer(f))))
-	go f.run(ctx)
+	f.running.Go(func() { f.run(ctx) })
 	return f
 }
 
@@ -123,7 +131,6 @@ func (f *forwarder) sendSoon() {
 }
 
 func (f *forwarder) run(ctx context.Context) {
-	defer close(f.done)
 	for {
 		select {
 		case <-ctx.Done():
@@ -150,7 +157,7 @@ func (f *forwarder) flush(ctx context.Context) error {
 
 func (f *forwarder) shutdown(ctx context.Context) error {
 	f.stop()
-	<-f.done
+	f.running.Wait()
 	// The sender's Shutdown would cancel an export under way, and lose its data.
 	return errors.Join(f.flush(ctx), forwardError(f.sender.Shutdown(ctx)))
 }
@@ -162,7 +169,7 @@ func forwardError(err error) error {
 	return fmt.Errorf("otelsearch: forwarding metrics: %w", err)
 }
 
-// An outlet gives the sender's exports the resource that they came with.
+// An outlet restores the user's resource, in place of the sender's empty one.
 type outlet struct {
 	sdkmetric.Exporter
 	forwarder *forwarder

@@ -252,7 +252,7 @@ func TestEnginesWrappedBeforeTheProviderIsSetAreAllCounted(t *testing.T) {
 	a := appConfig{options: []exporter.Option{exporter.WithForward(next)}, provider: []sdkmetric.Option{sdkmetric.WithCardinalityLimit(2)}}.start(t, addr)
 	r.Record(t.Context(), engine.Outcome{Results: 3, AvgScore: 0.5}, 7*time.Millisecond)
 	a.flush()
-	if reports.count("otel.SetMeterProvider") != 1 {
+	if reports.Count("otel.SetMeterProvider") != 1 {
 		t.Errorf("reported: %s", reports)
 	}
 	otel.SetMeterProvider(a.MeterProvider)
@@ -261,6 +261,37 @@ func TestEnginesWrappedBeforeTheProviderIsSetAreAllCounted(t *testing.T) {
 	if got := len(find(next.last(), "search.engine.calls").(metricdata.Sum[int64]).DataPoints); got != 7 {
 		t.Errorf("forwarded %d series of calls", got)
 	}
+}
+
+// If this fails, the SDK has changed, and the forwarder may no longer be needed.
+func TestPeriodicReaderCannotReplaceTheForwarder(t *testing.T) {
+	start := func(callback func() error) (*sdkmetric.MeterProvider, *sink) {
+		next := &sink{temporality: sdkmetric.DeltaTemporalitySelector}
+		a := &app{t: t, MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewPeriodicReader(next)))}
+		a.search("e", 5)
+		_, _ = a.Meter("other").Int64ObservableGauge("g", metric.WithInt64Callback(func(context.Context, metric.Int64Observer) error { return callback() }))
+		return a.MeterProvider, next
+	}
+	synctest.Test(t, func(t *testing.T) {
+		failure := io.EOF
+		provider, next := start(func() error { return failure })
+		_ = provider.ForceFlush(t.Context())
+		failure = nil
+		if _ = provider.Shutdown(t.Context()); len(next.exports) != 1 || total(next.last(), "search.engine.calls") != 0 {
+			t.Error("a callback's error no longer loses deltas")
+		}
+
+		provider, next = start(func() error { return nil })
+		if _ = provider.Shutdown(within(t, 0)); len(next.exports) > 0 {
+			t.Error("an ended context no longer loses the last collection")
+		}
+
+		provider, _ = start(func() error { time.Sleep(time.Hour); return nil })
+		began := time.Now()
+		if _ = provider.Shutdown(within(t, time.Second)); time.Since(began) < time.Hour {
+			t.Error("a stuck callback no longer holds up Shutdown")
+		}
+	})
 }
 
 func otlpTo(t *testing.T, handler http.HandlerFunc) exporter.Option {

@@ -3,10 +3,7 @@ package exporter_test
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"maps"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -14,12 +11,12 @@ import (
 	"go.opentelemetry.io/otel"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
-	"github.com/otelsearch/otelsearch"
-	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/exporter"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/testkit/logtest"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/vectors"
 )
 
 // noon is a zone in which no test can straddle midnight by chance.
@@ -31,7 +28,7 @@ var layout = store.Layout{Prefix: "engine_stats", Location: noon}
 type app struct {
 	*sdkmetric.MeterProvider
 	t   *testing.T
-	log *lines
+	log *logtest.Log
 }
 
 type appConfig struct {
@@ -49,9 +46,9 @@ func startApp(t *testing.T, url string, options ...exporter.Option) *app {
 
 func (c appConfig) start(t *testing.T, url string) *app {
 	t.Helper()
-	a := &app{t: t, log: &lines{}}
+	a := &app{t: t, log: &logtest.Log{}}
 	e, err := exporter.New(append([]exporter.Option{
-		exporter.WithURL(url), exporter.WithLocation(noon), exporter.WithLogger(slog.New(slog.NewTextHandler(a.log, nil))),
+		exporter.WithURL(url), exporter.WithLocation(noon), exporter.WithLogger(a.log.Logger()),
 	}, c.options...)...)
 	if err != nil {
 		t.Fatal(err)
@@ -74,24 +71,9 @@ func (c appConfig) start(t *testing.T, url string) *app {
 	return a
 }
 
-// search records n calls that each add the same to every field of the hash; see hashOf.
-func (a *app) search(name string, n int) {
-	r, err := otelsearch.NewRecorder(name, otelsearch.WithMeterProvider(a.MeterProvider))
-	if err != nil {
-		a.t.Error(err)
-		return
-	}
-	for range n {
-		r.Record(context.Background(), engine.Outcome{Results: 3, AvgScore: 0.5}, 7*time.Millisecond)
-	}
-}
+func (a *app) search(name string, n int) { vectors.Search(a.t, a.MeterProvider, name, n) }
 
-func hashOf(calls int64) map[string]int64 {
-	return map[string]int64{
-		"queries": calls, "results_returned": 3 * calls, "errors": 0, "rate_limited": 0,
-		"total_latency_ms": 7 * calls, "total_score": 500 * calls,
-	}
-}
+var hashOf = vectors.HashOf
 
 func (a *app) flush() {
 	a.t.Helper()
@@ -187,31 +169,9 @@ func (d db) wantCalls(keys store.Keys, calls int64) {
 	}
 }
 
-// lines collects a log, or what otel.Handle is told.
-type lines struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *lines) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *lines) Handle(err error) { _, _ = l.Write([]byte(err.Error() + "\n")) }
-
-func (l *lines) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
-func (l *lines) count(s string) int { return strings.Count(l.String(), s) }
-
 // handled is for tests that do not run in parallel.
-func handled() *lines {
-	l := &lines{}
+func handled() *logtest.Log {
+	l := &logtest.Log{}
 	otel.SetErrorHandler(l)
 	return l
 }

@@ -13,10 +13,10 @@ import (
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
-// A mapper assembles each engine's lifetime totals from metric data. It
-// releases them only once a collection has shown every counter, so that a view,
-// a cardinality limit or a split collection never yields half a hash. Its zero
-// value is ready to use.
+// A mapper assembles each engine's lifetime totals from metric data. It releases
+// them only once a collection has shown every required counter, so that a view, a
+// cardinality limit or a split collection never yields results without their
+// calls. Its zero value is ready to use.
 type mapper struct {
 	engines  map[store.Stream]*assembly
 	released map[store.Stream]*schema.Row
@@ -33,8 +33,8 @@ type assembly struct {
 	seen   uint64 // a bit for each counter column of the collection under way
 	whole  bool   // the last collection showed them all
 
-	// A new engine's histogram can be one collection ahead of its counters, so
-	// only a point that comes again shows that they are missing.
+	// timed has the statuses whose histogram has arrived. A new engine's histogram
+	// can be one collection ahead, so only a second one proves that counters are missing.
 	timed [schema.NumStatuses]bool
 }
 
@@ -88,19 +88,16 @@ func (m *mapper) addCount(writerID string, counter *schema.Counter, t metricdata
 		}
 		return
 	}
-	if counter.Optional() {
-		a.set(t, column, p.Value)
-		m.release(a)
-		return
-	}
-	if a.seen&(1<<column) != 0 { // the next collection has begun
-		m.abandon(a)
+	if !counter.Optional() {
+		if a.seen&(1<<column) != 0 { // the next collection has begun
+			m.abandon(a)
+		}
+		a.seen |= 1 << column
+		if a.whole = a.seen == schema.AllCounters; a.whole {
+			a.seen = 0
+		}
 	}
 	a.set(t, column, p.Value)
-	a.seen |= 1 << column
-	if a.whole = a.seen == schema.AllCounters; a.whole {
-		a.seen = 0
-	}
 	m.release(a)
 }
 
@@ -133,7 +130,7 @@ func (m *mapper) addLatency(writerID, metric string, t metricdata.Temporality, a
 	a.timed[status] = true
 }
 
-// assembly returns the one that a point belongs to, or nil.
+// assembly returns the assembly of a point's engine, or nil if the point names none.
 func (m *mapper) assembly(writerID string, attrs *attribute.Set) *assembly {
 	id := store.Stream{Writer: writerID, Engine: text(attrs, schema.EngineKey)}
 	a := m.engines[id]

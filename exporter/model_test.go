@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/otelsearch/otelsearch/internal/testkit/logtest"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
@@ -54,7 +55,7 @@ func TestModelOfLossesIsNeverSilentlyWrong(t *testing.T) {
 			m.proxy.DeliverLate()
 			for name, calls := range m.made {
 				got := m.db.hash(today(name).Hash)["queries"]
-				if got != calls && !slices.ContainsFunc(m.logs, func(l *lines) bool { return l.count("had lost stats") > 0 }) {
+				if got != calls && !slices.ContainsFunc(m.logs, func(l *logtest.Log) bool { return l.Count("had lost stats") > 0 }) {
 					t.Errorf("%s has %d queries after %d calls, and no log says so", name, got, calls)
 				}
 			}
@@ -86,7 +87,7 @@ type model struct {
 	proxy  *valkeytest.Proxy
 	db     db
 	apps   []*app
-	logs   []*lines // of ended processes too
+	logs   []*logtest.Log // of ended processes too
 	made   map[string]int64
 }
 

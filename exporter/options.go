@@ -8,6 +8,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
+	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
@@ -29,7 +30,8 @@ type config struct {
 func WithURL(url string) Option { return func(c *config) { c.valkey.URL = url } }
 
 // WithClient writes through the caller's client, in place of a URL. The caller
-// closes it, after Shutdown. A nil client leaves the URL in force.
+// closes it, after Shutdown. A nil client leaves the URL in force. See
+// docs/valkey.md before using such a client through a proxy.
 func WithClient(client valkey.Client) Option { return func(c *config) { c.valkey.Client = client } }
 
 // WithForward passes every metric on to next, typically an OTLP exporter, with
@@ -57,11 +59,8 @@ func WithLogger(log *slog.Logger) Option { return func(c *config) { c.log = log 
 
 func newConfig(opts []Option) (config, error) {
 	c := config{valkey: valkeyconn.DefaultConfig(), layout: store.DefaultLayout(), log: slog.Default()}
-	for _, opt := range opts {
-		if opt == nil {
-			return c, errors.New("an option is nil")
-		}
-		opt(&c)
+	if err := arg.Apply(&c, opts); err != nil {
+		return c, err
 	}
 	if c.log == nil {
 		return c, errors.New("the logger is nil")

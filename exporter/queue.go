@@ -51,9 +51,9 @@ func copyOf(scopes []metricdata.ScopeMetrics) collection {
 	return collection{scopes, bytes}
 }
 
-// detach replaces each slice in v by a copy, and returns the copies' size. One
-// walk serves all of OTel's kinds of data. Unexported fields are those of times
-// and attributes, which never change.
+// detach replaces each slice in v by a copy, and returns the copies' size.
+// Reflection spares a case for each of OTel's aggregations. It skips unexported
+// fields, which belong to times and attribute sets, and are immutable.
 func detach(v reflect.Value) (bytes int) {
 	switch kind := v.Kind(); {
 	case !v.CanSet():

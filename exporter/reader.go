@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"golang.org/x/time/rate"
 
+	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
 )
@@ -23,8 +25,8 @@ const (
 	discoveryPatience = time.Second
 	// collectTimeout is how long a collection may take, other libraries' callbacks included.
 	collectTimeout = 10 * time.Second
-	// readAhead is how long before its end a minute, and so a day, is read for the
-	// last time. It allows for a late timer; later calls count on the next.
+	// readAhead is how long before the end of a minute, and so of a day, the totals
+	// are read for the last time. It allows for a late timer.
 	readAhead = 50 * time.Millisecond
 )
 
@@ -58,7 +60,7 @@ func WithProducer(p sdkmetric.Producer) ReaderOption {
 func NewReader(e *Exporter, opts ...ReaderOption) sdkmetric.Reader {
 	r := &reader{
 		exporter: e, interval: defaultInterval, collecting: make(chan struct{}, 1), stuck: rate.Sometimes{Interval: time.Minute},
-		sources: sources{producers: map[*record.Source]*producer{}, candidates: map[*record.Source]int{}},
+		sources: sources{found: map[*record.Source]*record.Cursor{}, candidates: map[*record.Source]int{}},
 	}
 	if err := r.configure(opts); err != nil {
 		panic(fmt.Errorf("otelsearch: NewReader: %w", err))
@@ -78,6 +80,8 @@ func NewReader(e *Exporter, opts ...ReaderOption) sdkmetric.Reader {
 	return r
 }
 
+// A reader drives a ManualReader, and is not a PeriodicReader, for the reasons
+// given at [forwarder].
 type reader struct {
 	*sdkmetric.ManualReader
 	exporter *Exporter
@@ -96,29 +100,22 @@ type reader struct {
 }
 
 func (r *reader) configure(opts []ReaderOption) error {
-	if r.exporter == nil {
+	switch err := arg.Apply(r, opts); {
+	case err != nil:
+		return err
+	case r.exporter == nil:
 		return errors.New("the exporter is nil")
-	}
-	for _, opt := range opts {
-		if opt == nil {
-			return errors.New("an option is nil")
-		}
-		opt(r)
-	}
-	for _, p := range r.external {
-		if p == nil {
-			return errors.New("a producer is nil")
-		}
-	}
-	if r.interval <= 0 {
+	case slices.ContainsFunc(r.external, arg.IsNil):
+		return errors.New("a producer is nil")
+	case r.interval <= 0:
 		return fmt.Errorf("interval %v is not positive", r.interval)
 	}
 	return nil
 }
 
-// selectAggregation is called as each instrument is created. What is not
-// forwarded is dropped, so that neither we nor other libraries pay for it. Only
-// our observable instruments stay, since the source is found through their callbacks.
+// selectAggregation is called as each instrument is created. Without forwarding
+// nobody reads the SDK's aggregates, so instruments are dropped and cost nothing.
+// Only our observable ones stay, since discovery needs their callbacks.
 func (r *reader) selectAggregation(kind sdkmetric.InstrumentKind) sdkmetric.Aggregation {
 	needed := r.exporter.writer != nil && ours(kind) && kind != sdkmetric.InstrumentKindHistogram && r.sources.nominate()
 	switch {
@@ -131,11 +128,11 @@ func (r *reader) selectAggregation(kind sdkmetric.InstrumentKind) sdkmetric.Aggr
 	}
 }
 
-// selectLimit makes room for every engine in our instruments, if they are
-// forwarded. Other libraries' keep the provider's limit.
+// selectLimit raises our instruments' cardinality limit, so that every engine is
+// forwarded. Other libraries' instruments keep the provider's limit.
 func (r *reader) selectLimit(kind sdkmetric.InstrumentKind) (limit int, fallback bool) {
 	const overflowSeries = 1
-	return schema.MaxEngines*schema.MaxWidth() + overflowSeries, r.exporter.forward == nil || !ours(kind) || len(record.Creating()) == 0
+	return schema.MaxEngines*schema.MaxWidth() + overflowSeries, r.exporter.forward == nil || !ours(kind) || len(record.Candidates()) == 0
 }
 
 // run reads the totals and has them written every interval. It also reads them
@@ -189,16 +186,13 @@ func (r *reader) store(ctx context.Context, at time.Time, patience time.Duration
 		return nil
 	}
 	err := r.discover(ctx, patience)
-	r.sources.produce(func(sm metricdata.ScopeMetrics) {
-		// A batch has whole engines, so its mapper has nothing to remember.
-		r.exporter.store(new(mapper), sm, at)
-	})
+	r.sources.storeChanges(r.exporter, at)
 	return err
 }
 
-// collect makes an SDK collection and, if forward is set, queues it for the next
-// exporter. Callbacks are asked to stop after half of the timeout, and left
-// behind after all of it.
+// collect runs an SDK collection and, if forward is set, queues it for the next
+// exporter. The callbacks' context ends after half of the timeout. A callback that
+// ignores its context is abandoned after the whole timeout.
 func (r *reader) collect(ctx context.Context, timeout time.Duration, forward bool) error {
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

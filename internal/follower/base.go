@@ -7,41 +7,46 @@ import (
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
-// A base is all that Followers know of one day of a stream.
+// A base is the state that Followers share about one day of a stream. The day's
+// totals are lifetime minus baseline.
 type base struct {
-	lifetime schema.Row // the totals of every point so far, summed across resets
-	baseline schema.Row // the part of lifetime that does not count on this day
+	lifetime schema.Row // the stream's cumulative totals, summed across counter resets
+	baseline schema.Row // the part of lifetime that belongs to earlier days
 
 	seen     seriesSet // on this day or an earlier one
 	segments []segment // ordered by series, then by start
 
-	// A series that began before this Unix time may have been counted on days of
-	// which no record is left, so its first point goes into the baseline.
+	// countFrom is a Unix time. A series that started before it may have been
+	// counted on days whose ledgers are gone, so its first point goes into the baseline.
 	countFrom int64
-	// firstExport is the time of the first export that was heard.
+	// firstExport is the time of the first export that a Follower received.
 	firstExport milli
 
-	// If the day's ledger was lost, and no checkpoint said how much of the stream
-	// it had counted, lostAt is the time of the next export. Each series' first
-	// point from then on is presumed to be counted, and goes into presumed. Valkey
-	// still adds as much of it as the other writers' marks cannot account for.
+	// lostAt is set when the day's ledger and the checkpoint are both lost, to the
+	// time of the next export. Each series' first point from then on goes into
+	// presumed, which is sent to Valkey as already acknowledged. The script still
+	// adds whatever part of it the other writers' marks cannot account for.
 	lostAt   milli
 	presumed schema.Row
 }
 
-// An effect is what adding a point did to a base. Effects combine as bits.
+// An effect is a set of things that adding points did to a base.
 type effect uint8
 
 const (
-	changed effect = 1 << iota
-	leftOut        // calls went into the baseline
-	presumedCounted
-	tooLate // the point is from before the segments that are kept
+	changed         effect = 1 << iota
+	leftOut                // calls went into the baseline
+	presumedCounted        // calls went into presumed
+	tooLate                // a point is older than the segments that are kept
+	sharedID               // a point cannot come from the process that sent the earlier ones
 )
 
-// uncertainty says, for a log, why the day may now be too low, if it may.
+// uncertainty tells an operator why the day's totals may be wrong, or is empty.
 func (e effect) uncertainty() string {
 	switch {
+	case e&sharedID != 0:
+		return "a counter fell, or has two start times at once, so several processes seem to share this " + schema.WriterKey +
+			" and hide each other's calls; draw a new id in each process, also after a fork, and keep its start times fixed"
 	case e&presumedCounted != 0:
 		return "the ledger was lost, and no checkpoint says how many of the writer's calls it had counted"
 	case e&leftOut != 0:
@@ -53,9 +58,9 @@ func (e effect) uncertainty() string {
 	}
 }
 
-// dayTotals returns what the stream counts on this day. That is nothing until
-// every required counter has been seen, so that a view or a cardinality limit
-// never yields half a hash.
+// dayTotals returns the stream's totals for this day. They are zero until every
+// required counter has been seen, so that a view or a cardinality limit never
+// yields results without their calls.
 func (b *base) dayTotals() schema.Row {
 	if !b.seen.hasRequired() {
 		return schema.Row{}
@@ -75,58 +80,51 @@ func (b *base) progress() (sum int64) {
 	return sum
 }
 
-// startNextDay makes b the base that follows days with these marks.
-func (b *base) startNextDay(marks []schema.Row) {
-	for _, mark := range marks {
-		for c, n := range mark {
-			b.baseline[c] = schema.Add(b.baseline[c], n)
-		}
-	}
-	b.lostAt, b.presumed = 0, schema.Row{}
-}
-
-// add takes one point into the base of a day. Adding it again changes nothing.
+// add applies one point to the base of a day. Applying it again counts nothing.
 func (b *base) add(p point, day time.Time) (e effect) {
 	series := b.segmentsOf(p.first)
 	isFirst := len(series) == 0 && !b.seen.has(p.first)
 	firstSinceLoss := b.lostAt != 0 && p.start < b.lostAt && (len(series) == 0 || series[len(series)-1].end < b.lostAt)
+	if contradicts(series, p) {
+		e |= sharedID
+	}
 
 	s, isOld := findSegment(series, p), false
 	if s == nil {
-		// A series that is seen but has no segment comes from a base that was
-		// stored without them, and its baseline is settled.
-		isOld = (isFirst || len(series) > 0) && b.holdsEarlierDays(p)
+		// A series that is seen but has no segment comes from a short base (see
+		// parseBase), whose baseline is already right.
+		isOld = (isFirst || len(series) > 0) && b.holdsEarlierDays(p, day)
 		switch {
 		case len(series) == keptSegments && p.start < series[0].start:
-			return tooLate
+			return e | tooLate
 		case isOld && p.at < milliOf(day):
-			return 0 // a direct Writer may have counted later calls on the point's own day
+			return e // a direct Writer may have counted later calls on the point's own day
 		}
-		s, e = b.startSegment(p), changed
+		s, e = b.startSegment(p), e|changed
 	}
-	for c, growth := range s.advance(p) {
-		b.lifetime[c], e = schema.Add(b.lifetime[c], growth), e|changed
-		if isOld && !isFirst {
-			b.baseline[c], e = schema.Add(b.baseline[c], growth), e|leftOut
+	for i, growth := range s.advance(p) {
+		if c := p.first + schema.Column(i); growth > 0 {
+			b.lifetime[c], e = schema.Add(b.lifetime[c], growth), e|changed
+			if isOld && !isFirst {
+				b.baseline[c], e = schema.Add(b.baseline[c], growth), e|leftOut
+			}
 		}
 	}
 
-	switch {
-	case isOld && isFirst:
-		// The baseline so far is a direct Writer's marks, which the point includes.
+	if isOld && isFirst {
+		// The baseline may hold a direct Writer's marks, which the point includes,
+		// so it is raised and not added to.
 		if b.raiseToLifetime(&b.baseline, p) {
 			e |= leftOut
 		}
-	case firstSinceLoss:
-		if b.raiseToLifetime(&b.presumed, p) {
-			e |= presumedCounted
-		}
+	} else if firstSinceLoss && b.raiseToLifetime(&b.presumed, p) {
+		e |= presumedCounted
 	}
 	return e
 }
 
-// raiseToLifetime lifts row to the lifetime totals in p's columns, if those
-// count anything on this day. It reports whether that changed row.
+// raiseToLifetime lifts row to the lifetime totals in those of p's columns that
+// are above the baseline. It reports whether row changed.
 func (b *base) raiseToLifetime(row *schema.Row, p point) (raised bool) {
 	for i := range p.values {
 		if c := p.first + schema.Column(i); b.lifetime[c] > max(b.baseline[c], row[c]) {
@@ -139,41 +137,52 @@ func (b *base) raiseToLifetime(row *schema.Row, p point) (raised bool) {
 // sameExport is how far apart the times of one export's points may be.
 const sameExport = milli(time.Second / time.Millisecond)
 
-// holdsEarlierDays reports whether a segment's first point may hold calls that
-// are not this day's to count.
+// holdsEarlierDays reports whether the first point of a segment may include calls
+// of earlier days.
 //
-// Histograms and optional counters appear only with their first call, but may
-// bear their instrument's start time. So theirs proves nothing by itself.
-func (b *base) holdsEarlierDays(p point) bool {
+// An early start time settles that only for the required counters. A histogram or
+// an optional counter appears with its first call, but may bear the start time of
+// its instrument, so the required counters have to tell.
+func (b *base) holdsEarlierDays(p point, day time.Time) bool {
+	if b.wasIgnored(p.first) && p.start < milliOf(day) {
+		return true
+	}
 	if p.start >= milliOf(time.Unix(b.countFrom, 0)) {
 		return false
 	}
 	if status, ok := statusOf(p.first); ok {
 		return !b.seen.has(status) || b.baseline[status] > 0
 	}
-	if p.first < schema.NumCounts || !b.seen.hasRequired() {
+	calls := b.segmentsOf(schema.OK)
+	if p.first < schema.NumCounts || !b.seen.hasRequired() || len(calls) == 0 {
 		return true
 	}
-	// An optional counter that the first export lacked was zero then.
-	calls := b.segmentsOf(0)
-	if len(calls) == 0 {
-		return true
-	}
+	// An optional counter that the first export lacked was zero at that time.
 	latestExport := calls[len(calls)-1].end
 	laterExport := p.at > b.firstExport+sameExport || latestExport > b.firstExport && p.at >= latestExport
 	return !laterExport
 }
 
+// wasIgnored reports whether the stream's earlier days were stored without a
+// column, so that the baseline lacks what the column had on those days.
+func (b *base) wasIgnored(c schema.Column) bool {
+	return b.seen&hasCredits == 0 && schema.Credits <= c && c < schema.FirstBucket(0) && b.baseline.Calls() > 0 && b.baseline[c] == 0
+}
+
 // A seriesSet has a bit for each required counter's column, and one for each
-// status's histogram. It leaves out the optional counters. The bits are stored.
+// status's histogram. The bits are stored.
 type seriesSet uint64
 
-const firstHistogramBit = 32
+const (
+	// hasCredits marks a base that follows columns 15 to 31. Release 2 stored bases without them.
+	hasCredits        seriesSet = 1 << 31
+	firstHistogramBit           = 32
+)
 
 func (s seriesSet) has(first schema.Column) bool { return s&bitOf(first) != 0 }
-func (s *seriesSet) add(first schema.Column)     { *s |= bitOf(first) }
 func (s seriesSet) hasRequired() bool            { return s&schema.AllCounters == schema.AllCounters }
 
+// bitOf returns the bit of the series that starts at a column, or 0 for an optional counter.
 func bitOf(first schema.Column) seriesSet {
 	if status, ok := statusOf(first); ok {
 		return 1 << (firstHistogramBit + status)
@@ -184,8 +193,7 @@ func bitOf(first schema.Column) seriesSet {
 	return 0
 }
 
-// statusOf returns, for a bucket's column, the column that counts the calls of
-// the bucket's status.
+// statusOf returns, for a latency bucket's column, the column of its status.
 func statusOf(c schema.Column) (status schema.Column, isBucket bool) {
 	status = (c - schema.FirstBucket(0)) / schema.Column(schema.NumBuckets)
 	return status, c >= schema.FirstBucket(0) && status < schema.NumStatuses

@@ -12,8 +12,8 @@ import (
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
-// How far a point's time may be from now. A ledger must outlive the oldest
-// point by a day, or that point's base would be lost.
+// These bound how far a point's time may be from now. The ledger of the day before
+// the oldest point must still exist, since the point's baseline comes from there.
 const (
 	maxAge  = store.LedgerTTL / 2
 	maxSkew = time.Hour
@@ -35,15 +35,12 @@ type Batch struct {
 	layout  store.Layout
 	now     time.Time
 	updates []*update
-	index   map[updateKey]*update
-	values  []int64 // room for points' values, so that they share allocations
-
-	day, nextDay time.Time // around the latest point, as most points share a day
+	index   map[store.StreamDay]*update
 }
 
 // NewBatch returns an empty batch for points that arrived at now.
 func (f *Follower) NewBatch(now time.Time) *Batch {
-	return &Batch{layout: f.store.Layout, now: now, index: map[updateKey]*update{}}
+	return &Batch{layout: f.store.Layout, now: now, index: map[store.StreamDay]*update{}}
 }
 
 // An update is what a batch holds of one stream and day.
@@ -51,15 +48,6 @@ type update struct {
 	store.StreamDay
 	points []point // by time, once the batch is being written
 }
-
-// An updateKey is a store.StreamDay that is fit to be a map key.
-type updateKey struct {
-	store.Stream
-	day int64
-}
-
-// usualPoints is how many points an export has for an engine with every status.
-const usualPoints = schema.NumCounts + schema.NumStatuses
 
 // A point is the totals of one series since its start.
 type point struct {
@@ -85,11 +73,7 @@ func (b *Batch) Add(id store.Stream, start, at time.Time, first schema.Column, v
 	case slices.Min(values) < 0:
 		return fmt.Errorf("%w: %d is negative", ErrValue, slices.Min(values))
 	}
-	if at.Before(b.day) || !at.Before(b.nextDay) {
-		b.day, b.nextDay = b.layout.Day(at), b.layout.NextDay(at)
-	}
-
-	key := updateKey{id, b.day.Unix()}
+	key := store.StreamDay{Stream: id, Day: b.layout.Day(at)} // Day gives one date one value, so == works
 	u := b.index[key]
 	if u == nil {
 		if err := schema.CheckName(id.Engine); err != nil {
@@ -98,29 +82,22 @@ func (b *Batch) Add(id store.Stream, start, at time.Time, first schema.Column, v
 		if err := schema.CheckName(id.Writer); err != nil {
 			return fmt.Errorf("%w: %s %w", ErrName, schema.WriterKey, err)
 		}
-		u = &update{StreamDay: store.StreamDay{Stream: id, Day: b.day}, points: make([]point, 0, usualPoints)}
+		u = &update{StreamDay: key}
 		b.index[key], b.updates = u, append(b.updates, u)
 	}
-	u.points = append(u.points, point{milliOf(start), milliOf(at), first, b.keep(values)})
+	p := point{milliOf(start), milliOf(at), first, make([]int64, len(values))}
+	for i, v := range values {
+		p.values[i] = min(v, schema.MaxValue)
+	}
+	u.points = append(u.points, p)
 	return nil
-}
-
-// keep copies values, cut to the most that can be stored.
-func (b *Batch) keep(values []int64) []int64 {
-	if len(values) > cap(b.values)-len(b.values) {
-		b.values = make([]int64, 0, 1024)
-	}
-	for _, v := range values {
-		b.values = append(b.values, min(v, schema.MaxValue))
-	}
-	return b.values[len(b.values)-len(values):]
 }
 
 // Empty reports whether the batch has taken no point.
 func (b *Batch) Empty() bool { return len(b.updates) == 0 }
 
 // sortPoints puts the points in order of time. At the same time, the required
-// counters come first, since they tell what the other series' first points hold.
+// counters come first, since base.holdsEarlierDays needs them for the other series.
 func (u *update) sortPoints() {
 	slices.SortFunc(u.points, func(x, y point) int { return cmp.Or(cmp.Compare(x.at, y.at), cmp.Compare(x.first, y.first)) })
 }

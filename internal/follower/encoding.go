@@ -11,8 +11,9 @@ import (
 	"github.com/otelsearch/otelsearch/internal/schema"
 )
 
-// The parts of a stored base, which vertical bars separate. docs/storage.md
-// describes them. A base may end before partFirstExport.
+// The parts of a stored base, which vertical bars separate. Each holds the field
+// of [base] with that name: times in decimal, seen in hexadecimal, and rows packed.
+// A short base, as release 1 stored it, ends before partFirstExport.
 const (
 	partCountFrom = iota
 	partSeen
@@ -75,8 +76,8 @@ func parseBase(stored string, day time.Time) (base, error) {
 		p.row(b.presumed[:], parts[partPresumed])
 		b.parseSegments(&p, parts[partSegments])
 	case b.baseline.Calls() > 0:
-		// Whoever stored a short base knew no optional counters, so the baseline
-		// lacks what they had on earlier days.
+		// A short base has no optional counters, so its baseline lacks what they
+		// had on earlier days.
 		b.countFrom = max(b.countFrom, day.Unix())
 	}
 	if p.err != nil {

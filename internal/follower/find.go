@@ -15,37 +15,34 @@ import (
 // twice, and a smaller one would leave out the first export of slow senders.
 const longestSilence = 10 * time.Minute
 
-// findBases gives each task of one day the best base that there is: that of the
-// stream's latest checkpoint or, if this is of an earlier day, one worked out
-// from the days before. It returns the tasks for which that succeeded.
-func (d *delivery) findBases(ctx context.Context, tasks []*task) (found []*task) {
-	if len(tasks) == 0 {
-		return nil
-	}
-	stored := make([]*store.StoredCheckpoint, len(tasks))
-	for i, t := range tasks {
-		stored[i] = &store.StoredCheckpoint{Stream: t.Stream}
+// findBases gives a base to each job of one day: that of the stream's latest
+// checkpoint if it is of this day, and otherwise one derived from earlier days.
+// It returns the jobs that have one.
+func (d *delivery) findBases(ctx context.Context, jobs []*job) (found []*job) {
+	stored := make([]*store.StoredCheckpoint, len(jobs))
+	for i, j := range jobs {
+		stored[i] = &store.StoredCheckpoint{Stream: j.Stream}
 	}
 	d.store.ReadCheckpoints(ctx, stored)
 
-	var firstOfDay []*task
-	for i, t := range tasks {
+	var firstOfDay []*job
+	for i, j := range jobs {
 		// A damaged checkpoint is as good as none, and must not stop the counting.
 		if d.fail(stored[i].Err); stored[i].Err != nil && !errors.Is(stored[i].Err, store.ErrBadKey) {
 			continue
 		}
 		c := stored[i].Checkpoint
-		if c.IsAheadOf(t.from.Checkpoint) && d.isSound(c) {
-			t.from = checkpoint{Checkpoint: c}
+		if c.IsAheadOf(j.from.Checkpoint) && d.isSound(c) {
+			j.from = checkpoint{Checkpoint: c}
 		}
-		if t.origin == earlierDays && t.from.Day.Equal(t.Day) {
-			t.origin = inLedger
+		if j.origin == earlierDays && j.from.Day.Equal(j.Day) {
+			j.origin = inLedger
 		}
-		t.neverCounted = c.Base != "" && c.Day.Before(t.Day) || t.isNew(stored[i], d.now)
-		if t.from.Day.Before(t.Day) {
-			firstOfDay = append(firstOfDay, t)
+		j.neverCounted = c.Base != "" && c.Day.Before(j.Day) || j.isNew(stored[i], d.now)
+		if j.from.Day.Before(j.Day) {
+			firstOfDay = append(firstOfDay, j)
 		} else {
-			found = append(found, t)
+			found = append(found, j)
 		}
 	}
 	return append(found, d.openDay(ctx, firstOfDay)...)
@@ -62,69 +59,72 @@ func (d *delivery) isSound(c store.Checkpoint) bool {
 //
 // Its age alone cannot tell, because an SDK dates a series from its instrument's
 // start: an engine that a process sets up in its second week looks a week old.
-func (t *task) isNew(stored *store.StoredCheckpoint, now time.Time) bool {
-	young := t.points[0].at-t.earliestStart() <= milli(longestSilence.Milliseconds())
+func (j *job) isNew(stored *store.StoredCheckpoint, now time.Time) bool {
+	young := j.points[0].at-j.earliestStart() <= milli(longestSilence.Milliseconds())
 	writerKnown := !stored.Created.IsZero() && now.Sub(stored.Created) > longestSilence
 	return stored.Base == "" && (young || writerKnown)
 }
 
 // openDay works out the bases for streams' first points of a day. It seals
 // earlier days, latest first, until one has a base, and adds their marks to it.
-func (d *delivery) openDay(ctx context.Context, tasks []*task) (opened []*task) {
-	if len(tasks) == 0 {
+func (d *delivery) openDay(ctx context.Context, jobs []*job) (opened []*job) {
+	if len(jobs) == 0 {
 		return nil
 	}
-	today := tasks[0].Day
-	marks := map[*task][]schema.Row{} // of the days sealed so far
+	today := jobs[0].Day
+	marks := map[*job][]schema.Row{} // of the days sealed so far
 
-	for day := d.store.PreviousDay(today); len(tasks) > 0; day = d.store.PreviousDay(day) {
-		days := make([]store.StreamDay, len(tasks))
-		for i, t := range tasks {
-			days[i] = store.StreamDay{Stream: t.Stream, Day: day}
+	for day := d.store.PreviousDay(today); len(jobs) > 0; day = d.store.PreviousDay(day) {
+		days := make([]store.StreamDay, len(jobs))
+		for i, j := range jobs {
+			days[i] = store.StreamDay{Stream: j.Stream, Day: day}
 		}
 		// An empty ledger proves nothing once it could have expired.
 		olderExpired := d.now.Sub(d.store.PreviousDay(day)) > store.LedgerTTL-maxSkew
 
-		var older []*task
+		var older []*job
 		for i, seal := range d.store.Seal(ctx, days) {
-			t := tasks[i]
+			j := jobs[i]
 			if d.fail(seal.Err); seal.Err != nil {
 				continue
 			}
-			b, hasBase := t.baseOn(day, seal)
+			b, hasBase := j.baseOn(day, seal)
 			mark := schema.RowOf(seal.Mark)
 			mark.Raise(new(b.dayTotals())) // in case the mark was lost
-			marks[t] = append(marks[t], mark)
+			marks[j] = append(marks[j], mark)
 
-			mayBeEarlier := t.from.Base != "" && t.from.Day.Before(day) || t.earliestStart() < milliOf(day)
+			mayBeEarlier := j.from.Base != "" && j.from.Day.Before(day) || j.earliestStart() < milliOf(day)
 			switch {
-			case hasBase:
-			case mayBeEarlier && !olderExpired && (t.neverCounted || !seal.Lost):
-				older = append(older, t)
+			case hasBase: // the search is over
+			case mayBeEarlier && !olderExpired && (j.neverCounted || !seal.Lost):
+				older = append(older, j)
 				continue
-			case t.neverCounted && t.from.Base == "":
-				// All its calls count, but for those in a direct Writer's marks.
-			case len(marks[t]) == 1 && seal.Counted && !seal.Lost:
+			case j.neverCounted && j.from.Base == "":
+				// A new stream: all its calls count, except those in a direct Writer's marks.
+			case len(marks[j]) == 1 && seal.Counted && !seal.Lost:
 				// Yesterday's ledger is whole, and so its marks are all that was counted.
 				b.countFrom = day.Unix()
-			default:
+			default: // nothing says what earlier days have
 				b.countFrom = today.Unix()
 			}
-			b.startNextDay(marks[t])
-			t.from = checkpoint{Checkpoint: b.checkpoint(today)}
-			opened = append(opened, t)
+			for _, mark := range marks[j] {
+				b.baseline.Add(&mark)
+			}
+			b.lostAt, b.presumed = 0, schema.Row{}
+			j.from = checkpoint{Checkpoint: b.checkpoint(today)}
+			opened = append(opened, j)
 		}
-		tasks = older
+		jobs = older
 	}
 	return opened
 }
 
 // baseOn returns the stream's base on an earlier day, from the day's ledger or
 // else from the checkpoint.
-func (t *task) baseOn(day time.Time, seal store.Seal) (b base, ok bool) {
+func (j *job) baseOn(day time.Time, seal store.Seal) (b base, ok bool) {
 	stored := seal.Base
-	if stored == "" && t.from.Day.Equal(day) {
-		stored = t.from.Base
+	if stored == "" && j.from.Day.Equal(day) {
+		stored = j.from.Base
 	}
 	b, err := parseBase(stored, day)
 	return b, err == nil

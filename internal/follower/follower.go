@@ -9,9 +9,9 @@
 // a late point adds to a sealed day counts towards the next.
 //
 // The baseline, and all else that is known of a stream's day, is its base. The
-// base is stored in the day's ledger, and replaced in the same atomic step that
-// counts the calls, provided that no other Follower has replaced it meanwhile. So
-// a Follower may restart, and several may share a stream.
+// base is stored in the day's ledger, and replaced by compare-and-swap in the
+// script that counts the calls. So a Follower may restart, and several may share
+// a stream.
 //
 // A checkpoint is a copy of a stream's latest base. One is cached in memory,
 // which saves reading the ledger. Another is stored under a key of its own, for
@@ -25,6 +25,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -45,23 +46,11 @@ type Follower struct {
 // New returns a Follower that writes to s.
 func New(s store.Store) *Follower { return &Follower{store: s} }
 
-// A Report is what a write found that an operator should know.
+// A Report lists what an operator should know about a write.
 type Report struct {
-	Held []Held
-
-	// Lost streams found that Valkey had lost some of their day's data, which
-	// was restored as far as the rest allows.
-	Lost []Notice
-
-	// Uncertain streams had calls that may or may not have been counted before.
-	// The Follower did not count them again, so their day may be too low.
-	Uncertain []Notice
-}
-
-// A Held stream counts nothing until it has shown every required counter.
-type Held struct {
-	store.Stream
-	Missing []string // the counters' names
+	Held      []Notice // the stream counts nothing until it has sent every required counter
+	Lost      []Notice // Valkey had lost some of the day's data, now restored as far as possible
+	Uncertain []Notice // some calls may have been left out
 }
 
 // A Notice says what happened to one day of a stream.
@@ -101,8 +90,8 @@ type delivery struct {
 
 func (d *delivery) fail(err error) { d.err = store.Worse(d.err, err) }
 
-// A task is an update on its way to Valkey.
-type task struct {
+// A job is an update on its way to Valkey.
+type job struct {
 	*update
 	from checkpoint       // the base to add the points to
 	to   store.Checkpoint // the base with the points added
@@ -115,31 +104,30 @@ type task struct {
 	// newEpoch is whether Valkey has answered that the day's ledger was once lost.
 	newEpoch bool
 
-	// What the latest write held besides totals, to report if it succeeds.
-	missing   []string
-	uncertain string
+	// The missing counters and the uncertainty, to report if the write succeeds.
+	held, uncertain string
 }
 
-// An origin says where a task's base stands with the day's ledger.
+// An origin says whether a job's base is in the day's ledger.
 type origin uint8
 
 const (
-	earlierDays    origin = iota // it was worked out from them, and is yet to be stored
-	inLedger                     // it is there, unless a peer has replaced it
-	lostFromLedger               // it was there, and only a checkpoint is left
+	earlierDays    origin = iota // not yet: it was derived from earlier days
+	inLedger                     // yes, unless a peer has replaced it
+	lostFromLedger               // no longer: only a checkpoint is left
 )
 
 // writeDay writes updates of one day. It returns those that came too late for
 // that day, moved to the next.
 func (d *delivery) writeDay(ctx context.Context, updates []*update) (late []*update) {
-	var ready, unprepared, written []*task
+	var ready, unprepared, written []*job
 	for _, u := range updates {
-		t := &task{update: u, from: d.cache.get(u.Stream)}
-		if t.from.Day.Equal(u.Day) {
-			t.origin = inLedger
-			ready = append(ready, t)
+		j := &job{update: u, from: d.cache.get(u.Stream)}
+		if j.from.Day.Equal(u.Day) {
+			j.origin = inLedger
+			ready = append(ready, j)
 		} else {
-			unprepared = append(unprepared, t)
+			unprepared = append(unprepared, j)
 		}
 	}
 	for attempt := 0; len(ready)+len(unprepared) > 0; attempt++ {
@@ -147,40 +135,40 @@ func (d *delivery) writeDay(ctx context.Context, updates []*update) (late []*upd
 			d.fail(errors.New("a ledger keeps changing under other writers"))
 			break
 		}
-		tasks, writes := []*task{}, []store.Write{}
-		for _, t := range append(ready, d.findBases(ctx, unprepared)...) {
-			if t.from.Day.After(t.Day) {
-				late = append(late, d.nextDay(t))
-			} else if w, due := d.buildWrite(t); due {
-				tasks, writes = append(tasks, t), append(writes, w)
+		jobs, writes := []*job{}, []store.Write{}
+		for _, j := range append(ready, d.findBases(ctx, unprepared)...) {
+			if j.from.Day.After(j.Day) {
+				late = append(late, d.nextDay(j))
+			} else if w, due := d.buildWrite(j); due {
+				jobs, writes = append(jobs, j), append(writes, w)
 			}
 		}
 		ready, unprepared = nil, nil
 		for i, result := range d.store.Write(ctx, writes) {
-			t := tasks[i]
+			j := jobs[i]
 			if result.Lost != "" {
-				d.report.Lost = append(d.report.Lost, Notice{t.StreamDay, "Valkey has lost: " + result.Lost})
+				d.report.Lost = append(d.report.Lost, Notice{j.StreamDay, "Valkey has lost: " + result.Lost})
 			}
 			switch {
 			case result.Err != nil:
 				d.fail(result.Err)
-			case result.Verdict == store.Sealed:
-				late = append(late, d.nextDay(t))
-			case result.Verdict == store.Rebased && result.Stored != "":
-				t.from.Base, t.from.saved, t.origin = result.Stored, time.Time{}, inLedger
-				ready = append(ready, t)
-			case result.Verdict == store.Rebased:
+			case result.Disposition == store.Sealed:
+				late = append(late, d.nextDay(j))
+			case result.Disposition == store.Rebased && result.Stored != "":
+				j.from.Base, j.from.saved, j.origin = result.Stored, time.Time{}, inLedger
+				ready = append(ready, j)
+			case result.Disposition == store.Rebased:
 				// The base is gone. A peer may have counted more than this Follower
 				// knows, so read the stored checkpoint.
-				t.from.saved, t.origin = time.Time{}, lostFromLedger
-				unprepared = append(unprepared, t)
-			case result.Verdict == store.Stale:
-				t.from.Receipt, t.from.saved, t.newEpoch = result.Receipt, time.Time{}, true
-				ready = append(ready, t)
+				j.from.saved, j.origin = time.Time{}, lostFromLedger
+				unprepared = append(unprepared, j)
+			case result.Disposition == store.Stale:
+				j.from.Receipt, j.from.saved, j.newEpoch = result.Receipt, time.Time{}, true
+				ready = append(ready, j)
 			default:
-				d.reportWritten(t)
-				t.to.Receipt = result.Receipt
-				written = append(written, t)
+				d.reportWritten(j)
+				j.to.Receipt = result.Receipt
+				written = append(written, j)
 			}
 		}
 	}
@@ -188,72 +176,74 @@ func (d *delivery) writeDay(ctx context.Context, updates []*update) (late []*upd
 	return late
 }
 
-func (d *delivery) nextDay(t *task) *update {
-	t.Day = d.store.NextDay(t.Day)
-	return t.update
+func (d *delivery) nextDay(j *job) *update {
+	j.Day = d.store.NextDay(j.Day)
+	return j.update
 }
 
-// buildWrite adds a task's points to its base. The write is not due if they add
-// nothing to what Valkey has lately taken.
-func (d *delivery) buildWrite(t *task) (w store.Write, due bool) {
-	b, err := parseBase(t.from.Base, t.Day)
+// buildWrite adds a job's points to its base. If they change nothing, the write is
+// due only once every store.ResendEvery, to restore what Valkey may have lost.
+func (d *delivery) buildWrite(j *job) (w store.Write, due bool) {
+	b, err := parseBase(j.from.Base, j.Day)
 	if err != nil {
-		d.fail(fmt.Errorf("%w: key %s holds a damaged base: %w", store.ErrBadKey, d.store.Keys(t.Engine, t.Day).Ledger, err))
+		d.fail(fmt.Errorf("%w: key %s holds a damaged base: %w", store.ErrBadKey, d.store.Keys(j.Engine, j.Day).Ledger, err))
 		return w, false
 	}
-	t.from.Progress = b.progress() // a peer's base comes without it
-	if t.newEpoch && t.origin == earlierDays && !t.neverCounted {
-		b.lostAt = t.points[0].at
+	j.from.Progress = b.progress() // a peer's base comes without it
+	if b.seen == 0 {
+		b.seen = hasCredits // a new base has ignored nothing
+	}
+	if j.newEpoch && j.origin == earlierDays && !j.neverCounted {
+		b.lostAt = j.points[0].at
 	}
 	acked := b.dayTotals()
 
-	w = store.Write{Stream: t.Stream, Day: t.Day, Sure: true, Receipt: t.from.Receipt}
-	if t.origin == inLedger {
-		w.OldBase = t.from.Base
+	w = store.Write{Stream: j.Stream, Day: j.Day, Sure: true, Receipt: j.from.Receipt}
+	if j.origin == inLedger {
+		w.OldBase = j.from.Base
 	}
 	var effects effect
-	for minute, points := range t.byMinute() {
+	for minute, points := range j.byMinute() {
 		for _, p := range points {
-			effects |= b.add(p, t.Day)
+			effects |= b.add(p, j.Day)
 		}
 		totals := b.dayTotals()
 		w.Steps = append(w.Steps, store.Step{Minute: minute, Totals: schema.Pack(totals[:])})
 	}
-	if effects == 0 && d.now.Sub(t.from.saved) < store.ResendEvery {
+	if effects == 0 && d.now.Sub(j.from.saved) < store.ResendEvery {
 		return w, false
 	}
 	acked.Raise(new(b.presumed.Above(&b.baseline)))
-	t.to = b.checkpoint(t.Day)
-	w.Acked, w.Base = schema.Pack(acked[:]), t.to.Base
-	t.missing, t.uncertain = schema.MissingCounters(uint64(b.seen)), effects.uncertainty()
+	b.seen |= hasCredits
+	j.to = b.checkpoint(j.Day)
+	w.Acked, w.Base = schema.Pack(acked[:]), j.to.Base
+	j.held, j.uncertain = strings.Join(schema.MissingCounters(uint64(b.seen)), ", "), effects.uncertainty()
 	return w, true
 }
 
-// reportWritten adds what a task's successful write held back or left out.
-func (d *delivery) reportWritten(t *task) {
-	if t.missing != nil {
-		d.report.Held = append(d.report.Held, Held{t.Stream, t.missing})
+// reportWritten adds what a job's successful write held back or left out.
+func (d *delivery) reportWritten(j *job) {
+	if j.held != "" {
+		d.report.Held = append(d.report.Held, Notice{j.StreamDay, "it lacks series of " + j.held + "; unless batching split the request, " +
+			"a view, a filter or a cardinality limit drops them, or the app does not send zeros"})
 	}
-	if t.uncertain != "" {
-		d.report.Uncertain = append(d.report.Uncertain, Notice{t.StreamDay, t.uncertain})
+	if j.uncertain != "" {
+		d.report.Uncertain = append(d.report.Uncertain, Notice{j.StreamDay, j.uncertain})
 	}
 }
 
 // saveCheckpoints copies the bases that were written to Valkey and to the cache.
-func (d *delivery) saveCheckpoints(ctx context.Context, written []*task) {
-	if len(written) == 0 {
-		return
-	}
+func (d *delivery) saveCheckpoints(ctx context.Context, written []*job) {
 	stored := make([]*store.StoredCheckpoint, len(written))
-	for i, t := range written {
-		stored[i] = &store.StoredCheckpoint{Stream: t.Stream, Checkpoint: t.to}
+	for i, j := range written {
+		stored[i] = &store.StoredCheckpoint{Stream: j.Stream, Checkpoint: j.to}
 	}
 	d.store.WriteCheckpoints(ctx, d.now, stored)
-	for i, t := range written {
-		latest := checkpoint{Checkpoint: t.to}
+	for i, j := range written {
+		latest := checkpoint{Checkpoint: j.to}
 		if d.fail(stored[i].Err); stored[i].Err == nil {
 			latest.saved = d.now
 		}
-		d.cache.put(t.Stream, latest, d.now)
+		d.cache.put(j.Stream, latest, d.now)
 	}
 }

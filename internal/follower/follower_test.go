@@ -87,7 +87,7 @@ func TestNothingCountsUntilEveryCounterHasArrived(t *testing.T) {
 	f := startFleet(t)
 	points := newSource(clock(0, 9, 0)).ok(5).collect(clock(0, 9, 1))
 	held := f.send(f.follower(), points[4:]).Held
-	if len(held) != 1 || held[0].Engine != "brave" || !slices.Equal(held[0].Missing, []string{"search.engine.calls"}) {
+	if len(held) != 1 || held[0].Engine != "brave" || !strings.Contains(held[0].Why, "of search.engine.calls;") {
 		t.Errorf("held %v, want the calls of brave", held)
 	}
 	f.wantCalls(0)
@@ -183,8 +183,10 @@ func TestOptionalSeriesCountsInFullIfItAppearsLater(t *testing.T) {
 			s, at := newSource(clock(-30, 0, 0)), clock(0, 9, 0)
 			f.send(f.follower(), s.ok(1000).collect(at))
 			f.wantCertain(f.send(f.follower(), s.search(engine.StatusError, 3).collect(at.Add(later))))
-			if got := f.day("brave", 0)[networkFailures] + f.day("brave", 1)[networkFailures]; got != 3 {
-				t.Errorf("stored %d network failures, want 3", got)
+			for _, c := range optional {
+				if got := f.day("brave", 0)[c] + f.day("brave", 1)[c]; got != 3 {
+					t.Errorf("column %d has %d, want 3", c, got)
+				}
 			}
 		})
 	}
@@ -272,4 +274,52 @@ func TestChangeOfTimeZoneKeepsCallsOnTheirDate(t *testing.T) {
 		f.send(follower.New(moved), s.ok(1).collect(clock(0, 9, 2+i)))
 	}
 	f.wantCalls(7, 0)
+}
+
+func TestWorkersThatShareAWriterIDAreReported(t *testing.T) {
+	f := startFleet(t)
+	at := clock(0, 9, 1)
+	for name, c := range map[string]struct {
+		calls        int64
+		start, later time.Duration // of the second worker, relative to the first
+	}{
+		"forked, and has fewer calls":           {50, 0, 5 * time.Millisecond},
+		"forked, has more, and was overtaken":   {200, 0, -5 * time.Millisecond},
+		"has its own start, and fewer calls":    {50, 5 * time.Millisecond, time.Second},
+		"has its own start, and more calls too": {200, 5 * time.Millisecond, time.Second},
+	} {
+		f.server.Do("FLUSHALL")
+		f.wantCertain(f.send(f.follower(), newSource(clock(0, 9, 0)).ok(100).collect(at)))
+		report := f.send(f.follower(), newSource(clock(0, 9, 0).Add(c.start)).ok(c.calls).collect(at.Add(c.later)))
+		if len(report.Uncertain) != 1 || !strings.Contains(report.Uncertain[0].Why, "share this search.writer.id") {
+			t.Errorf("a second worker that %s: got %+v", name, report)
+		}
+	}
+}
+
+func TestCreditsOfDaysThatWereStoredWithoutThemDoNotLandOnToday(t *testing.T) {
+	for began, want := range map[int]int64{0: 2, 1: 202} {
+		f := fleet{T: t, server: valkeytest.Start(t)}
+		f.store = connect(t, f.server.Addr)
+		s := newSource(clock(began, 8, 0))
+		f.send(f.follower(), s.ok(100).collect(clock(began, 8, 1)))
+		f.send(f.follower(), s.ok(100).collect(clock(1, 9, 0)))
+
+		// Release 2 stored the same base, but for one bit.
+		ledger := f.store.Keys("brave", clock(1, 0, 0)).Ledger
+		base := f.read(ledger)["b:w"]
+		f.server.Do("HSET", ledger, "b:w", strings.Replace(base, "|180007fff|", "|100007fff|", 1))
+		f.expire(s)
+
+		for minute, credits := range []int64{200, 202} {
+			at := clock(1, 9, 1+minute)
+			report := f.send(f.follower(), s.collect(at), []series{{s.Stream, s.began, at, schema.Credits, []int64{credits}}})
+			if uncertain := len(report.Uncertain) > 0; uncertain != (began == 0 && minute == 0) {
+				t.Errorf("began on day %d: export %d got %+v", began, minute, report)
+			}
+		}
+		if got := f.day("brave", 1)[schema.Credits]; got != want {
+			t.Errorf("began on day %d: day 1 has %d credits, want %d", began, got, want)
+		}
+	}
 }

@@ -28,8 +28,10 @@ type source struct {
 	lifetime schema.Row
 }
 
-// networkFailures stands for the optional counters.
 var networkFailures = schema.ReasonColumn(engine.ReasonNetwork)
+
+// optional stands for the optional counters, on both sides of the latency buckets.
+var optional = []schema.Column{schema.Credits, schema.ChainLate, schema.Paused, networkFailures}
 
 func newSource(began time.Time) *source {
 	return &source{Stream: store.Stream{Writer: "w", Engine: "brave"}, began: began}
@@ -41,7 +43,9 @@ func (s *source) search(status engine.Status, n int64) *source {
 	s.lifetime[schema.Millis] += 7 * n
 	s.lifetime[schema.ScoreNegative] += 5 * n
 	if status == engine.StatusError {
-		s.lifetime[networkFailures] += n
+		for _, c := range optional {
+			s.lifetime[c] += n
+		}
 	}
 	s.lifetime[schema.FirstBucket(status)+schema.Column(s.lifetime[status]%3)] += n
 	return s
@@ -73,8 +77,10 @@ func (s *source) collect(at time.Time) (points []series) {
 			points = append(points, series{s.Stream, s.began, at, first, slices.Clone(s.lifetime[first:][:schema.NumBuckets])})
 		}
 	}
-	if n := s.lifetime[networkFailures]; n > 0 {
-		points = append(points, series{s.Stream, s.began, at, networkFailures, []int64{n}})
+	for _, c := range optional {
+		if n := s.lifetime[c]; n > 0 {
+			points = append(points, series{s.Stream, s.began, at, c, []int64{n}})
+		}
 	}
 	return points
 }

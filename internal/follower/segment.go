@@ -2,16 +2,15 @@ package follower
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
 )
 
-// A segment is the part of a series between two resets. OTLP marks a reset with
-// a new start time, after which the series counts from zero again.
+// A segment is the part of a series between two counter resets. OTLP marks a reset
+// with a new start time, after which the series counts from zero again.
 type segment struct {
-	first      schema.Column // of the series
+	first      schema.Column // identifies the series
 	start, end milli         // end is the time of the latest point
 	values     []int64       // the highest so far
 }
@@ -45,13 +44,15 @@ func findSegment(series []segment, p point) *segment {
 	return nil
 }
 
-// fitsDespiteStart reports whether p belongs to s although its start time
-// differs. Some senders work the start time out anew for each export, or give
-// the point's own time when they know none. Taking each such point for a reset
-// would count all its calls again. After a true reset, a series starts no
-// earlier than its last point before.
+// overlaps reports whether s and p's own segment cover a common time. After a
+// true reset they do not.
+func (s *segment) overlaps(p point) bool { return p.start < s.end && s.start < p.at }
+
+// fitsDespiteStart reports whether p belongs to s although its start time differs.
+// Some senders work the start time out anew for each export, or give the point's
+// own time. Taking each such point for a reset would count all its calls again.
 func (s *segment) fitsDespiteStart(p point) bool {
-	if overlaps := p.start < s.end && s.start < p.at; !overlaps && p.start != p.at {
+	if !s.overlaps(p) && p.start != p.at {
 		return false
 	}
 	for i, value := range p.values {
@@ -62,35 +63,48 @@ func (s *segment) fitsDespiteStart(p point) bool {
 	return true
 }
 
-// advance takes p into s, and yields each column that grows, and by how much.
-//
-// The columns grow by no more than their sum does. An exponential histogram
-// that changes its scale moves old calls to other buckets, and those are not new.
-func (s *segment) advance(p point) iter.Seq2[schema.Column, int64] {
-	return func(yield func(schema.Column, int64) bool) {
-		s.end = max(s.end, p.at)
-		var left int64
-		for i, value := range p.values {
-			left += value - s.values[i]
+// contradicts reports whether p and a series cannot both come from one process
+// that keeps to OTLP: the total falls as time goes on, or two segments overlap.
+// Times that differ by only a millisecond may be equal but for rounding.
+func contradicts(series []segment, p point) bool {
+	apart := func(a, b milli) bool { return max(a-b, b-a) > 1 }
+	return slices.ContainsFunc(series, func(s segment) bool {
+		if apart(s.start, p.start) {
+			return s.overlaps(p) && apart(p.start, s.end) && apart(s.start, p.at) && p.start != p.at
 		}
-		for i, value := range p.values {
-			if growth := min(value-s.values[i], left); growth > 0 {
-				s.values[i], left = s.values[i]+growth, left-growth
-				if !yield(p.first+schema.Column(i), growth) {
-					return
-				}
-			}
-		}
-	}
+		return apart(p.at, s.end) && cmp.Compare(s.growthTo(p), 0) == cmp.Compare(s.end, p.at)
+	})
 }
 
-// startSegment adds a segment for p, which is yet to take p's values.
+// growthTo returns how far the sum of p's values is above that of s.
+func (s *segment) growthTo(p point) (sum int64) {
+	for i, value := range p.values {
+		sum += value - s.values[i]
+	}
+	return sum
+}
+
+// advance takes p into s, and returns how much each value has grown.
+//
+// Together the values grow by no more than their sum does. An exponential histogram
+// that changes its scale moves old calls to other buckets, and those are not new.
+func (s *segment) advance(p point) (growth schema.Buckets) {
+	s.end = max(s.end, p.at)
+	left := s.growthTo(p)
+	for i, value := range p.values {
+		growth[i] = max(min(value-s.values[i], left), 0)
+		s.values[i], left = s.values[i]+growth[i], left-growth[i]
+	}
+	return growth
+}
+
+// startSegment adds a segment for p, without p's values.
 func (b *base) startSegment(p point) *segment {
 	s := segment{first: p.first, start: p.start, end: p.at, values: make([]int64, len(p.values))}
 	series := b.segmentsOf(p.first)
 	if len(series) == 0 {
-		copy(s.values, b.lifetime[p.first:]) // zero, unless the base was stored without segments
-		b.seen.add(p.first)
+		copy(s.values, b.lifetime[p.first:]) // zero, except in a short base
+		b.seen |= bitOf(p.first)
 		if p.first < schema.NumCounts {
 			b.firstExport = max(b.firstExport, p.at)
 		}

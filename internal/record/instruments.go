@@ -15,7 +15,7 @@ import (
 // ErrorTypeKey is OTel's attribute for the class of a failure.
 const ErrorTypeKey = "error.type"
 
-// AppendStatus adds what a measurement or a span says of a status.
+// AppendStatus adds a status's attributes, for a measurement or a span.
 func AppendStatus(attrs []attribute.KeyValue, s engine.Status) []attribute.KeyValue {
 	attrs = append(attrs, attribute.String(schema.StatusKey, s.String()))
 	if s != engine.StatusOK {
@@ -24,9 +24,9 @@ func AppendStatus(attrs []attribute.KeyValue, s engine.Status) []attribute.KeyVa
 	return attrs
 }
 
-// EachSeries passes on an engine's series of one counter. A required counter has
-// its zeros too: a series that is missing then means a fault, and an engine's
-// first error shows in a rate.
+// EachSeries calls f for each of an engine's series of one counter. A required
+// counter includes its zeros, so that a missing series means a fault, and so that
+// Prometheus's rate() sees an engine's first error.
 func EachSeries(c *schema.Counter, name string, totals *schema.Row, f func(attribute.Set, int64)) {
 	for i, total := range totals[c.First:][:c.Width()] {
 		switch {
@@ -93,10 +93,14 @@ type Health struct {
 	LastSuccess time.Time
 }
 
-// PublishHealth has the source's provider report what health returns. It never
-// waits: the instruments exist already, because creating one waits for every
-// reader's collection, however stuck.
-func (s *Source) PublishHealth(health func() Health) { s.health.Store(&health) }
+// PublishHealth has the source with that writer id, if it is in this process,
+// report what health returns. The instruments are created in advance, because
+// creating one waits for every reader's collection, which may be stuck.
+func PublishHealth(writerID string, health func() Health) {
+	if s := find(func(s *Source) bool { return s.writerID == writerID }); s != nil {
+		s.health.Store(&health)
+	}
+}
 
 func (s *Source) createHealth(meter metric.Meter) error {
 	backlog, errBacklog := meter.Int64ObservableGauge("search.stats.backlog", metric.WithUnit("{call}"),

@@ -20,8 +20,8 @@ import (
 
 // A Record is one engine's totals. It is safe for concurrent use.
 type Record struct {
-	// What a call touches comes first, and inline: with thousands of engines, each
-	// pointer followed is a cache miss.
+	// The fields that every call touches come first, and inline: with thousands of
+	// engines, each pointer followed is a cache miss.
 	duration metric.Float64Histogram
 	running  atomic.Int32 // calls that Drain would wait for
 	draining atomic.Bool
@@ -45,8 +45,7 @@ type totals struct {
 	counts  schema.Row
 }
 
-// noState stands for a gauge with nothing to show, and for the statuses that
-// say nothing of the engine.
+// noState is the state gauge's value until a call has said something of the engine.
 const noState = -1
 
 // states gives the state gauge's value after a call of each status.
@@ -87,8 +86,7 @@ func newRecord(source *Source, name string) *Record {
 // Name returns the engine's name.
 func (r *Record) Name() string { return r.name }
 
-// MayComplain reports whether to tell of a fault in this engine's calls, which
-// it allows once a minute.
+// MayComplain limits reports of faults in this engine's calls to one a minute.
 func (r *Record) MayComplain() (may bool) {
 	r.complaints.Do(func() { may = true })
 	return may

@@ -29,7 +29,7 @@ type Source struct {
 	instruments
 	health atomic.Pointer[func() Health]
 
-	// How far readers have come in finding the source; see discovery.go.
+	// The progress of discovery; see discovery.go.
 	creating  atomic.Bool // its instruments are being created
 	expected  atomic.Bool // a reader is going to look for it
 	collected atomic.Bool // a reader has run one of its callbacks
@@ -42,9 +42,9 @@ type Source struct {
 }
 
 var (
-	// A provider keeps its source alive through the callbacks. This list must not,
-	// or no provider could ever be garbage collected. It is replaced and never
-	// changed, because readers look at it while the SDK holds locks of its own.
+	// The pointers are weak, so that a provider and its source can be garbage
+	// collected. The list is copy-on-write, because readers look at it while the SDK
+	// holds locks of its own.
 	sources atomic.Pointer[[]weak.Pointer[Source]]
 	// sourcesMu keeps two sources from being made for one provider.
 	sourcesMu sync.Mutex
@@ -58,11 +58,6 @@ func For(provider metric.MeterProvider, name string) (*Record, error) {
 		return nil, fmt.Errorf("creating instruments: %w", s.setupErr)
 	}
 	return s.record(name)
-}
-
-// FindSource returns the source in this process that has a writer id, or nil.
-func FindSource(writerID string) *Source {
-	return find(func(s *Source) bool { return s.writerID == writerID })
 }
 
 func sourceFor(provider metric.MeterProvider) *Source {

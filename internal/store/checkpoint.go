@@ -23,14 +23,9 @@ const createdField = ""
 // enginesPerScript keeps a script's arguments within what Lua can unpack.
 const enginesPerScript = 1000
 
-var (
-	readCheckpoints  = newScript("read.lua", "checkpoint_read.lua")
-	writeCheckpoints = newScript("read.lua", "checkpoint_write.lua")
-)
-
-// A Checkpoint is a Follower's copy of what a stream's latest write left in the
-// ledger. It is kept in a key of the writer's own, which has no date, so that it
-// outlives the loss of any key of the engine's day. The zero value stands for none.
+// A Checkpoint is a Follower's backup of a stream's latest base. Each writer has a
+// key for its checkpoints, so they survive the loss of any key of an engine's day.
+// The zero value stands for none.
 type Checkpoint struct {
 	Day      time.Time
 	Progress int64 // grows whenever the stream's totals do
@@ -43,11 +38,12 @@ func (c Checkpoint) IsAheadOf(other Checkpoint) bool {
 	return cmp.Or(c.Day.Compare(other.Day), cmp.Compare(c.Progress, other.Progress)) > 0
 }
 
+// format returns the stored form, which sorts as text in the order of IsAheadOf.
 func (c Checkpoint) format() string {
 	return fmt.Sprintf("%s|%019d|%s|%s", c.Day.Format(time.DateOnly), c.Progress, c.Receipt, c.Base)
 }
 
-// parseCheckpoint reads what format wrote, and takes anything else for none.
+// parseCheckpoint is the inverse of format. A damaged checkpoint counts as none.
 func (l Layout) parseCheckpoint(stored string) Checkpoint {
 	parts := strings.SplitN(stored, "|", 4)
 	if len(parts) < 4 {

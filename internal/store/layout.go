@@ -40,7 +40,7 @@ type Layout struct {
 	Location *time.Location
 }
 
-// DefaultLayout is SlopSearX's.
+// DefaultLayout matches the keys of SlopSearX, whose daily hash this format extends.
 func DefaultLayout() Layout {
 	return Layout{Prefix: "engine_stats", TTL: 90 * 24 * time.Hour, Location: time.UTC}
 }
@@ -59,7 +59,7 @@ func (l Layout) Check() error {
 	return nil
 }
 
-// prefix allows for the colon that people often type after one.
+// prefix drops the trailing colon that people often type.
 func (l Layout) prefix() string { return strings.TrimSuffix(l.Prefix, ":") }
 
 // KeyPrefix returns what the key of every daily hash starts with.

@@ -1,4 +1,4 @@
--- What every script starts with.
+-- Every script starts with these. Store.run turns a rejection into ErrBadKey.
 
 local function reject(key, why)
   error('BADKEY ' .. key .. ' ' .. why .. ';')

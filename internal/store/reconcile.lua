@@ -1,9 +1,9 @@
--- reconcile is the careful way to count a write, for when keys were lost, a
--- request was repeated, or another program has written. It works column by
--- column, and rebuilds what one key has lost from what the others remember. It
--- returns a verdict and a change; see write.lua. Its steps are at its end, and are
--- defined inside it so that the usual write does not pay for creating them.
-local function reconcile(stored, run, judge)
+-- reconcile is the slow path of a write, for when keys were lost, a request was
+-- repeated, or another writer has moved the mark. It works column by column, and
+-- rebuilds a lost key from the others. It returns a disposition and a change; see
+-- write.lua. Start reading at its end. Its helpers are nested so that the fast
+-- path does not pay for creating them.
+local function reconcile(stored, run, decide)
   local change = { ledger = {}, detail = {}, periods = {}, lost = {} }
 
   -- putInBoth stores a field that must outlive the loss of either sibling.
@@ -26,7 +26,7 @@ local function reconcile(stored, run, judge)
     elseif not stored.sum and (stored.queries or 0) > 0 and run ~= '-' then
       -- The hash is older than its siblings: either a plain writer began it, or
       -- both were evicted. Only a writer with acknowledged calls can tell which,
-      -- so leave it the server's run and the hash's size to judge by.
+      -- so store the server's run id and the hash's size for that writer.
       stored.found = format('%s %d', match(run, '%x+'), stored.queries)
     end
     stored.epoch = format('%d', epoch)
@@ -35,8 +35,8 @@ local function reconcile(stored, run, judge)
   end
 
   -- countSteps raises the mark to each step's totals, and the rows sum and day
-  -- with it. It returns how much the day has grown, the part of that which was
-  -- never acknowledged, and that part again by step.
+  -- with it. It returns the day's growth (grown), the part of that growth which was
+  -- never acknowledged (fresh), and fresh for each step (periods).
   local function countSteps(ack, mark, sum, day)
     local max, min = math.max, math.min
     local grown, fresh, periods = {}, {}, {}
@@ -50,7 +50,7 @@ local function reconcile(stored, run, judge)
           sum[column] = min(MAX_VALUE, (sum[column] or 0) + (value - was))
           day[column] = max(sum[column], min(MAX_VALUE, sureEpoch ~= '' and before + unacked or before))
 
-          -- Acknowledged calls that are being restored belong to no known minute.
+          -- Acknowledged calls that are being restored belong to no known hour or minute.
           local more = day[column] - before
           local new = min(more, unacked)
           grown[column], fresh[column] = (grown[column] or 0) + more, (fresh[column] or 0) + new
@@ -116,10 +116,10 @@ local function reconcile(stored, run, judge)
   end
 
   noteLosses()
-  local verdict = judge(stored) -- the epoch may have changed
+  local disposition = decide(stored) -- the epoch may have changed
   local mark, sum = unpackRow(stored.mark, ledgerKey), unpackRow(stored.sum, ledgerKey)
   local day, grown, fresh = recallDay(sum), {}, {}
-  if verdict == 'written' then
+  if disposition == 'written' then
     local ack = unpackRow(acked)
     if isAbove(ack, mark) then table.insert(change.lost, 'acknowledged writes') end
     grown, fresh, change.periods = countSteps(ack, mark, sum, day)
@@ -129,5 +129,5 @@ local function reconcile(stored, run, judge)
     change.sum, change.day, change.increments = packRow(sum), packRow(day), hashIncrements(day, grown, fresh)
     put(change.detail, 'v', VERSION)
   end
-  return verdict, change
+  return disposition, change
 end

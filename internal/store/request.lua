@@ -1,7 +1,7 @@
 -- The request of a write, which Write.args builds.
 --
 --   acked          the totals that Valkey last acknowledged to this writer
---   sureEpoch      the epoch in which the writer knows which calls are new, or ''
+--   sureEpoch      the epoch in which all beyond both the mark and acked is new, or ''
 --   ackedRun       the server process that acknowledged them; see serverRun
 --   oldBase, base  for a Follower, the base that it expects and the one to store
 --   growth         how far the totals are above acked

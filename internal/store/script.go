@@ -18,15 +18,17 @@ import (
 var sources embed.FS
 
 var (
-	writeScript = newScript("read.lua", "rows.lua", "request.lua", "reconcile.lua", "write.lua")
-	sealScript  = newScript("read.lua", "seal.lua")
+	writeScript      = newScript("rows.lua", "request.lua", "reconcile.lua", "write.lua")
+	sealScript       = newScript("seal.lua")
+	readCheckpoints  = newScript("checkpoint_read.lua")
+	writeCheckpoints = newScript("checkpoint_write.lua")
 )
 
-// newScript joins the files, and replaces the names in capitals by their values,
-// so that the stored format is defined in Go alone.
+// newScript joins read.lua and the files, and replaces the names in capitals by
+// their values, so that the stored format is defined in Go alone.
 func newScript(files ...string) valkeyconn.Script {
 	var source strings.Builder
-	for _, name := range files {
+	for _, name := range append([]string{"read.lua"}, files...) {
 		text, err := sources.ReadFile(name)
 		if err != nil {
 			panic(err)
@@ -66,8 +68,11 @@ func Worse(a, b error) error {
 var badKey = regexp.MustCompile(`BADKEY (.*);`)
 
 // run runs one of this package's scripts. It pads each reply to width values, so
-// that those of a failed call can be read too.
+// that callers can index the reply of a failed call too.
 func (s Store) run(ctx context.Context, script valkeyconn.Script, width int, calls []valkeyconn.Invocation) []valkeyconn.Reply {
+	if len(calls) == 0 {
+		return nil // without connecting
+	}
 	replies := s.Run(ctx, script, calls)
 	for i := range replies {
 		r := &replies[i]

@@ -21,8 +21,8 @@ type Seal struct {
 	Counted    bool   // the ledger has the mark of some writer
 }
 
-// Seal closes each of the days, in one pipeline: writes to them are refused
-// from now on. Sealing a day again gives the same answer.
+// Seal closes each of the days, in one pipeline. Later writes to a sealed day store
+// nothing, so its mark is final and the next day can be counted from that mark.
 func (s Store) Seal(ctx context.Context, days []StreamDay) []Seal {
 	calls := make([]valkeyconn.Invocation, len(days))
 	for i, d := range days {

@@ -21,31 +21,31 @@ type Store struct {
 // A Stream is one writer's calls to one engine.
 type Stream struct{ Writer, Engine string }
 
-// A Write carries a stream's totals for one day. Rows are in schema.Pack's form.
+// A Write carries a stream's running totals for one day. Rows are packed, as by
+// [schema.Pack].
 type Write struct {
 	Stream
 	Day   time.Time
-	Steps []Step // at least one, earliest first; the last has the whole row
+	Steps []Step // at least one, earliest first; only the last needs latency buckets
 
-	// What the writer remembers lets the script tell new calls from old ones
-	// when keys have been evicted.
+	// Normally the stream's mark in the ledger tells the script which calls are new.
+	// If the ledger was evicted, these three fields tell it instead.
 	Acked   string  // the totals that Valkey last acknowledged
-	Receipt Receipt // what came with that acknowledgement
-	Sure    bool    // no write since then has gone unanswered, so nothing beyond Acked is counted
+	Receipt Receipt // from that acknowledgement
+	Sure    bool    // every write since has been answered, so Valkey has nothing beyond Acked
 
-	// A writer that does not know the stream's totals at the day's start has to
-	// agree on them with its peers. The write applies only if the stored base is
-	// one of these, where an empty OldBase stands for none, and stores Base.
-	// Others leave both empty.
+	// A Follower replaces its base by compare-and-swap. The write applies only if
+	// the stored base is OldBase (empty for none) or already Base, and stores Base.
+	// A Writer leaves both empty.
 	OldBase, Base string
 }
 
-// A Step is a day's totals up to some time in a minute. What they have grown by
-// since the step before counts towards that minute and its hour.
+// A Step is a day's totals up to some time in a minute. The growth since the
+// previous step counts towards that minute and its hour.
 type Step struct {
 	Minute   int // since the day's start
 	Totals   string
-	HourOnly bool // the growth is that of several minutes, and counts towards none
+	HourOnly bool // the growth spans several minutes, so it counts only towards the hour
 }
 
 // A Receipt names the ledger's epoch and the server process that took a write.
@@ -63,41 +63,40 @@ func ParseReceipt(text string) Receipt {
 
 // A Result is the answer to a Write.
 type Result struct {
-	Err     error
-	Refused bool // Err is the server's answer; after any other, the write may have been applied
-	Verdict Verdict
-	Receipt Receipt // to send next time; after an error, zero unless it has changed
-	Stored  string  // the final mark for Sealed, the base for Rebased
+	Err         error
+	Refused     bool // Err came from the server, so nothing was stored; after any other error, nobody knows
+	Disposition Disposition
+	Receipt     Receipt // for the next write; with an error, zero unless it has changed
+	Stored      string  // for Sealed, the final mark; for Rebased, the stored base
 
-	// Lost names what Valkey was found to have lost, such as "ledger, hash". The
-	// script has restored what it could, but calls that only the lost data knew
-	// of are missing, so someone should be told.
+	// Lost names the data that Valkey had lost, such as "ledger, hash". The script
+	// has rebuilt what it could, but some calls may be gone, so callers log it.
 	Lost string
 }
 
-// A Verdict is what the script made of a Write.
-type Verdict string
+// A Disposition is what the script did with a Write.
+type Disposition string
 
-// The verdicts. After any but Written, nothing of the write is stored.
+// The dispositions. Only Written stores any of the totals.
 const (
-	Written Verdict = "written" // the totals are in the stats
-	Sealed  Verdict = "sealed"  // the stream's day is closed; the rest belongs to the next
-	Rebased Verdict = "rebased" // a peer has stored another base
-	Stale   Verdict = "stale"   // the ledger's epoch is not the receipt's; only for a write with a Base
+	Written Disposition = "written"
+	Sealed  Disposition = "sealed"  // the stream's day is closed; the rest belongs to the next
+	Rebased Disposition = "rebased" // the compare-and-swap failed
+	Stale   Disposition = "stale"   // the ledger was lost since the receipt; only a Follower sees this
 )
 
-// Write sends the writes in one pipeline, and returns a result for each. One
-// without a Base that meets a new epoch is sent once more.
+// Write sends the writes in one pipeline, and returns a result for each. If a
+// Writer's write is stale, Write sends it once more, for the ledger's new epoch.
 func (s Store) Write(ctx context.Context, writes []Write) []Result {
 	results := s.write(ctx, writes)
 	var again []Write
-	var at []int
+	var at []int // the index in results of each of again
 	for i, w := range writes {
-		if results[i].Verdict != Stale || w.Base != "" {
+		if results[i].Disposition != Stale || w.Base != "" {
 			continue
 		}
-		// The marks of the old epoch are gone, so only a writer that is sure by
-		// itself can say which of its calls are new.
+		// Naming the epoch claims that all beyond Acked is new. With the old marks
+		// gone, only a writer that is Sure can claim that.
 		w.Receipt.epoch = ""
 		if w.Sure {
 			w.Receipt.epoch = results[i].Receipt.epoch
@@ -105,14 +104,15 @@ func (s Store) Write(ctx context.Context, writes []Write) []Result {
 		again, at = append(again, w), append(at, i)
 	}
 	for n, r := range s.write(ctx, again) {
-		if r.Err != nil && again[n].Sure {
-			r.Receipt = again[n].Receipt // the only epoch in which it can have been applied
+		w := again[n]
+		if r.Err != nil && w.Sure {
+			r.Receipt = w.Receipt // if the write was applied, it was in this epoch
 		}
-		if r.Verdict == Stale {
-			r.Err, r.Refused = fmt.Errorf("key %s keeps being evicted", s.Keys(again[n].Engine, again[n].Day).Ledger), true
+		if r.Disposition == Stale {
+			r.Err, r.Refused = fmt.Errorf("key %s keeps being evicted", s.Keys(w.Engine, w.Day).Ledger), true
 		}
 		r.Lost = cmp.Or(results[at[n]].Lost, r.Lost)
-		if !again[n].Sure { // the answer that told of the loss may be the one that never came
+		if !w.Sure { // the script reports a loss once, perhaps in the reply that never came
 			r.Lost = cmp.Or(r.Lost, "ledger")
 		}
 		results[at[n]] = r
@@ -121,9 +121,6 @@ func (s Store) Write(ctx context.Context, writes []Write) []Result {
 }
 
 func (s Store) write(ctx context.Context, writes []Write) []Result {
-	if len(writes) == 0 {
-		return nil
-	}
 	calls := make([]valkeyconn.Invocation, len(writes))
 	for i, w := range writes {
 		keys := s.Keys(w.Engine, w.Day)
@@ -132,19 +129,17 @@ func (s Store) write(ctx context.Context, writes []Write) []Result {
 	results := make([]Result, len(writes))
 	for i, r := range s.run(ctx, writeScript, 5, calls) {
 		results[i] = Result{
-			Err: r.Err, Refused: r.Refused, Verdict: Verdict(r.Values[0]),
+			Err: r.Err, Refused: r.Refused, Disposition: Disposition(r.Values[0]),
 			Receipt: Receipt{epoch: r.Values[1], run: r.Values[2]}, Lost: r.Values[3], Stored: r.Values[4],
 		}
 	}
 	return results
 }
 
-// args returns the request that request.lua reads. Besides the totals it has
-// their differences from Acked, which are usually all that Valkey needs, and
-// cost far less to work out here.
+// args returns the arguments that request.lua describes. Besides the totals they
+// have the growth since Acked. That is usually all that the script needs, and
+// subtracting here is far cheaper than in Lua, on Valkey's one thread.
 func (w Write) args(ttl time.Duration) []string {
-	// sureEpoch is the epoch in which the script may take whatever is beyond both the
-	// mark and Acked for new calls. Empty means that there is none.
 	sureEpoch := w.Receipt.epoch
 	if w.Sure {
 		sureEpoch = cmp.Or(sureEpoch, "0")

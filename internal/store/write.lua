@@ -1,6 +1,23 @@
 -- Takes one writer's running totals for an engine and day, and adds to the
 -- stats whatever has not been counted yet. Sending the same or older totals
--- again changes nothing. docs/storage.md explains the method and its terms.
+-- again changes nothing. docs/storage.md defines the terms. Besides those, the
+-- siblings are the detail and the ledger, and a plain writer is a program that only
+-- adds to the hash with HINCRBY. For each column, the script works out:
+--
+--   top  = max(day, sum, the ledger's copy of day)
+--   mark = max(mark, value)      sum grows by as much as the mark did
+--   day  = max(top + new, sum)   the hash grows by day - top
+--
+-- Normally day equals sum. After an eviction of the ledger, sum lacks the marks of
+-- writers that have ended, and that gap would swallow later calls. So day also grows
+-- by new: the part of a write beyond both the mark and the acknowledged totals.
+--
+-- Three fields of the ledger tell whether the hash was lost:
+--
+--   queries  the hash's queries after the last write; a hash with fewer was lost
+--   found    if the hash was there before its siblings: the server's run id, and
+--            the hash's queries at that time
+--   kept     set once a writer has shown that the hash outlived its siblings
 --
 -- Start reading at the end of this file. A script that fails keeps its earlier
 -- writes, so only commit writes, and only after its checks. There is no shebang
@@ -41,12 +58,12 @@ local function serverRun()
   return id and id .. address or '-'
 end
 
--- judge returns the verdict. Only 'written' lets the request change anything.
-local function judge(stored)
+-- decide returns the disposition. Only 'written' lets the request change anything.
+local function decide(stored)
   if stored.sealed then return 'sealed' end
   if base ~= '' and stored.base ~= base and (stored.base or '') ~= oldBase then return 'rebased' end
-  -- A writer is sure which of its calls are new only in the epoch that it
-  -- names. Otherwise a late copy of its request could claim them again.
+  -- The epoch is a fencing token. Without it, a late copy of a request could claim
+  -- its calls as new again after the ledger was lost.
   if sureEpoch ~= '' and sureEpoch ~= stored.epoch then return 'stale' end
   return 'written'
 end
@@ -55,8 +72,8 @@ end
 -- increments, and periods, which has each step's growth at its place in ARGV.
 -- Its lists ledger and detail have any other fields to set. All may be absent.
 
--- usualChange applies when the keys are intact and the mark is what the writer
--- expects. Its own arithmetic then holds, and no row has to be unpacked.
+-- usualChange is the fast path, for when the keys are intact and the mark equals
+-- acked. The growth that the writer sent is then right, and no row is unpacked.
 local function usualChange(stored)
   if growth == '' then return {} end
   local sum = addPacked(stored.sum, growth, ledgerKey)
@@ -143,19 +160,19 @@ end
 -- The steps.
 
 local stored, run = readDay(), serverRun()
-local intact, verdict, change = isIntact(stored), judge(stored), nil
-if intact and verdict ~= 'written' then
+local intact, disposition, change = isIntact(stored), decide(stored), nil
+if intact and disposition ~= 'written' then
   change = {}
 elseif intact and (stored.mark or '') == acked and (stored.day == stored.sum or sureEpoch ~= '') then
   change = usualChange(stored)
 else
-  verdict, change = reconcile(stored, run, judge)
+  disposition, change = reconcile(stored, run, decide)
 end
-if verdict == 'written' and base ~= '' and base ~= stored.base then
+if disposition == 'written' and base ~= '' and base ~= stored.base then
   change.ledger = change.ledger or {}
   put(change.ledger, baseField, base)
 end
 commit(stored, change)
 
-local held = verdict == 'sealed' and packRow(unpackRow(stored.mark, ledgerKey)) or verdict == 'rebased' and stored.base or ''
-return { verdict, stored.epoch, run, change.lost and table.concat(change.lost, ', ') or '', held }
+local held = disposition == 'sealed' and packRow(unpackRow(stored.mark, ledgerKey)) or disposition == 'rebased' and stored.base or ''
+return { disposition, stored.epoch, run, change.lost and table.concat(change.lost, ', ') or '', held }

@@ -55,8 +55,8 @@ func ReadZone(ctx context.Context, client valkey.Client, l Layout) (Zone, error)
 	return Zone{loc, renewed}, nil
 }
 
-// Agrees reports whether loc tells the time as z did when a writer last renewed
-// it, or no zone is stored. Names are not compared, since a zone has many.
+// Agrees reports whether loc had z's UTC offset when z was last renewed, or no
+// zone is stored. Names are not compared, since a zone has many.
 func (z Zone) Agrees(loc *time.Location) bool {
 	return z.Location == nil || offsetAt(z.renewed, z.Location) == offsetAt(z.renewed, loc)
 }

@@ -32,7 +32,7 @@ func (c cancelableClient) DoMulti(ctx context.Context, commands ...valkey.Comple
 	return slices.Repeat([]valkey.ValkeyResult{valkey.NewErrorResult(ctx.Err())}, len(commands))
 }
 
-// await returns what f does, unless ctx ends first.
+// await returns f's result, unless ctx ends first.
 func await[T any](ctx context.Context, f func() T) (result T, ok bool) {
 	done := make(chan T, 1)
 	go func() { done <- f() }()

@@ -71,7 +71,7 @@ func (c *Conn) Client(ctx context.Context) (valkey.Client, error) {
 
 // dialFirst starts from every sentinel at once, and keeps the first link that
 // works. valkey-go asks them in turn, so one that hangs would use up the time
-// of every caller. It does ask a cluster's nodes at once.
+// of every caller. It already asks a cluster's nodes concurrently.
 func (c *Conn) dialFirst(ctx context.Context) (*link, error) {
 	addrs := c.option.InitAddress
 	if c.option.Sentinel.MasterSet == "" {
@@ -130,8 +130,8 @@ func (c *Conn) dial(ctx context.Context, addrs []string) (*link, error) {
 	return l, nil
 }
 
-// connect asks a lone address what it is. valkey-go's own guess takes miniredis
-// for a cluster, and leaves a goroutine behind for any other server.
+// connect asks a lone address whether it is a cluster's node. valkey-go's own guess
+// takes miniredis for a cluster, and leaves a goroutine behind for any other server.
 func connect(ctx context.Context, option valkey.ClientOption) (valkey.Client, error) {
 	option.ForceSingleClient = len(option.InitAddress) == 1
 	client, err := valkey.NewClient(option)

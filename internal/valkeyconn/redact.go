@@ -46,10 +46,6 @@ func (c redactingClient) DoMulti(ctx context.Context, commands ...valkey.Complet
 	return results
 }
 
-func (c redactingClient) Receive(ctx context.Context, subscribe valkey.Completed, f func(valkey.PubSubMessage)) error {
-	return redact(c.Client.Receive(ctx, subscribe, f))
-}
-
 func (c redactingClient) Nodes() map[string]valkey.Client {
 	nodes := map[string]valkey.Client{}
 	for addr, node := range c.Client.Nodes() {

@@ -53,7 +53,8 @@ func (c *Conn) Run(ctx context.Context, s Script, calls []Invocation) []Reply {
 		todo[i] = i
 	}
 	demoted := false
-	// Each round after the first leads with the source, which loads it on one more node.
+	// After NOSCRIPT, the next round sends its first call with EVAL, which loads the
+	// script on that call's node.
 	for round := 0; len(todo) > 0; round++ {
 		results := send(ctx, client, len(todo), func(n int) valkey.Completed {
 			call := calls[todo[n]]
@@ -94,7 +95,7 @@ func forbidden(err error) bool {
 	return isDisabled(err) || err != nil && strings.HasPrefix(err.Error(), "NOPERM")
 }
 
-// send pipelines n commands, and returns in time for another round.
+// send pipelines n commands. In a cluster it leaves time for another round.
 func send(ctx context.Context, client valkey.Client, n int, build func(int) valkey.Completed) []valkey.ValkeyResult {
 	if deadline, ok := ctx.Deadline(); ok && client.Mode() == valkey.ClientModeCluster {
 		// A hung node takes all the time that it is given.

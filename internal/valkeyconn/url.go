@@ -17,7 +17,8 @@ import (
 var schemes = []string{"valkey", "valkeys", "redis", "rediss", "unix"}
 
 // parameters are those that a URL may have. valkey-go ignores any other, even
-// one that asks for TLS.
+// one that asks for TLS. client_cache and max_retries are valkey-go's, and have no
+// effect here.
 var parameters = []string{
 	"addr", "client_cache", "client_name", "db", "dial_timeout", "master_set", "max_retries",
 	"protocol", "sentinel_password", "sentinel_username", "skip_verify", "ssl", "tls", "write_timeout",

@@ -9,13 +9,13 @@ import (
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
-// A state says what a day needs next. A day is unopened only at first, and then
+// A phase says what a day needs next. A day is unopened only at first, and then
 // moves among the other three.
-type state int
+type phase int
 
 const (
 	// The day before must be sealed first, and this one is not sent until it is.
-	unopened state = iota
+	unopened phase = iota
 	// Valkey may lack something: the day has grown, or its last write failed.
 	due
 	// Valkey has acknowledged everything. The day is only resent now and then.
@@ -30,14 +30,14 @@ const (
 type day struct {
 	start  time.Time
 	writer string // the id that it is stored under
-	state  state
+	phase  phase
 
 	steps   []step    // one for each minute that is not acknowledged; the last has the totals
 	changes int       // how often it has grown; tells which steps a write covered
 	grownAt time.Time // has a monotonic reading, so setting the clock does not age the day
 
 	acked   string        // the totals that Valkey last acknowledged
-	receipt store.Receipt // what came with them
+	receipt store.Receipt // from that acknowledgement
 	offered string        // the highest totals that Valkey may have taken
 }
 
@@ -54,7 +54,7 @@ func (d *day) totals() string {
 	return d.steps[len(d.steps)-1].Totals
 }
 
-// grow counts growth in a minute. Only so many steps keep their own minute.
+// grow adds growth to a minute of the day.
 func (d *day) grow(minute int, growth *schema.Row, keptMinutes int) {
 	totals := schema.RowOf(d.totals())
 	if n := len(d.steps); n > 0 && d.steps[n-1].Minute == minute {
@@ -84,15 +84,15 @@ func (d *day) coarsen(keptMinutes int) {
 	}
 }
 
-// makeDue has a written day sent again.
+// makeDue marks a written day to be sent again.
 func (d *day) makeDue() {
-	if d.state == written {
-		d.state = due
+	if d.phase == written {
+		d.phase = due
 	}
 }
 
-// shrink takes a row away from the day's totals, as far as they go, and returns
-// what is left of it. The calls that remain lose their minutes.
+// shrink subtracts a row from the day's totals, down to zero, and returns the part
+// that it could not subtract. The calls that remain move to the last step's minute.
 func (d *day) shrink(by schema.Row) (rest schema.Row) {
 	totals := schema.RowOf(d.totals())
 	if n := len(d.steps); n > 0 && by != (schema.Row{}) {
@@ -103,9 +103,9 @@ func (d *day) shrink(by schema.Row) (rest schema.Row) {
 	return by.Above(&totals)
 }
 
-// introduced reports whether Valkey has told the day its ledger's epoch. Totals are
-// offered only after that. If the answer to them is lost, an unchanged epoch then
-// proves that the stored mark still shows whether they were counted.
+// introduced reports whether the day knows its ledger's epoch, which it learns from
+// an empty write before it sends any totals. If a later reply is lost, an unchanged
+// epoch proves that the stored mark still shows whether those totals were counted.
 func (d *day) introduced() bool { return d.receipt != store.Receipt{} }
 
 // write returns the request that brings Valkey up to date, or that introduces the day.
@@ -127,9 +127,9 @@ func (d *day) write(engine string) store.Write {
 // fail notes that a write of these totals ended in an error. Unless the server
 // refused it, they may have been counted all the same.
 func (d *day) fail(totals string, r store.Result) {
-	d.state = due
+	d.phase = due
 	if errors.Is(r.Err, store.ErrBadKey) {
-		d.state = blocked
+		d.phase = blocked
 	}
 	if !r.Refused && totals != d.acked {
 		d.offered = totals
@@ -140,9 +140,9 @@ func (d *day) fail(totals string, r store.Result) {
 func (d *day) acknowledge(totals string, changes int) {
 	d.acked, d.offered = totals, totals
 	d.steps = slices.DeleteFunc(d.steps, func(s step) bool { return s.change <= changes })
-	d.state = due
+	d.phase = due
 	if len(d.steps) == 0 {
-		d.state, d.steps = written, nil
+		d.phase, d.steps = written, nil
 	}
 }
 

@@ -12,7 +12,8 @@ import (
 )
 
 // maxMinuteSteps bounds the minutes that all streams together keep apart during
-// an outage, at about 150 bytes each. Up to 2,000 streams keep all that Valkey would.
+// an outage, at about 150 bytes each. Up to 2,000 streams keep all 180 minutes
+// that Valkey would, and 10,000 streams keep 37.
 const maxMinuteSteps = 2_000 * store.KeptMinutes
 
 // A journal splits lifetime totals into days and minutes, and remembers how much
@@ -26,7 +27,7 @@ type journal struct {
 // A stream is one engine's days under one writer id.
 type stream struct {
 	id        store.Stream
-	lifetime  schema.Row // all that has been given to a day
+	lifetime  schema.Row // the totals so far, all of which have been added to some day
 	days      []*day     // earliest first
 	forgotten time.Time  // the latest day that has been dropped from days
 }
@@ -60,9 +61,9 @@ func (j *journal) day(s *stream, start time.Time) *day {
 	case !start.After(s.forgotten):
 		// The clock was set back. Valkey may hold a mark for this day that we no
 		// longer know, and it would swallow totals that start again from zero.
-		d.writer, d.state = d.writer+"."+rand.Text()[:8], due
+		d.writer, d.phase = d.writer+"."+rand.Text()[:8], due
 	case start.Before(j.born):
-		d.state = due
+		d.phase = due
 	}
 	if i > 0 {
 		s.days[i-1].makeDue() // it is about to be sealed, after which nothing can restore it
@@ -89,13 +90,15 @@ func (j *journal) pending(now time.Time, resend bool) (writes []store.Write, sen
 	for _, s := range j.streams {
 		// The last two stay whatever their date, since the clock may be wrong.
 		for len(s.days) > 2 && len(s.days[0].steps) == 0 && s.days[0].start.Before(yesterday) {
-			s.forgotten = later(s.forgotten, s.days[0].start)
+			if s.days[0].start.After(s.forgotten) {
+				s.forgotten = s.days[0].start
+			}
 			s.days = slices.Delete(s.days, 0, 1)
 		}
 		for _, d := range s.days {
 			// A day that has outlived its TTL is meant to be gone.
 			recent := !d.start.Before(yesterday) && now.Sub(d.grownAt) < j.layout.TTL
-			if d.state == due || d.state == blocked || d.state == written && resend && recent {
+			if d.phase == due || d.phase == blocked || d.phase == written && resend && recent {
 				w := d.write(s.id.Engine)
 				writes, sent = append(writes, w), append(sent, inFlight{s, d, w.Steps[len(w.Steps)-1].Totals, d.changes})
 			}
@@ -104,15 +107,8 @@ func (j *journal) pending(now time.Time, resend bool) (writes []store.Write, sen
 	return writes, sent
 }
 
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-// settle takes the answers to pending's writes. It reports whether they have made
-// more ready to send, and the worst failure.
+// settle applies the results of pending's writes. It reports whether there is now
+// more to send, and the worst failure.
 func (j *journal) settle(sent []inFlight, results []store.Result) (more bool, err error) {
 	for i, w := range sent {
 		r, introduced := results[i], w.day.introduced()
@@ -121,7 +117,7 @@ func (j *journal) settle(sent []inFlight, results []store.Result) (more bool, er
 		case r.Err != nil:
 			w.day.fail(w.totals, r)
 			err = store.Worse(err, r.Err)
-		case r.Verdict == store.Sealed:
+		case r.Disposition == store.Sealed:
 			more = j.carry(w.stream, w.day, schema.RowOf(r.Stored)) || more
 		case !introduced:
 			more = true
@@ -132,8 +128,8 @@ func (j *journal) settle(sent []inFlight, results []store.Result) (more bool, er
 	return more, err
 }
 
-// carry moves to the next day whatever a sealed day's mark lacks, since the next
-// day is counted from that mark. It reports whether there was anything to move.
+// carry moves the calls above a sealed day's mark to the next day, which is counted
+// from that mark. It reports whether there were any.
 func (j *journal) carry(s *stream, d *day, mark schema.Row) bool {
 	totals, acked := schema.RowOf(d.totals()), schema.RowOf(d.acked)
 	mark.Raise(&acked)

@@ -8,10 +8,10 @@ import (
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
-// A process may also forward its totals to a Collector that writes the same
-// keys, and that Follower may have counted more calls on a day than the Writer
-// did. So a Writer opens a day as a Follower does: it seals the day before, and
-// counts from the sealed mark.
+// An opening is the start of a stream's day. The process may also export to a
+// Collector that writes the same keys, and that has counted more calls on the day
+// before than the Writer did. So a Writer opens a day as a Follower does: it seals
+// the day before, and counts from the sealed mark.
 type opening struct {
 	stream *stream
 	day    *day
@@ -21,8 +21,8 @@ type opening struct {
 // written, and the days to seal for them.
 func (j *journal) openings() (ready []opening, previous []store.StreamDay) {
 	for _, s := range j.streams {
-		i := slices.IndexFunc(s.days, func(d *day) bool { return d.state == unopened })
-		if i >= 0 && !slices.ContainsFunc(s.days[:i], func(d *day) bool { return d.state == due }) {
+		i := slices.IndexFunc(s.days, func(d *day) bool { return d.phase == unopened })
+		if i >= 0 && !slices.ContainsFunc(s.days[:i], func(d *day) bool { return d.phase == due }) {
 			ready = append(ready, opening{s, s.days[i]})
 			previous = append(previous, store.StreamDay{Stream: s.id, Day: j.layout.PreviousDay(s.days[i].start)})
 		}
@@ -41,13 +41,13 @@ func open(ready []opening, seals []store.Seal) (opened bool, err error) {
 		if seals[i].Base != "" { // only a Follower stores one
 			o.deduct(schema.RowOf(seals[i].Mark))
 		}
-		o.day.state, opened = due, true
+		o.day.phase, opened = due, true
 	}
 	return opened, err
 }
 
-// deduct takes from the day, and from what follows, the calls that only the
-// previous day's mark has.
+// deduct subtracts, from this day and later ones, the calls that a Follower has
+// already counted on the day before.
 func (o opening) deduct(mark schema.Row) {
 	s := o.stream
 	i := slices.Index(s.days, o.day)

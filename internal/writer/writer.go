@@ -1,9 +1,9 @@
 // Package writer delivers the totals of this process to Valkey exactly once. It
-// runs beside the calls, and so knows where each day began.
-// docs/storage.md defines the terms.
+// sends running totals, which are idempotent, so any failure is met by sending
+// again. docs/storage.md defines the terms.
 //
-// The [Writer] decides when to send and does the I/O. Its journal decides what to
-// send, and has a day for each engine and date.
+// The [Writer] decides when to send, and does the I/O. Its journal decides what to
+// send, and holds a day for each engine and date.
 package writer
 
 import (
@@ -19,13 +19,13 @@ import (
 	"github.com/valkey-io/valkey-go"
 	"golang.org/x/time/rate"
 
+	"github.com/otelsearch/otelsearch/internal/backoff"
+	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
 const (
-	// retryEvery is the first wait after a failure. Each further one doubles it.
-	retryEvery = time.Second
 	// sendTimeout is how long Valkey may take to answer, besides timePerWrite for
 	// each stream.
 	sendTimeout  = 5 * time.Second
@@ -38,6 +38,8 @@ const (
 	closeRetryEvery = 250 * time.Millisecond
 )
 
+var retries = backoff.Policy{First: time.Second, Longest: store.ResendEvery}
+
 // A Writer delivers this process's totals in the background. It is safe for
 // concurrent use.
 type Writer struct {
@@ -48,7 +50,7 @@ type Writer struct {
 	sending chan struct{}   // held for the length of an attempt
 	life    context.Context // ends when Close begins
 	stop    context.CancelFunc
-	done    chan struct{}
+	running sync.WaitGroup
 
 	losses    rate.Sometimes // paces the warning that Valkey has lost data
 	otherZone sync.Once
@@ -56,15 +58,8 @@ type Writer struct {
 
 	mu      sync.Mutex
 	journal journal
-	health  Health
+	health  record.Health
 	trouble trouble
-}
-
-// Health is how delivery is going.
-type Health struct {
-	Backlog     int64 // calls that Valkey has not acknowledged
-	Failures    int64 // attempts in which some write failed
-	LastSuccess time.Time
 }
 
 // trouble is the kind of the current failure. A change of kind is logged.
@@ -80,11 +75,11 @@ const (
 func New(s store.Store, log *slog.Logger) *Writer {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &Writer{
-		store: s, log: log, losses: rate.Sometimes{Interval: time.Minute}, life: ctx, stop: stop, done: make(chan struct{}),
+		store: s, log: log, losses: rate.Sometimes{Interval: time.Minute}, life: ctx, stop: stop,
 		wake: make(chan struct{}, 1), sending: make(chan struct{}, 1),
 		journal: journal{layout: s.Layout, born: time.Now(), streams: map[store.Stream]*stream{}},
 	}
-	go w.run(ctx)
+	w.running.Go(func() { w.run(ctx) })
 	return w
 }
 
@@ -96,7 +91,7 @@ func (w *Writer) Observe(at time.Time, totals iter.Seq2[store.Stream, *schema.Ro
 	w.journal.observe(at, totals)
 }
 
-// Send has what was observed written in the background.
+// Send starts a write of the observed totals in the background.
 func (w *Writer) Send() {
 	select {
 	case w.wake <- struct{}{}:
@@ -105,7 +100,7 @@ func (w *Writer) Send() {
 }
 
 // Health reports how delivery is going.
-func (w *Writer) Health() Health {
+func (w *Writer) Health() record.Health {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	h := w.health
@@ -114,7 +109,6 @@ func (w *Writer) Health() Health {
 }
 
 func (w *Writer) run(ctx context.Context) {
-	defer close(w.done)
 	// Connecting now shows a wrong address at start, not at the first search.
 	if _, err := w.store.Client(ctx); err != nil && ctx.Err() == nil {
 		w.note(err)
@@ -122,7 +116,7 @@ func (w *Writer) run(ctx context.Context) {
 	resend := time.NewTicker(store.ResendEvery)
 	defer resend.Stop()
 	var retry <-chan time.Time
-	for wait := retryEvery; ; {
+	for failures := 0; ; {
 		all := false
 		select {
 		case <-ctx.Done():
@@ -133,9 +127,10 @@ func (w *Writer) run(ctx context.Context) {
 			all = true
 		}
 		if w.attempt(ctx, all) == nil {
-			retry, wait = nil, retryEvery
+			retry, failures = nil, 0
 		} else {
-			retry, wait = time.After(wait), min(2*wait, store.ResendEvery)
+			failures++
+			retry = time.After(retries.Delay(failures))
 		}
 	}
 }
@@ -157,7 +152,8 @@ func (w *Writer) attempt(ctx context.Context, all bool) error {
 	}
 }
 
-// round makes one pass. It reports whether that has made more ready to send.
+// round writes the days that are due, and opens new ones. It reports whether
+// another round has anything to send.
 func (w *Writer) round(ctx context.Context, all bool) (more bool, err error) {
 	w.mu.Lock()
 	trouble, timeout := w.trouble, sendTimeout+time.Duration(len(w.journal.streams))*timePerWrite
@@ -187,8 +183,8 @@ func (w *Writer) round(ctx context.Context, all bool) (more bool, err error) {
 	return more, err
 }
 
-// ping saves preparing a whole backlog for a server that is still away. In a
-// cluster one node says nothing of the others, and a refusal is left to the writes.
+// ping avoids building a whole backlog's requests for a server that is still away.
+// It is skipped in a cluster, where one node says nothing of the others.
 func (w *Writer) ping(ctx context.Context) error {
 	client, err := w.store.Client(ctx)
 	if err != nil || client.Mode() == valkey.ClientModeCluster {
@@ -197,7 +193,7 @@ func (w *Writer) ping(ctx context.Context) error {
 	return client.Do(ctx, client.B().Ping().Build()).NonValkeyError()
 }
 
-// write sends the writes, and reports whether that has made more ready to send.
+// write sends the writes, and reports whether their results call for another round.
 func (w *Writer) write(ctx context.Context, writes []store.Write, sent []inFlight) (more bool, err error) {
 	results := w.store.Write(ctx, writes)
 	w.mu.Lock()
@@ -217,8 +213,8 @@ func (w *Writer) write(ctx context.Context, writes []store.Write, sent []inFligh
 	return more, err
 }
 
-// keepZone renews the time zone that readers look up. No count depends on it, so
-// a failure only has it tried again.
+// keepZone renews the time zone that readers look up. No count depends on the
+// zone's key, so a failure is only retried with the next write.
 func (w *Writer) keepZone(ctx context.Context) {
 	if time.Since(w.zoneKept) < store.ResendEvery {
 		return
@@ -298,7 +294,7 @@ func (w *Writer) flush(ctx context.Context) error {
 // Close flushes for the last time, trying again while it has time, and disconnects.
 func (w *Writer) Close(ctx context.Context) error {
 	w.stop()
-	<-w.done
+	w.running.Wait()
 	defer func() {
 		// Take the send lock and never release it, so that a concurrent Flush
 		// cannot reopen the connection.
@@ -310,13 +306,8 @@ func (w *Writer) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for err := w.flush(ctx); err != nil; {
-		if errors.Is(err, store.ErrBadKey) {
+		if errors.Is(err, store.ErrBadKey) || !backoff.Sleep(ctx, min(patience/8, closeRetryEvery)) {
 			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(min(patience/8, closeRetryEvery)):
 		}
 		// An attempt that only ran out of time does not say what is wrong.
 		if next := w.flush(ctx); next == nil || ctx.Err() == nil {

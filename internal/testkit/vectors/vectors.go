@@ -1,5 +1,4 @@
-// Package vectors holds, for tests, 300 generated calls and the hashes that
-// SlopSearX's Python tracker wrote for them.
+// Package vectors has calls for tests to record, and what must be stored for them.
 package vectors
 
 import (
@@ -18,7 +17,8 @@ import (
 //go:embed tracker.json
 var tracker []byte
 
-// Replay records the calls, and returns the hash that each engine should have.
+// Replay records 300 generated calls, and returns the hash of each engine that
+// SlopSearX's Python tracker wrote for them.
 func Replay(t testing.TB, provider metric.MeterProvider) map[string]map[string]int64 {
 	t.Helper()
 	var file struct {
