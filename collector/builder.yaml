@@ -21,6 +21,9 @@ exporters:
   - gomod: go.opentelemetry.io/collector/exporter/otlpexporter v0.167.0
   - gomod: go.opentelemetry.io/collector/exporter/otlphttpexporter v0.167.0
 
+extensions:
+  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage v0.167.0
+
 providers:
   - gomod: go.opentelemetry.io/collector/confmap/provider/envprovider v1.73.0
   - gomod: go.opentelemetry.io/collector/confmap/provider/fileprovider v1.73.0

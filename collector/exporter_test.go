@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/collector/component/componenttest"
@@ -199,6 +200,48 @@ func TestBadPointsAreCountedAndDoNotBlockTheRest(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestCallsOfAMisspeltStatusCountAsErrors(t *testing.T) {
+	server := valkeytest.Start(t)
+	r := startExporter(t, settings{"url": server.Addr})
+	for round := range int64(3) {
+		e := collection("brave", now, 5)
+		points := e.calls().Sum().DataPoints()
+		points.At(int(schema.Error)).SetIntValue(1)
+		for _, status := range []string{"timout", "Error"} {
+			p := points.AppendEmpty()
+			e.okCalls().CopyTo(p)
+			p.Attributes().PutStr(schema.StatusKey, status)
+			p.SetIntValue(round)
+		}
+		for range 2 {
+			must(t, r.send(merge(e, collection("wiki", now, 5))))
+		}
+		wantQueries(t, server, today("brave"), 6+2*round)
+		if got, _ := server.Do("HGET", today("brave"), "errors").AsInt64(); got != 1+2*round {
+			t.Errorf("brave has %d errors, want %d", got, 1+2*round)
+		}
+	}
+	wantQueries(t, server, today("wiki"), 5)
+	if logs := fmt.Sprint(r.logs.AllUntimed()); !strings.Contains(logs, `"timout"; such calls count as errors`) {
+		t.Errorf("logged %s", logs)
+	}
+}
+
+// The Collector's usual retry drops a request after five minutes.
+func TestAcknowledgedRequestIsStillRetriedAfterALongOutage(t *testing.T) {
+	nobody := valkeytest.FreeAddr(t)
+	synctest.Test(t, func(t *testing.T) {
+		r := startExporter(t, settings{"url": nobody, "sending_queue": settings{"wait_for_result": false}})
+		must(t, r.ConsumeMetrics(t.Context(), collection("brave", time.Now(), 5).Metrics))
+		time.Sleep(15 * time.Minute)
+		r.logs.TakeAll()
+		time.Sleep(time.Minute)
+		if r.logs.FilterMessageSnippet("Will retry").Len() == 0 {
+			t.Error("the request was given up")
+		}
+	})
 }
 
 func TestOtherSDKsHabitsAreAccepted(t *testing.T) {

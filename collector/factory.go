@@ -26,14 +26,17 @@ func NewFactory() exporter.Factory {
 }
 
 func defaultConfig() component.Config {
-	// The queue is in memory, so only Valkey's answer may release the sender.
+	// The default queue is in memory, so a request is acknowledged only once Valkey has it.
 	queue := exporterhelper.NewDefaultQueueConfig()
 	queue.WaitForResult = true
 
-	// A request that waits to try again keeps one of the queue's consumers from
-	// newer ones, so it must soon notice that Valkey is back.
+	// A request that waits to be retried occupies one of the queue's consumers, so
+	// it must soon notice that Valkey is back.
 	retry := configretry.NewDefaultBackOffConfig()
 	retry.InitialInterval, retry.MaxInterval = 100*time.Millisecond, time.Second
+	// A queued request may have been acknowledged, so it is never given up. The
+	// queue's size bounds what an outage can take.
+	retry.MaxElapsedTime = 0
 
 	layout := store.DefaultLayout()
 	return &Config{

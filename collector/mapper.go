@@ -20,9 +20,6 @@ type mapper struct {
 	refusals refusals
 
 	service, writer, instrument string // of the points being read
-
-	bounds []float64 // scratch space, as pdata does not lend its slices
-	counts []uint64
 }
 
 func (m *mapper) addMetrics(md pmetric.Metrics) {
@@ -48,8 +45,9 @@ func (m *mapper) addMetric(metric pmetric.Metric) {
 	switch kind := metric.Type(); {
 	case counter != nil && kind == pmetric.MetricTypeSum:
 		data := metric.Sum()
+		misspelt := misspeltCalls(data.DataPoints(), counter)
 		addEach(m, data.DataPoints(), data.AggregationTemporality(), checkUnit(metric, counter.Unit),
-			func(p pmetric.NumberDataPoint) error { return m.addCount(p, counter) })
+			func(p pmetric.NumberDataPoint) error { return m.addCount(p, counter, misspelt) })
 	case isDuration && kind == pmetric.MetricTypeHistogram:
 		data := metric.Histogram()
 		addEach(m, data.DataPoints(), data.AggregationTemporality(), checkUnit(metric, "s"), m.addExplicit)
@@ -69,21 +67,12 @@ type dataPoint interface {
 	Flags() pmetric.DataPointFlags
 }
 
-// A slice is any of pdata's.
-type slice[E any] interface {
+type dataPoints[P dataPoint] interface {
 	Len() int
-	At(int) E
+	At(int) P
 }
 
-func refill[E any, S slice[E]](dst []E, src S) []E {
-	dst = dst[:0]
-	for i := range src.Len() {
-		dst = append(dst, src.At(i))
-	}
-	return dst
-}
-
-func addEach[P dataPoint](m *mapper, points slice[P], t pmetric.AggregationTemporality, badUnit error, add func(P) error) {
+func addEach[P dataPoint](m *mapper, points dataPoints[P], t pmetric.AggregationTemporality, badUnit error, add func(P) error) {
 	switch {
 	case t != pmetric.AggregationTemporalityCumulative:
 		m.refuse(points.Len(), errDelta)
@@ -93,9 +82,10 @@ func addEach[P dataPoint](m *mapper, points slice[P], t pmetric.AggregationTempo
 		m.refuse(points.Len(), badUnit)
 	default:
 		for i := range points.Len() {
-			switch p := points.At(i); {
+			p := points.At(i)
+			switch _, overflow := p.Attributes().Get(schema.OverflowKey); {
 			case p.Flags().NoRecordedValue(): // marks the end of a series
-			case has(p.Attributes(), schema.OverflowKey):
+			case overflow:
 				m.refuse(1, errOverflow)
 			default:
 				m.refuse(1, add(p))
@@ -104,44 +94,73 @@ func addEach[P dataPoint](m *mapper, points slice[P], t pmetric.AggregationTempo
 	}
 }
 
-func (m *mapper) addCount(p pmetric.NumberDataPoint, counter *schema.Counter) error {
-	label := text(p.Attributes(), counter.Key)
-	column, ok := counter.Column(label)
-	if !ok {
-		return errAttribute(counter.Key, label)
+// misspeltCalls returns each engine's calls of unknown status. Their time and
+// results are in the other counters, so the calls must count too. They are added to
+// the errors, as the Go library does with a status that does not exist.
+func misspeltCalls(points pmetric.NumberDataPointSlice, counter *schema.Counter) map[string]int64 {
+	if counter.Key != schema.StatusKey {
+		return nil
 	}
+	calls := map[string]int64{}
+	for _, p := range points.All() {
+		_, known := schema.ParseStatus(text(p.Attributes(), schema.StatusKey))
+		if n, err := countOf(p); !known && err == nil {
+			name := text(p.Attributes(), schema.EngineKey)
+			calls[name] = schema.Add(calls[name], n)
+		}
+	}
+	return calls
+}
+
+func (m *mapper) addCount(p pmetric.NumberDataPoint, counter *schema.Counter, misspelt map[string]int64) error {
+	label := text(p.Attributes(), counter.Key)
+	column, known := counter.Column(label)
+	n, err := countOf(p)
+	switch {
+	case !known && misspelt != nil:
+		return fmt.Errorf("%w; such calls count as errors", errAttribute(counter.Key, label))
+	case !known:
+		return errAttribute(counter.Key, label)
+	case err != nil:
+		return err
+	case column == schema.Error:
+		n = schema.Add(n, misspelt[text(p.Attributes(), schema.EngineKey)])
+	}
+	return addPoint(m, p, column, n)
+}
+
+func countOf(p pmetric.NumberDataPoint) (int64, error) {
 	switch double := p.DoubleValue(); {
-	case p.ValueType() == pmetric.NumberDataPointValueTypeInt:
-		return addPoint(m, p, column, p.IntValue())
 	case p.ValueType() == pmetric.NumberDataPointValueTypeEmpty:
-		return fmt.Errorf("%w: the point has none", follower.ErrValue)
+		return 0, fmt.Errorf("%w: the point has none", follower.ErrValue)
+	case p.IntValue() < 0:
+		return 0, fmt.Errorf("%w: %d is negative", follower.ErrValue, p.IntValue())
 	case double >= 0 && double < math.MaxInt64:
-		return addPoint(m, p, column, int64(double))
+		return p.IntValue() + int64(double), nil // the one that is not set is zero
 	default:
-		return fmt.Errorf("%w: %v is not a count", follower.ErrValue, double)
+		return 0, fmt.Errorf("%w: %v is not a count", follower.ErrValue, double)
 	}
 }
 
 func (m *mapper) addExplicit(p pmetric.HistogramDataPoint) error {
-	m.bounds, m.counts = refill(m.bounds, p.ExplicitBounds()), refill(m.counts, p.BucketCounts())
-	if len(m.counts) > 0 && len(m.counts) != len(m.bounds)+1 {
-		return fmt.Errorf("%w: %d bucket counts for %d bounds", follower.ErrValue, len(m.counts), len(m.bounds))
+	bounds, counts := p.ExplicitBounds().AsRaw(), p.BucketCounts().AsRaw()
+	if len(counts) > 0 && len(counts) != len(bounds)+1 {
+		return fmt.Errorf("%w: %d bucket counts for %d bounds", follower.ErrValue, len(counts), len(bounds))
 	}
-	if err := schema.CheckBounds(m.bounds); err != nil {
+	if err := schema.CheckBounds(bounds); err != nil {
 		return err
 	}
-	if err := schema.CheckMean(m.bounds, m.counts, p.Sum()); err != nil && p.HasSum() {
+	if err := schema.CheckMean(bounds, counts, p.Sum()); err != nil && p.HasSum() {
 		return err
 	}
-	return addLatency(m, p, schema.ExplicitBuckets(m.bounds, m.counts))
+	return addLatency(m, p, schema.ExplicitBuckets(bounds, counts))
 }
 
 func (m *mapper) addExponential(p pmetric.ExponentialHistogramDataPoint) error {
 	if err := schema.CheckScale(p.Scale()); err != nil {
 		return err
 	}
-	m.counts = refill(m.counts, p.Positive().BucketCounts())
-	return addLatency(m, p, schema.ExponentialBuckets(p.Scale(), p.Positive().Offset(), p.ZeroCount(), m.counts))
+	return addLatency(m, p, schema.ExponentialBuckets(p.Scale(), p.Positive().Offset(), p.ZeroCount(), p.Positive().BucketCounts().AsRaw()))
 }
 
 func addLatency[P dataPoint](m *mapper, p P, buckets schema.Buckets) error {
@@ -165,7 +184,7 @@ func (m *mapper) refuse(points int, err error) {
 	}
 }
 
-// checkUnit guards against a wrong scale. A unit in braces is only a remark.
+// checkUnit guards against a wrong scale. A unit in braces is an annotation, and has no scale.
 func checkUnit(metric pmetric.Metric, want string) error {
 	if unit := metric.Unit(); unit != "" && unit != want && !strings.HasPrefix(want, "{") {
 		return fmt.Errorf("%w: its unit must be %s, not %.32q", errShape, want, unit)
@@ -182,11 +201,6 @@ func countPoints(metric pmetric.Metric) int {
 	md := pmetric.NewMetrics()
 	metric.CopyTo(md.ResourceMetrics().AppendEmpty().ScopeMetrics().AppendEmpty().Metrics().AppendEmpty())
 	return md.DataPointCount()
-}
-
-func has(attrs pcommon.Map, key string) bool {
-	_, ok := attrs.Get(key)
-	return ok
 }
 
 // text returns a string attribute, or "".

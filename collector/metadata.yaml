@@ -55,7 +55,7 @@ telemetry:
     exporter_enginestats_uncertain_writes:
       enabled: true
       stability: development
-      description: Writes that left out calls, as they may have been counted before.
+      description: Writes that may have left out calls, as when processes share a writer id.
       unit: "{write}"
       attributes: [exporter]
       sum:

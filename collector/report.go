@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/collector/exporter"
@@ -55,7 +54,7 @@ func newReporter(set exporter.Settings) (r reporter, err error) {
 		"Holding back engines until all their counters arrive")
 	r.lost = newWarning("losses", "{write}", "Writes that found that Valkey had lost some of the day's data.",
 		"Valkey has lost stats, by eviction or a restart; they are restored as far as the rest allows")
-	r.uncertain = newWarning("uncertain_writes", "{write}", "Writes that left out calls, as they may have been counted before.",
+	r.uncertain = newWarning("uncertain_writes", "{write}", "Writes that may have left out calls, as when processes share a writer id.",
 		"Some calls may be missing from the stats")
 	for i, reason := range reasons {
 		r.refused[i] = newWarning("refused_points", "{point}", "Points of otelsearch's instruments that cannot be counted.",
@@ -77,11 +76,7 @@ func (r *reporter) reportRefusals(ctx context.Context, refusals *refusals) (exam
 }
 
 func (r *reporter) reportWrite(ctx context.Context, report follower.Report) {
-	if held := report.Held; len(held) > 0 {
-		r.held.raise(ctx, int64(len(held)), fmt.Errorf("engine %q of writer %q lacks series of %s; unless batching split the request, "+
-			"a view, a filter or a cardinality limit drops them, or the app does not send zeros",
-			held[0].Engine, held[0].Writer, strings.Join(held[0].Missing, ", ")))
-	}
+	raiseFor(ctx, r.held, report.Held)
 	raiseFor(ctx, r.lost, report.Lost)
 	raiseFor(ctx, r.uncertain, report.Uncertain)
 }

@@ -24,7 +24,7 @@ func TestBuilderManifestListsThisDistribution(t *testing.T) {
 		}
 	}
 	imported := []string{ours}
-	for _, entry := range regexp.MustCompile(`"(\S+/(receiver|processor|exporter|provider)/\w+)"`).FindAllStringSubmatch(read("main.go"), -1) {
+	for _, entry := range regexp.MustCompile(`"(\S+/(receiver|processor|exporter|storage|provider)/\w+)"`).FindAllStringSubmatch(read("main.go"), -1) {
 		imported = append(imported, entry[1])
 	}
 	slices.Sort(listed)

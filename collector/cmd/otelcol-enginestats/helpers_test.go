@@ -22,7 +22,10 @@ import (
 
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/schema"
+	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
+	"github.com/otelsearch/otelsearch/internal/testkit/vectors"
 )
 
 // With this variable set the test binary is the Collector, which a test can kill.
@@ -203,15 +206,7 @@ func startApp(t testing.TB, opts ...sdkmetric.Option) app {
 	return a
 }
 
-// search makes n calls that each add the same to the hash; see hashOf.
-func (a app) search(name string, n int) {
-	a.t.Helper()
-	r, err := otelsearch.NewRecorder(name, otelsearch.WithMeterProvider(a.MeterProvider))
-	must(a.t, err)
-	for range n {
-		r.Record(context.Background(), engine.Outcome{Results: 3, AvgScore: 0.5}, 7*time.Millisecond)
-	}
-}
+func (a app) search(name string, n int) { vectors.Search(a.t, a.MeterProvider, name, n) }
 
 // fail makes n calls that end in a network error.
 func (a app) fail(name string, n int) {
@@ -223,15 +218,7 @@ func (a app) fail(name string, n int) {
 	}
 }
 
-func hashOf(calls int64) map[string]int64 {
-	if calls == 0 {
-		return nil
-	}
-	return map[string]int64{
-		"queries": calls, "results_returned": 3 * calls, "errors": 0, "rate_limited": 0,
-		"total_latency_ms": 7 * calls, "total_score": 500 * calls,
-	}
-}
+var hashOf = vectors.HashOf
 
 func (a app) flush() {
 	a.t.Helper()
@@ -262,6 +249,13 @@ func (d db) hash(key string) map[string]int64 {
 	hash, err := d.client.Do(d.t.Context(), d.client.B().Hgetall().Key(key).Build()).AsIntMap()
 	must(d.t, err)
 	return hash
+}
+
+// row returns an engine's stored row for the day that holds a time.
+func (d db) row(name string, day time.Time) schema.Row {
+	d.t.Helper()
+	packed, _ := d.Do("HGET", store.Layout{Prefix: "engine_stats", Location: noon}.Keys(name, day).Detail, store.DayField).ToString()
+	return schema.RowOf(packed)
 }
 
 func (d db) wantHash(key string, want map[string]int64) {

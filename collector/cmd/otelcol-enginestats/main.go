@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	_ "time/tzdata" // the timezone setting must work in an image without zone files
 
+	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/deltatocumulativeprocessor"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
@@ -53,6 +54,8 @@ func factories() (otelcol.Factories, error) {
 		batchprocessor.NewFactory(), memorylimiterprocessor.NewFactory(), deltatocumulativeprocessor.NewFactory())
 	exporters, errExporters := otelcol.MakeFactoryMap(
 		collector.NewFactory(), otlpexporter.NewFactory(), otlphttpexporter.NewFactory(), debugexporter.NewFactory())
-	return otelcol.Factories{Receivers: receivers, Processors: processors, Exporters: exporters, Telemetry: otelconftelemetry.NewFactory()},
-		errors.Join(errReceivers, errProcessors, errExporters)
+	extensions, errExtensions := otelcol.MakeFactoryMap(filestorage.NewFactory())
+	return otelcol.Factories{
+		Receivers: receivers, Processors: processors, Exporters: exporters, Extensions: extensions, Telemetry: otelconftelemetry.NewFactory(),
+	}, errors.Join(errReceivers, errProcessors, errExporters, errExtensions)
 }

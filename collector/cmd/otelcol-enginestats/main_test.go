@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -310,6 +312,75 @@ func TestReasonsAndMinutesReachTheReader(t *testing.T) {
 	if got := detail.ByReason[engine.ReasonNetwork]; got != 3 || inMinutes != 3 {
 		t.Errorf("the day has %d network failures and its minutes %d, want 3", got, inMinutes)
 	}
+}
+
+func TestEveryOptionalCounterIsExactOnEveryRoute(t *testing.T) {
+	t.Parallel()
+	d := startDB(t)
+	first, second, deltas := startCollector(t, d.Addr), startCollector(t, d.Addr), startCollector(t, d.Addr, "../../delta.yaml")
+	apps := map[string]app{
+		"split":  startApp(t, to(overGRPC(t, first.grpc), sdkmetric.WithMaxExportBatchSize(7))),
+		"deltas": startApp(t, to(overHTTP(t, deltas.http, otlpmetrichttp.WithTemporalitySelector(sdkmetric.DeltaTemporalitySelector)))),
+		"three":  startApp(t, to(overGRPC(t, first.grpc)), directly(t, d), to(overHTTP(t, second.http))),
+	}
+	for round := range int64(4) {
+		for name, a := range apps {
+			a.search(name, 2)
+			if round > 0 { // the optional series appear later
+				vectors.CountOptional(t, a.MeterProvider, name)
+			}
+			valkeytest.Eventually(t, "an export succeeds", func() bool { return a.ForceFlush(t.Context()) == nil })
+			vectors.WantOptional(t, d.row(name, time.Now()), round)
+			d.wantHash(today(name), hashOf(2*round+2))
+		}
+		if round == 1 {
+			first.kill()
+			first.start()
+		}
+	}
+	deltas.wantUntroubled()
+}
+
+func TestChargedCallsGiveTheirCreditsToTheReader(t *testing.T) {
+	t.Parallel()
+	d := startDB(t)
+	a := startApp(t, to(overGRPC(t, startCollector(t, d.Addr).grpc)))
+	brave, err := otelsearch.Wrap("brave", engine.Func(func(context.Context, int64) (int, error) { return 1, nil }),
+		func(_ int64, n int) engine.Outcome { return engine.Outcome{Results: n} }, otelsearch.WithMeterProvider(a.MeterProvider),
+		otelsearch.WithCharge(func(_ context.Context, credits int64) engine.Charge { return engine.Charge{Credits: credits} }))
+	must(t, err)
+	for _, credits := range []int64{1, 2, 1_000_000_000} {
+		_, err = brave.Search(t.Context(), credits)
+		must(t, err)
+		a.flush()
+	}
+	if got := readToday(d, "brave").Detail.Credits; got != 1_000_000_003 {
+		t.Errorf("the day has %d credits", got)
+	}
+}
+
+var outage = flag.Duration("outage", 0, "how long Valkey stays away from the Collector with a persistent queue")
+
+func TestPersistentQueueKeepsAcknowledgedCallsThroughAKill(t *testing.T) {
+	t.Parallel()
+	d := startDB(t)
+	proxy := valkeytest.StartProxy(t, d.Addr)
+	proxy.Set(valkeytest.Hang)
+	c := newCollector(t, proxy.Addr, "../../persistent.yaml")
+	c.env = append(c.env, "QUEUE_DIR="+filepath.Join(t.TempDir(), "queue"))
+	for range 2 {
+		c.start()
+		for range 15 { // more jobs than the queue has consumers
+			job := startApp(t, to(overGRPC(t, c.grpc)))
+			job.search("brave", 10)
+			must(t, job.Shutdown(t.Context()))
+		}
+		c.kill()
+	}
+	c.start()
+	time.Sleep(*outage)
+	proxy.Set(valkeytest.Pass)
+	valkeytest.Eventually(t, "the ended jobs' calls are written", func() bool { return maps.Equal(d.hash(today("brave")), hashOf(300)) })
 }
 
 func TestBoundsForMillisecondsGiveNoPercentile(t *testing.T) {

@@ -1,7 +1,7 @@
-// Command oldapp is a program written for release 1, and built against it.
+// Command oldapp is a program written for release 1, and built against each earlier release.
 //
 // For each line of its input, it makes that many calls of every kind to the engine
-// "brave", and flushes them. Then it prints the engine's day as release 1 reads it.
+// "brave", and flushes them. Then it prints the engine's day as that release reads it.
 package main
 
 import (
