@@ -1,15 +1,25 @@
 // Package gate spares the engines that a server calls, and keeps all of the
-// server's replicas to those engines' limits.
+// server's replicas to the limits of their accounts.
 //
-// Give one [Gate] to every otelsearch.Wrap, with otelsearch.WithGate. With no
-// options it suspends an engine that keeps failing or asks for a pause, and
-// limits the calls in flight to one that is saturated. With [WithLimits] it also
-// keeps to a rate and to quotas. A call that it refuses gets an
-// [*engine.RefusedError], which says why and until when.
+// Give one [Gate] to every otelsearch.Wrap, with otelsearch.WithGate. It follows
+// five rules:
 //
-// Replicas share what they know through Valkey. Only a call to an engine with
-// declared limits ever waits for it. docs/gate.md has the rules in full.
+//  1. Only failures cause refusals, apart from what [WithLimits] declares.
+//  2. A replica believes its own calls. The others' trouble lets it decide sooner,
+//     but never stops one that is getting answers.
+//  3. Every suspension starts short, and grows with the trouble's length. A wait
+//     that a rate limit names is kept, for up to an hour at a time.
+//  4. A caller's own choices, such as to cancel, are never the engine's fault.
+//  5. Limits belong to an account, and health to an engine.
+//
+// A refused call gets an [*engine.RefusedError], which says why and until when.
+// Replicas share what they know through Valkey, and only a call with declared
+// limits ever waits for it.
 package gate
+
+// A call passes its account's breaker, its engine's breaker and limiter, and then the
+// ledger (permit.go). The breaker and the limiter are state machines that are given the
+// time and do no I/O. A lane holds those of one engine, and the link shares their state.
 
 import (
 	"context"
@@ -22,18 +32,24 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/gatestore"
+	"github.com/otelsearch/otelsearch/internal/ledger"
 )
 
 // A Gate decides which calls go to which engines. One serves a whole process,
 // and is safe for concurrent use.
 type Gate struct {
-	epoch time.Time // what the gate's monotonic times count from
-	log   *slog.Logger
-	fleet *fleet
+	clock
+	log    *slog.Logger
+	link   *link
+	ledger *ledger.Ledger
 
 	lanes    sync.Map                  // an engine's name to its *lane
 	shortcut [256]atomic.Pointer[lane] // the first lane for each hash of a name, which is quicker to find
 	seed     maphash.Seed
+
+	declared map[string]*account // never changed after New
+	tenants  tenants
 	unused   *unusedLimits
 
 	close func() error
@@ -41,27 +57,50 @@ type Gate struct {
 
 // New returns a gate. It connects in the background, and never waits for Valkey.
 func New(opts ...Option) (*Gate, error) {
-	c, err := newConfig(opts)
+	g, err := newGate(opts)
 	if err != nil {
 		return nil, fmt.Errorf("gate: %w", err)
+	}
+	return g, nil
+}
+
+func newGate(opts []Option) (*Gate, error) {
+	c, err := newConfig(opts)
+	if err != nil {
+		return nil, err
+	}
+	plans, err := c.plans()
+	if err != nil {
+		return nil, err
 	}
 	conn, err := c.valkey.Conn()
 	if err != nil {
-		return nil, fmt.Errorf("gate: %w", err)
+		return nil, err
 	}
-	g := &Gate{epoch: time.Now(), log: c.log, seed: maphash.MakeSeed(), unused: newUnusedLimits(c)}
-	g.fleet = newFleet(g, conn, c.layout)
-	for name, limits := range c.limits {
-		l := g.lane(name)
-		l.rate, l.quota = newRate(l, limits[0]), newQuota(l, limits[0], c.layout)
+	g := &Gate{
+		clock: newClock(), log: c.log, ledger: ledger.New(conn, c.layout, c.log, plans),
+		seed: maphash.MakeSeed(), declared: map[string]*account{}, unused: newUnusedLimits(c),
+	}
+	for name := range plans {
+		g.declared[name] = &account{circuit: circuit{account: name}, limits: g.ledger.Account(name)}
+	}
+	g.link = newLink(g, conn, c.layout)
+	stopLink := g.link.start()
+	stop := func() {
+		g.unused.close()
+		var flushing sync.WaitGroup
+		flushing.Go(stopLink)
+		g.ledger.Close()
+		if flushing.Wait(); conn != nil {
+			conn.Close()
+		}
 	}
 	gauges, err := g.publishGauges(c.meters)
 	if err != nil {
-		return nil, fmt.Errorf("gate: %w", err)
+		stop()
+		return nil, err
 	}
-	stop := g.fleet.start()
 	g.close = sync.OnceValue(func() error {
-		g.unused.close()
 		stop()
 		return gauges.Unregister()
 	})
@@ -71,19 +110,33 @@ func New(opts ...Option) (*Gate, error) {
 // Admit returns a permit for one call to the named engine, or an error that
 // wraps an [*engine.RefusedError]. otelsearch.Wrap calls it.
 func (g *Gate) Admit(ctx context.Context, name string) (engine.Permit, error) {
-	p, err := g.lane(name).admit(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return p, nil
+	g.link.noteCall()
+	return g.lane(name).admit(ctx)
 }
 
-// Resume ends the named engine's suspension on every replica, as after its key
-// has been mended, and reports whether there was one. It does not wait for
-// Valkey. The command "enginestats resume" does the same from outside.
+// Resume ends all that the gate does to the named engine, on every replica: a
+// suspension, the rests of its accounts, a named wait and a concurrency limit.
+// Declared limits stay. It reports whether any of those was known to be in force,
+// and waits for Valkey for at most a second. The command "enginestats resume" does
+// the same from outside.
 func (g *Gate) Resume(name string) bool {
-	l, known := g.lanes.Load(name)
-	return known && l.(*lane).resume()
+	var was gatestore.Notes
+	var order gatestore.Order
+	if g.link.store != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), briefTimeout)
+		defer cancel()
+		var err error
+		if was, order, err = g.link.store.Resume(ctx, name); err != nil {
+			g.log.Warn("otelsearch: the other replicas have not been told to resume", "engine", name, "error", err)
+		}
+	}
+	if order.At.IsZero() {
+		order.At = time.Now()
+	}
+	l := g.lane(name)
+	l.order.Store(&order)
+	waited := g.ledger.Resume(name)
+	return l.resume(never) || waited || was.Refuses(order.At)
 }
 
 // Close tells the other replicas what they have not heard, waiting for Valkey for
@@ -98,7 +151,7 @@ func (g *Gate) lane(name string) *lane {
 	}
 	l, known := g.lanes.Load(name)
 	if !known {
-		l, _ = g.lanes.LoadOrStore(name, &lane{gate: g, name: name})
+		l, _ = g.lanes.LoadOrStore(name, newLane(g, name))
 	}
 	slot.CompareAndSwap(nil, l.(*lane))
 	return l.(*lane)
@@ -108,39 +161,4 @@ func (g *Gate) allLanes() iter.Seq[*lane] {
 	return func(yield func(*lane) bool) {
 		g.lanes.Range(func(_, l any) bool { return yield(l.(*lane)) })
 	}
-}
-
-// An instant is a reading of the monotonic clock, as the time since the gate was
-// made. It costs half of what a time.Time does to read.
-type instant = time.Duration
-
-func (g *Gate) now() instant { return time.Since(g.epoch) }
-
-// never is the deadline of a call that has none.
-const never = instant(1 << 62)
-
-func (g *Gate) deadline(ctx context.Context) instant {
-	if deadline, ok := ctx.Deadline(); ok {
-		return max(min(deadline.Sub(g.epoch), never), 0)
-	}
-	return never
-}
-
-// sleep waits for d, or until wake is closed. If ctx ends first, it returns a
-// refusal for that cause.
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}, cause engine.Cause) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-wake:
-	case <-ctx.Done():
-		return gaveUp(ctx, cause)
-	}
-	return nil
-}
-
-// gaveUp returns the refusal of a call whose context ended while it waited.
-func gaveUp(ctx context.Context, cause engine.Cause) error {
-	return fmt.Errorf("%w: %w", &engine.RefusedError{Cause: cause}, ctx.Err())
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -38,30 +37,55 @@ func newGate(t testing.TB, opts ...gate.Option) *gate.Gate {
 	return g
 }
 
-// through returns search behind otelsearch.Wrap and g.
-func through(t testing.TB, g *gate.Gate, search traffic.Search) traffic.Search {
+type none struct{}
+
+// wrap returns search behind otelsearch.Wrap and g, under a name.
+func wrap(t testing.TB, name string, g *gate.Gate, search traffic.Search, opts ...otelsearch.Option) engine.Engine[none, none] {
 	t.Helper()
-	type none struct{}
-	wrapped, err := otelsearch.Wrap(name,
-		engine.Func(func(ctx context.Context, _ none) (none, error) { return none{}, search(ctx) }),
-		func(none, none) engine.Outcome { return engine.Outcome{Results: 1} },
-		otelsearch.WithGate(g), otelsearch.WithMeterProvider(noop.NewMeterProvider()))
+	wrapped, err := otelsearch.Wrap(name, asEngine(search), func(none, none) engine.Outcome { return engine.Outcome{Results: 1} },
+		append(opts, otelsearch.WithGate(g), otelsearch.WithMeterProvider(noop.NewMeterProvider()))...)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return wrapped
+}
+
+func asEngine(search traffic.Search) engine.Engine[none, none] {
+	return engine.Func(func(ctx context.Context, _ none) (none, error) { return none{}, search(ctx) })
+}
+
+func asSearch(e engine.Engine[none, none]) traffic.Search {
 	return func(ctx context.Context) error {
-		_, err := wrapped.Search(ctx, none{})
+		_, err := e.Search(ctx, none{})
 		return err
 	}
 }
+
+// through returns search behind otelsearch.Wrap and g.
+func through(t testing.TB, g *gate.Gate, search traffic.Search) traffic.Search {
+	t.Helper()
+	return asSearch(wrap(t, name, g, search))
+}
+
+// sharing returns the option for replicas of one fleet, in a synctest bubble.
+func sharing(t *testing.T) gate.Option {
+	t.Helper()
+	client, _ := traffic.VirtualValkey(t)
+	return gate.WithClient(client)
+}
+
+func status(code int) error { return &engine.HTTPError{StatusCode: code} }
+
+func retryAfter(d time.Duration) error { return &engine.HTTPError{StatusCode: 429, RetryAfter: d} }
+
+var quick = traffic.Latency{Median: 50 * ms, Sigma: 0.5}
 
 // virtualFleet returns search behind each of n gates, in a synctest bubble. More
 // than one share a Valkey, and have heard of each other.
 func virtualFleet(t *testing.T, n int, search traffic.Search, opts ...gate.Option) []traffic.Search {
 	t.Helper()
 	if n > 1 {
-		client, _ := traffic.VirtualValkey(t)
-		opts = append(opts, gate.WithClient(client))
+		opts = append(opts, sharing(t))
 	}
 	return fleet(t, n, search, opts...)
 }
@@ -94,31 +118,31 @@ func within(d time.Duration, search traffic.Search) error {
 	return search(ctx)
 }
 
-// untilRefused calls the replicas in turn, and returns how many calls passed
-// before one was refused.
+// untilRefused calls the replicas in turn, a hundred times a second, and returns how
+// many calls passed before one was refused.
 func untilRefused(t *testing.T, replicas ...traffic.Search) (passed int, err error) {
 	t.Helper()
 	for ; passed < 10_000; passed++ {
 		if err := within(time.Second, replicas[passed%len(replicas)]); refused(err) {
 			return passed, err
 		}
+		time.Sleep(10 * ms)
 	}
 	t.Fatal("no call was refused")
 	return 0, nil
 }
 
-// A mock is an engine that answers at once, as it has been told to, and notes
-// when it was called.
+// A mock is an engine that answers at once, as it has been told to, and counts its calls.
 type mock struct {
 	mu    sync.Mutex
 	err   error
-	calls []time.Time
+	calls int
 }
 
 func (m *mock) search(context.Context) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.calls = append(m.calls, time.Now())
+	m.calls++
 	return m.err
 }
 
@@ -131,40 +155,5 @@ func (m *mock) set(err error) {
 func (m *mock) count() int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return len(m.calls)
+	return m.calls
 }
-
-// busiestSecond returns the most calls in any sliding second.
-func (m *mock) busiestSecond() (most int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	from := 0
-	for i, at := range m.calls {
-		for at.Sub(m.calls[from]) >= time.Second {
-			from++
-		}
-		most = max(most, i-from+1)
-	}
-	return most
-}
-
-// A logbook is a log that can be read while it is written.
-type logbook struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *logbook) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logbook) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
-func (l *logbook) count(phrase string) int { return strings.Count(l.String(), phrase) }
-func (l *logbook) option() gate.Option     { return gate.WithLogger(slog.New(slog.NewTextHandler(l, nil))) }

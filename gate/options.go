@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
@@ -19,7 +20,7 @@ type Option func(*config)
 type config struct {
 	valkey valkeyconn.Config
 	layout store.Layout
-	limits map[string][]Limits // more than one for an engine is a mistake
+	limits map[string][]Limits // by account; more than one for an account is a mistake
 	meters metric.MeterProvider
 	log    *slog.Logger
 }
@@ -38,8 +39,8 @@ func WithClient(client valkey.Client) Option { return func(c *config) { c.valkey
 // "engine_stats".
 func WithPrefix(prefix string) Option { return func(c *config) { c.layout.Prefix = prefix } }
 
-// WithLocation sets the time zone in which the days and months of quotas end.
-// Every replica needs the same one. The default is UTC.
+// WithLocation sets the time zone in which quotas renew, unless their [Limits] name
+// another. Every replica needs the same one. The default is UTC.
 func WithLocation(loc *time.Location) Option { return func(c *config) { c.layout.Location = loc } }
 
 // WithMeterProvider sets where the gate's gauges go. The default is the global
@@ -57,20 +58,14 @@ func newConfig(opts []Option) (config, error) {
 		valkey: valkeyconn.DefaultConfig(), layout: store.DefaultLayout(),
 		limits: map[string][]Limits{}, meters: otel.GetMeterProvider(), log: slog.Default(),
 	}
-	for _, opt := range opts {
-		if opt == nil {
-			return c, errors.New("an option is nil")
-		}
-		opt(&c)
+	if err := arg.Apply(&c, opts); err != nil {
+		return c, err
 	}
 	switch {
 	case c.meters == nil:
 		return c, errors.New("the meter provider is nil")
 	case c.log == nil:
 		return c, errors.New("the logger is nil")
-	}
-	if _, err := c.plans(); err != nil {
-		return c, err
 	}
 	return c, c.layout.Check()
 }

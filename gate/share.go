@@ -6,130 +6,149 @@ import (
 	"github.com/otelsearch/otelsearch/internal/gatestore"
 )
 
-// outgoing returns what the other replicas have yet to hear of this engine, and
-// whether there will be more without another call.
-//
-// A streak is reported only once it has lasted for settle. The news of its end
-// takes about that long to follow, so on a busy replica brief streaks would
-// otherwise count for far more than their share of the time.
-func (l *lane) outgoing(settle time.Duration) (ops []gatestore.Op, more bool) {
-	if l.quota != nil {
-		ops = l.quota.outgoing()
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s, f, fleet := &l.suspension, &l.failures, l.gate.fleet
+const (
+	// A replica that rests an engine says every heartbeat that it still has calls to
+	// make. After active without that, it loses its turn at the trials.
+	heartbeat = 2 * time.Second
+	active    = 5 * time.Second
 
-	stored := gatestore.Record{Kind: gatestore.Suspended, Engine: l.name, Value: s.stored}
-	if s.unsent {
-		ops = append(ops, gatestore.Swap(stored, s.Encode(), l.hearSuspension))
-	} else if s.claim {
-		// A claim takes effect only when Valkey answers with it.
-		claim, now := s.Suspension, fleet.now()
-		claim.Author, claim.Decided, claim.Until, claim.Trying, claim.Offered = fleet.id, now, s.due(), false, false
-		claim.Held = now.Add(max(claim.Until.Sub(now), 0) + trialTurn)
-		ops = append(ops, gatestore.Swap(stored, claim.Encode(), l.hearSuspension))
-		s.claim = false
-	}
+	// While an engine is suspended, news is asked for at a pace within these bounds.
+	quickestPace = 250 * time.Millisecond
+	slowestPace  = time.Minute
 
-	if l.saturation.unsent {
-		l.saturation.unsent = false
-		ops = append(ops, gatestore.Queue(l.name))
-	}
+	// repeatEvery is how often a replica repeats a note that changes with every call.
+	repeatEvery = 20 * time.Second
+)
 
-	failed := f.leading.failed
-	if !f.settled(l.gate.now(), settle) {
-		failed, more = 0, true
-	}
-	if failed != f.reported {
-		f.reported = failed
-		ops = append(ops, gatestore.Streak(l.name, fleet.id, failed, l.hearStreaks))
-	}
-	return ops, more
+// shared is what a replica has told and heard of one engine.
+type shared struct {
+	heard   gatestore.Notes
+	trouble gatestore.Trouble // as last told
+	ordered time.Time         // when it last repeated an operator's order, by Valkey's clock
 }
 
-// resend has all that this replica knows sent again, in case Valkey has lost it.
-func (l *lane) resend() {
-	if l.quota != nil {
-		l.quota.resend()
+// trouble returns this replica's suspension of the engine, with times by c.
+func (l *lane) trouble(c clock, now instant) gatestore.Trouble {
+	b, ofAccount := l.suspension()
+	if b.state == closed {
+		return gatestore.Trouble{At: c.time(now)}
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s := &l.suspension
-	s.unsent = s.unsent || s.active() && !s.private
-	if l.failures.reported != 0 {
-		l.failures.reported = -1
-	}
-	if s.unsent || l.failures.reported != 0 {
-		l.gate.fleet.tell(l)
+	return gatestore.Trouble{
+		At: c.time(max(b.wanted, b.tried)), Since: c.time(b.since), Tried: c.time(b.tried), Until: c.time(b.due(now)),
+		Status: b.cause.Status, Reason: b.cause.Reason, Account: ofAccount, Asked: b.state == waiting,
 	}
 }
 
-// hearStreaks takes in the sum of all replicas' streaks.
-func (l *lane) hearStreaks(sum int) {
-	l.mu.Lock()
-	defer l.unlock()
-	f, fleet := &l.failures, l.gate.fleet.view()
-	if f.leading.failed > 0 && f.tooLong(streak{failed: sum}, fleet.live+fleet.silent) {
-		l.suspend(f.typical(f.leading))
-	}
-}
+// untold returns the notes that the others should hear.
+func (l *lane) untold(k *link, now instant) (n gatestore.Notes) {
+	s, present := &l.shared, k.clock.time(now)
 
-// hear takes in a record from Valkey.
-func (l *lane) hear(record gatestore.Record) {
-	switch record.Kind {
-	case gatestore.Suspended:
-		l.hearSuspension(record)
-	case gatestore.Queued:
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.saturation.warnedUntil = l.gate.now() + warningLasts - l.gate.fleet.now().Sub(record.Queued())
-	case gatestore.Day, gatestore.Month:
-		if l.quota != nil {
-			l.quota.hear(record.Quota(), record.Kind)
+	t, told := l.trouble(k.clock, now), s.trouble
+	beat := !t.Since.IsZero() && t.At.Sub(told.At) >= heartbeat
+	if t.At.Before(told.At) {
+		t.At = told.At // or Valkey would keep the earlier note
+	}
+	if told.At = t.At; t != told || beat {
+		n.Replicas = map[string]gatestore.Trouble{k.id: t}
+	}
+
+	// An answer ends the others' outage, or shows that their trouble is their own.
+	for _, t := range s.heard.Replicas {
+		if !s.heard.Current(t, present) {
+			continue
+		}
+		sent := k.clock.time(l.circuit(t.Account).snapshot().usual.sent).Truncate(time.Millisecond)
+		if sent.After(t.Since) && sent.After(n.Answered) && (!s.heard.Answered.After(t.Since) || sent.Sub(s.heard.Answered) > repeatEvery) {
+			n.Answered = sent
 		}
 	}
+
+	if at := instant(l.lastLimited.Load()); now-at < repeatEvery && k.clock.time(at).Sub(s.heard.Limited) > repeatEvery {
+		n.Limited = k.clock.time(at)
+	}
+
+	// An order is repeated in case Valkey has missed it, or has lost its data.
+	order := *l.order.Load()
+	missed := !s.heard.Order.At.IsZero() && s.heard.Order.At.UnixMilli() < order.At.UnixMilli()
+	if missed || present.Before(order.Until) && k.clock.time(instant(l.lastHalted.Load())).Sub(s.ordered) > repeatEvery {
+		n.Order = order
+	}
+	return n
 }
 
-func (l *lane) hearSuspension(record gatestore.Record) {
-	l.mu.Lock()
-	defer l.unlock()
-	s, theirs := &l.suspension, record.Suspension()
-	known := record.Value == s.stored
-	s.stored = record.Value
-	byOperator := theirs.Author == ""
-	switch {
-	case s.unsent && record.Value == s.Encode():
-		s.unsent = false
-	case s.unsent && (known || prevails(&s.Suspension, &theirs)):
-		l.gate.fleet.tell(l)
-	case known:
-	case s.private && !byOperator && (theirs.Since.IsZero() || theirs.Until.Before(s.Until)):
-	default:
-		if theirs.Since.IsZero() {
-			s.doubted, s.accuser = !byOperator && (s.doubted || s.accuser), false
+// told notes that Valkey has taken n.
+func (l *lane) told(n gatestore.Notes, id string) {
+	if t, ok := n.Replicas[id]; ok {
+		l.shared.trouble = t
+	}
+	if !n.Order.At.IsZero() {
+		l.shared.ordered = l.gate.link.clock.time(l.gate.now())
+	}
+}
+
+func (l *lane) circuit(ofAccount bool) *circuit {
+	if ofAccount {
+		return &l.mainAccount().circuit
+	}
+	return &l.engine
+}
+
+// hear acts on what was last heard.
+func (l *lane) hear(k *link, now instant) {
+	heard := &l.shared.heard
+	order, known := heard.Order, l.order.Load()
+	same := order.At.Equal(known.At) && order.Until.Equal(known.Until)
+	if !same && !order.At.Before(known.At) && l.order.CompareAndSwap(known, &order) {
+		if order.Until.IsZero() {
+			l.resume(k.clock.instant(order.At) + time.Millisecond) // the stamp is rounded down
+		} else if until := k.clock.instant(order.Until); until > now {
+			l.halted.Store(int64(until))
+			l.lastHalted.Store(int64(now))
+			l.gate.log.Info("otelsearch: an operator has suspended an engine", "engine", l.name)
+		} else {
+			l.halted.Store(0)
 		}
-		s.unsent, s.private = false, false
-		l.replace(theirs)
+	}
+	if len(heard.Replicas) == 0 {
+		return
+	}
+	for _, ofAccount := range [...]bool{false, true} {
+		c := l.circuit(ofAccount)
+		l.update(c, now, func() { c.hear(peersOf(&c.breaker, ofAccount, heard, k, now), now) })
 	}
 }
 
-// prevails reports whether this replica's decision stands against one that
-// reached Valkey first. The later one does, except that neither an operator's word
-// nor the time that an engine asked for is lost to a replica that had not heard.
-func prevails(ours, theirs *gatestore.Suspension) bool {
-	switch {
-	case theirs.Author == ours.Author:
-		return true
-	case theirs.Author == "":
-		return ours.Since.After(theirs.Decided)
-	case ours.Author == "":
-		return ours.Decided.After(theirs.Since)
-	case ours.Asked && ours.Until.After(theirs.Until) && ours.Until.After(theirs.Decided):
-		return true
-	case theirs.Asked && theirs.Until.After(ours.Until) && theirs.Until.After(ours.Decided):
-		return false
-	default:
-		return ours.Decided.After(theirs.Decided)
+// peersOf returns the replicas that share b's outage. Once any replica has had an
+// answer, there are none: each then makes its own trial, which is long overdue.
+func peersOf(b *breaker, ofAccount bool, heard *gatestore.Notes, k *link, now instant) (p peers) {
+	answered := k.clock.instant(heard.Answered)
+	if b.state != closed && answered > b.since {
+		return p
 	}
+	for id, t := range heard.Replicas {
+		at, since, tried := k.clock.instant(t.At), k.clock.instant(t.Since), k.clock.instant(t.Tried)
+		if id == k.id || t.Account != ofAccount || t.Asked || !heard.Current(t, k.clock.time(now)) ||
+			now-at > active || since < max(answered, b.usual.answered) {
+			continue
+		}
+		p.since, p.tried, p.expires = max(p.since, since), max(p.tried, tried), max(p.expires, at+active)
+		if tried < b.tried || tried == b.tried && id < k.id {
+			p.ahead++
+		}
+	}
+	return p
+}
+
+// pace returns how soon the lane needs news. While the engine is suspended, that is
+// a fraction of a rest, so that a recovery is soon heard of. Without calls it slows.
+func (l *lane) pace(now instant) time.Duration {
+	var rest, idle time.Duration
+	if b, _ := l.suspension(); instant(l.halted.Load()) > now {
+		rest, idle = never, now-instant(l.lastHalted.Load())
+	} else if idle = now - b.wanted; b.state != closed && (idle < active || now < b.due(now)) {
+		rest = max(b.rest(b.tried), b.until-now)
+	} else {
+		return never
+	}
+	return min(max(min(rest/16, checkEvery), idle/8, quickestPace), slowestPace)
 }

@@ -9,18 +9,18 @@ import (
 	"time"
 )
 
-// unusedAfter is how long other engines may be called before limits that have
-// seen no call are reported. Sooner would blame engines that are seldom asked.
+// unusedAfter is how long other accounts may be used before limits that have
+// seen no call are reported. Sooner would blame accounts that are seldom used.
 const unusedAfter = time.Minute
 
 // unusedLimits warns of limits that no call has come under. Their name is
-// probably mistyped, and the real engine has none.
+// probably mistyped, and the real account has none.
 type unusedLimits struct {
 	log *slog.Logger
 
 	mu    sync.Mutex
 	names map[string]string // from a declared name, folded, to the name itself
-	timer *time.Timer       // nil until some engine has been called
+	timer *time.Timer       // nil until the first call
 }
 
 func newUnusedLimits(c config) *unusedLimits {
@@ -33,7 +33,8 @@ func newUnusedLimits(c config) *unusedLimits {
 
 func fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
 
-// called notes the first call to an engine.
+// called notes the first call on an account. The name may be logged, so a tenant's is
+// given as the empty string.
 func (u *unusedLimits) called(name string, hasLimits bool) {
 	u.mu.Lock()
 	declared, alike := u.names[fold(name)]
@@ -53,7 +54,7 @@ func (u *unusedLimits) warn() {
 	names := slices.Sorted(maps.Values(u.names))
 	u.mu.Unlock()
 	if len(names) > 0 {
-		u.log.Warn("otelsearch: limits are declared for engines that have had no call; check the names, and that Wrap has WithGate", "engines", names)
+		u.log.Warn("otelsearch: limits are declared for accounts that have had no call; check the names, and that Wrap has WithGate", "accounts", names)
 	}
 }
 

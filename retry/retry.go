@@ -9,13 +9,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"math/rand/v2"
 	"net/http"
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/arg"
+	"github.com/otelsearch/otelsearch/internal/backoff"
 	"github.com/otelsearch/otelsearch/internal/budget"
 	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/internal/record"
@@ -26,10 +25,10 @@ import (
 type Option func(*policy)
 
 type policy struct {
-	attempts    int
-	first, most time.Duration
-	retryIf     func(error) bool // nil for rate limits
-	budget      budget.Budget
+	attempts int
+	backoff  backoff.Policy
+	retryIf  func(error) bool // nil for rate limits
+	budget   budget.Budget
 }
 
 // WithMaxAttempts sets how often one search may be sent, the first time
@@ -45,10 +44,10 @@ func WithMaxAttempts(n int) Option {
 func WithBackoff(first, longest time.Duration) Option {
 	return func(p *policy) {
 		if first > 0 {
-			p.first = first
+			p.backoff.First = first
 		}
 		if longest > 0 {
-			p.most = longest
+			p.backoff.Longest = longest
 		}
 	}
 }
@@ -63,7 +62,8 @@ func WithBudget(perSearch float64, burst int) Option {
 
 // WithRetryIf sets which errors are retried. The default, which nil keeps, is
 // rate limits. Whatever retryIf says, a spent quota is not retried, nor is a
-// call that the guard or the gate refused or shed.
+// call that the guard or the gate refused or shed. The exception is the gate's
+// refusal during a wait that a rate limit named, which counts as that rate limit.
 //
 // retryIf is given the engine's error. Where otelsearch.Wrap found a rate limit,
 // a block or a timeout that this error does not show, it is also given one that
@@ -84,7 +84,7 @@ func Wrap[Q, R any](next engine.Engine[Q, R], opts ...Option) engine.Engine[Q, R
 	if arg.IsNil(next) {
 		panic("retry: the engine is nil")
 	}
-	r := &retrier[Q, R]{next: next, policy: policy{attempts: 3, first: 100 * time.Millisecond, most: 10 * time.Second}}
+	r := &retrier[Q, R]{next: next, policy: policy{attempts: 3, backoff: backoff.Policy{First: 100 * time.Millisecond, Longest: 10 * time.Second}}}
 	r.budget.Set(0.1, 10)
 	if err := arg.Apply(&r.policy, opts); err != nil {
 		panic("retry: " + err.Error())
@@ -109,24 +109,42 @@ func (r *retrier[Q, R]) Record() *record.Record { return callpath.RecordOf(r.nex
 // SearchWithTerms implements [callpath.Engine]. The report is the last attempt's.
 func (r *retrier[Q, R]) SearchWithTerms(ctx context.Context, query Q, terms callpath.Terms) (R, callpath.Report, error) {
 	r.budget.Earn()
-	for attempt := 1; ; attempt++ {
+	var held time.Duration // by the gate, so far
+	for sent := 0; ; {
 		result, report, err := callpath.Search(ctx, r.next, query, terms)
-		v := report.Verdict
-		if v.Status == engine.StatusOK && err == nil || attempt >= r.attempts || !r.retryable(ctx, v, err) {
+		v, why := report.Verdict, err
+		if v.Status == engine.StatusOK && err == nil {
+			return result, report, nil
+		}
+		// The gate's refusal during a named wait stands for the 429 that the call would have
+		// got. The engine had no call, so the search uses up neither an attempt nor budget.
+		refusal, refused := errors.AsType[*engine.RefusedError](err)
+		if refused = refused && refusal.Asked && report.Refused; refused {
+			v = engine.Verdict{Status: engine.StatusRateLimited, Reason: refusal.Reason, RetryAfter: time.Until(refusal.Until)}
+			why = engine.ErrRateLimited
+		} else {
+			sent++
+		}
+		if max(sent, 1) >= r.attempts || !r.retryable(ctx, v, why) {
 			return result, report, err
 		}
-		wait, ok := r.wait(ctx, attempt, v.RetryAfter)
-		if !ok {
+		// Adding the backoff keeps clients that were told the same time from returning together.
+		wait := max(v.RetryAfter, 0) + r.backoff.Delay(max(sent, 1))
+		if v.RetryAfter > r.backoff.Longest || refused && held+v.RetryAfter > r.backoff.Longest || !hasTime(ctx, terms, wait) {
 			return result, report, err
 		}
 		if resend.OneShot(query) {
 			return result, report, notRetried(err, resend.ErrOneShot)
 		}
-		if !r.budget.Spend() {
+		if refused {
+			held += wait
+		} else if !r.budget.Spend() {
 			return result, report, err
 		}
 		select {
 		case <-time.After(wait):
+		case <-terms.GiveUp:
+			return result, report, err
 		case <-ctx.Done():
 			return result, report, interrupted(err, ctx.Err())
 		}
@@ -139,6 +157,12 @@ func (r *retrier[Q, R]) SearchWithTerms(ctx context.Context, query Q, terms call
 			resp.Body.Close()
 		}
 	}
+}
+
+// hasTime reports whether a retry after wait would still be wanted.
+func hasTime(ctx context.Context, terms callpath.Terms, wait time.Duration) bool {
+	deadline, limited := ctx.Deadline()
+	return (!limited || wait < time.Until(deadline)) && (terms.WaitUntil.IsZero() || wait <= time.Until(terms.WaitUntil))
 }
 
 // notRetried and interrupted add to an attempt's error. An attempt whose failure
@@ -175,25 +199,4 @@ var statusErrors = map[engine.Status]error{
 	engine.StatusRateLimited: engine.ErrRateLimited,
 	engine.StatusBlocked:     engine.ErrBlocked,
 	engine.StatusTimeout:     context.DeadlineExceeded,
-}
-
-// wait returns how long to wait after an attempt, or false if that is too long.
-func (p *policy) wait(ctx context.Context, attempt int, asked time.Duration) (time.Duration, bool) {
-	if asked > p.most {
-		return 0, false
-	}
-	// Adding the backoff keeps clients that were told the same time from returning together.
-	wait := max(asked, 0) + p.backoff(attempt)
-	deadline, limited := ctx.Deadline()
-	return wait, !limited || wait < time.Until(deadline)
-}
-
-// backoff doubles with each attempt, and varies by half either way. The longest
-// wait narrows the range that it is drawn from: cutting off the result instead
-// would send half of all clients back at one instant.
-func (p *policy) backoff(attempt int) time.Duration {
-	most := float64(p.most)
-	middle := min(math.Ldexp(float64(p.first), attempt-1), most)
-	low, high := middle/2, min(middle*3/2, most)
-	return time.Duration(low + rand.Float64()*(high-low))
 }

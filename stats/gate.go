@@ -62,13 +62,13 @@ func (s Suspension) String() string {
 }
 
 // Gates returns those of the named engines that are suspended or have a quota,
-// in order of name, with times in the stats' zone. It reads two keys, and needs
-// no more rights than [Reader.Read]. If a key is damaged or may not be read, it
+// in order of name, with times in the stats' zone. It needs no more rights than
+// [Reader.Read]. If a key is damaged or may not be read, it
 // returns none.
 //
 // With no names it returns all such engines, for which it needs HGETALL.
 func (r *Reader) Gates(ctx context.Context, engines []string) ([]Gate, error) {
-	records, err := gatestore.New(r.conn, r.layout).Read(ctx, slices.Compact(slices.Sorted(slices.Values(engines))))
+	notes, err := gatestore.New(r.conn, r.layout).Read(ctx, slices.Compact(slices.Sorted(slices.Values(engines))))
 	var quotas map[string][]Quota
 	if err == nil {
 		quotas, err = r.quotas(ctx, engines)
@@ -83,12 +83,27 @@ func (r *Reader) Gates(ctx context.Context, engines []string) ([]Gate, error) {
 	for name, q := range quotas {
 		byName[name] = Gate{Engine: name, Quotas: q}
 	}
-	zone := r.Location()
-	for _, record := range records {
-		if s := record.Suspension(); record.Kind == gatestore.Suspended && s.InForce(time.Now()) {
-			suspension := &Suspension{Since: s.Since.In(zone), Until: s.Until.In(zone), Status: s.Status, Reason: s.Reason}
-			byName[record.Engine] = Gate{record.Engine, suspension, quotas[record.Engine]}
+	now := time.Now().In(r.Location())
+	for name, n := range notes {
+		if s := suspensionOf(n, now); s != nil {
+			byName[name] = Gate{name, s, quotas[name]}
 		}
 	}
 	return slices.SortedFunc(maps.Values(byName), func(a, b Gate) int { return strings.Compare(a.Engine, b.Engine) }), nil
+}
+
+// suspensionOf returns the suspension that n shows, in now's zone, or nil.
+func suspensionOf(n gatestore.Notes, now time.Time) *Suspension {
+	zone := now.Location()
+	if order := n.Order; now.Before(order.Until) {
+		s := &Suspension{Since: order.At.In(zone), Operator: true}
+		if order.Until.Before(gatestore.Forever) {
+			s.Until = order.Until.In(zone)
+		}
+		return s
+	}
+	if t, suspended := n.Suspension(now); suspended {
+		return &Suspension{Since: t.Since.In(zone), Until: t.Until.In(zone), Status: t.Status, Reason: t.Reason}
+	}
+	return nil
 }

@@ -23,9 +23,10 @@ func TestGatesTellsWhenAQuotaRunsOutAndSkipsWhatIsStale(t *testing.T) {
 			return fmt.Sprint(1000, used, 0, now.Add(-4*day).UnixMilli(), now.Add(resets).UnixMilli())
 		}
 		server.HSet(key,
-			"month:a:fast", quota(400, 20*day), "month:b:slow", quota(100, 20*day), "month:over", quota(400, -day), "day:damaged", "x",
-			"suspension:b:slow", `{"since":"1999-12-31T23:00:00Z","until":"2000-01-01T00:00:30Z","status":"timeout"}`,
-			"suspension:idle", `{"since":"1999-12-01T00:00:00Z","until":"1999-12-02T00:00:00Z"}`, "suspension:damaged", "{")
+			"month:a:fast", quota(400, 20*day), "month:b:slow", quota(100, 20*day), "month:over", quota(400, -day), "day:damaged", "x")
+		server.HSet("engine_stats_gate:{engine_stats}:health", "damaged", "order 1 1 {\nx",
+			"b:slow", `A 1 1 {"since":"1999-12-31T23:00:00Z","until":"2000-01-01T00:00:30Z","status":"timeout"}`,
+			"idle", `A 1 1 {"since":"1999-12-01T00:00:00Z","until":"1999-12-02T00:00:00Z"}`)
 
 		for _, names := range [][]string{nil, {"over", "idle", "damaged", "b:slow", "a:fast", "a:fast", "unknown"}} {
 			gates, err := reader.Gates(t.Context(), names)

@@ -29,19 +29,19 @@ func TestAnOperatorSeesASuspensionAndEndsIt(t *testing.T) {
 		return err
 	}
 	_ = call("=paid", engine.Verdict{})
-	_ = call("brave", engine.Verdict{Status: engine.StatusBlocked, Reason: engine.ReasonAuth, RetryAfter: time.Hour})
+	_ = call("brave", engine.Verdict{Status: engine.StatusRateLimited, Reason: engine.ReasonQuota, RetryAfter: time.Hour})
 	valkeytest.Eventually(t, "both are shown", func() bool {
 		out, _ := enginestats(t, 0, "gate", "--format", "json")
 		return len(decode[stats.Gate](t, out)) == 2
 	})
 
 	out, _ := enginestats(t, 0, "gate")
-	contains(t, out, `^ENGINE +SUSPENDED FOR`, `\n=paid( +-){3} +day +2,000 +1,999 `, ` month +1,000,000,000,000 +999,999,999,999 +- +\w+ 1 00:00:00 UTC\n`, `\nbrave +auth .*UTC( +-){5}\n$`)
+	contains(t, out, `^ENGINE +SUSPENDED FOR`, `\n=paid( +-){3} +day +2,000 +1,999 `, ` month +1,000,000,000,000 +999,999,999,999 +- +\w+ 1 00:00:00 UTC\n`, `\nbrave +quota .*UTC( +-){5}\n$`)
 	out, _ = enginestats(t, 0, "gate", "=paid", "--format", "csv")
 	contains(t, out, `^engine,.*\n'=paid,,,,day,2000,1999,.*\n'=paid,,,,month,.*Z\n$`)
 
 	out, stderr = enginestats(t, exitFailed, "resume", "Brave", "brave")
-	contains(t, out, `^resumed brave, which was suspended \(auth\)\n$`)
+	contains(t, out, `^resumed brave, which was suspended \(quota\)\n$`)
 	contains(t, stderr, `not suspended: "Brave"`)
 	valkeytest.Eventually(t, "calls pass again", func() bool { return call("brave", engine.Verdict{}) == nil })
 }

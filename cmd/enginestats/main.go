@@ -48,7 +48,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		SilenceUsage:  true,
 	}
 	a.addFlags(root)
-	root.AddCommand(a.showCommand(), a.checkCommand(), a.incidentsCommand(), a.watchCommand(), a.weightsCommand(), a.gateCommand(), a.resumeCommand(), a.serveCommand())
+	root.AddCommand(a.showCommand(), a.checkCommand(), a.incidentsCommand(), a.watchCommand(), a.weightsCommand(), a.gateCommand(), a.suspendCommand(), a.resumeCommand(), a.serveCommand())
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})

@@ -1,7 +1,10 @@
-// Package gatestore is the format of what the replicas of package gate share in
-// Valkey, and the script that changes it. docs/gate.md describes it.
+// Package gatestore is what the replicas of package gate and their operators tell
+// each other about engines' health, through Valkey.
 //
-// It holds no policy: when to suspend, and what share to keep to, is for gate.
+// Each engine has a set of [Notes] in which the last writer on a topic wins, so
+// notes can be sent again, late or out of order, and no two replicas have to agree.
+// They are in the hash PREFIX_gate:{PREFIX}:health, with a field for each engine.
+// The sorted set PREFIX_gate:{PREFIX}:news has the time of each field's last change.
 package gatestore
 
 import (
@@ -9,6 +12,7 @@ import (
 	_ "embed"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,107 +27,103 @@ var source string
 
 var script = valkeyconn.NewScript(source)
 
-// A Store is the gate's keys under one prefix.
+// A Store is the notes under one prefix.
 type Store struct {
-	conn *valkeyconn.Conn
-	keys []string
+	conn         *valkeyconn.Conn
+	health, news string
 }
 
 // New returns the store under layout's prefix. Its keys share a cluster slot,
 // and do not match the pattern PREFIX:* that readers scan for.
 func New(conn *valkeyconn.Conn, layout store.Layout) *Store {
 	prefix := strings.TrimSuffix(layout.KeyPrefix(), ":")
-	s := &Store{conn: conn}
-	for _, name := range []string{"records", "changes", "replicas", "calls"} {
-		s.keys = append(s.keys, prefix+"_gate:{"+prefix+"}:"+name)
-	}
-	return s
+	prefix += "_gate:{" + prefix + "}:"
+	return &Store{conn, prefix + "health", prefix + "news"}
 }
 
-// Run performs the operations in order, in one round trip. Each that succeeds
-// calls its own function before Run returns; the error is that of the first
-// that did not.
-func (s *Store) Run(ctx context.Context, ops ...Op) (err error) {
-	calls := make([]valkeyconn.Invocation, len(ops))
-	for i, op := range ops {
-		calls[i] = valkeyconn.Invocation{Keys: s.keys, Args: op.args}
+// Exchange adds notes to those of each engine. It returns the time by Valkey's
+// clock, and all the notes of each engine that has had one since a time by that
+// clock. The zero time asks for every engine, and also removes what has expired.
+func (s *Store) Exchange(ctx context.Context, since time.Time, notes map[string]Notes) (time.Time, map[string]Notes, error) {
+	args := []string{strconv.FormatInt(millis(since), 10)}
+	for name, n := range notes {
+		args = append(args, name, n.encode())
 	}
-	for i, reply := range s.conn.Run(ctx, script, calls) {
-		if reply.Err == nil {
-			ops[i].then(reply.Values)
-		} else if err == nil {
-			err = reply.Err
-		}
+	reply := s.conn.Run(ctx, script, []valkeyconn.Invocation{{Keys: []string{s.health, s.news}, Args: args}})[0]
+	if reply.Err != nil {
+		return time.Time{}, nil, reply.Err
 	}
-	return err
+	if len(reply.Values)%2 == 0 {
+		return time.Time{}, nil, errors.New("the reply is not that of the gate's script")
+	}
+	changed := map[string]Notes{}
+	for pair := range slices.Chunk(reply.Values[1:], 2) {
+		changed[pair[0]] = decode(pair[1])
+	}
+	now, err := strconv.ParseInt(reply.Values[0], 10, 64)
+	return time.UnixMilli(now), changed, err
 }
 
-// Read returns the records of the named engines, with HMGET, or those of all
+// Suspend stops all calls to an engine for d or, if d is 0, until Resume. It
+// returns the end, if there is one.
+func (s *Store) Suspend(ctx context.Context, name string, d time.Duration) (until time.Time, err error) {
+	now, _, err := s.Exchange(ctx, Forever, nil)
+	if err != nil {
+		return until, err
+	}
+	order := Order{At: now, Until: Forever}
+	if d > 0 {
+		until = now.Add(d)
+		order.Until = until
+	}
+	_, _, err = s.Exchange(ctx, Forever, map[string]Notes{name: {Order: order}})
+	return until, err
+}
+
+// Resume ends all that the replicas do to an engine. It returns the notes as they
+// were, and the order that it gave.
+func (s *Store) Resume(ctx context.Context, name string) (was Notes, order Order, err error) {
+	now, all, err := s.Exchange(ctx, time.Time{}, nil)
+	if err == nil {
+		order.At = now
+		_, _, err = s.Exchange(ctx, Forever, map[string]Notes{name: {Order: order}})
+	}
+	return all[name], order, err
+}
+
+// Read returns the notes of the named engines, with HMGET, or those of all
 // engines if it is given none, with HGETALL.
-func (s *Store) Read(ctx context.Context, engines []string) ([]Record, error) {
+func (s *Store) Read(ctx context.Context, engines []string) (map[string]Notes, error) {
 	client, err := s.conn.Client(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var records []Record
+	notes := map[string]Notes{}
 	if len(engines) == 0 {
-		all, err := client.Do(ctx, client.B().Hgetall().Key(s.keys[0]).Build()).AsStrMap()
-		for field, value := range all {
-			records = append(records, parseRecord(field, value))
+		all, err := client.Do(ctx, client.B().Hgetall().Key(s.health).Build()).AsStrMap()
+		for name, text := range all {
+			notes[name] = decode(text)
 		}
-		return records, err
+		return notes, err
 	}
-
 	const batch = 1000 // engines in one command, so that none holds up the server
 	for names := range slices.Chunk(engines, batch) {
-		fields := make([]string, 0, len(names)*len(shownKinds))
-		for _, name := range names {
-			for _, kind := range shownKinds {
-				fields = append(fields, field(kind, name))
-			}
-		}
-		values, err := client.Do(ctx, client.B().Hmget().Key(s.keys[0]).Field(fields...).Build()).AsStrSlice()
+		texts, err := client.Do(ctx, client.B().Hmget().Key(s.health).Field(names...).Build()).AsStrSlice()
 		if err != nil {
 			return nil, err
 		}
-		for i, value := range values {
-			if value != "" {
-				records = append(records, parseRecord(fields[i], value))
+		for i, text := range texts {
+			if text != "" {
+				notes[names[i]] = decode(text)
 			}
 		}
 	}
-	return records, nil
+	return notes, nil
 }
 
-// Unreadable reports whether err means that this user may not read the records,
-// or that their key holds something else.
+// Unreadable reports whether err means that this user may not read a key, or that
+// the key holds something else.
 func Unreadable(err error) bool {
 	refusal, ok := errors.AsType[*valkey.ValkeyError](err)
 	return ok && (strings.HasPrefix(refusal.Error(), "NOPERM") || strings.HasPrefix(refusal.Error(), "WRONGTYPE"))
-}
-
-// ErrNotSuspended is the error of [Store.Resume] for an engine that is not resting.
-var ErrNotSuspended = errors.New("the engine is not suspended")
-
-// Resume ends an engine's suspension on every replica, and returns it.
-func (s *Store) Resume(ctx context.Context, name string) (Suspension, error) {
-	records, err := s.Read(ctx, []string{name})
-	if err != nil {
-		return Suspension{}, err
-	}
-	i := slices.IndexFunc(records, func(r Record) bool { return r.Kind == Suspended })
-	if i < 0 {
-		return Suspension{}, ErrNotSuspended
-	}
-	stored, ended := records[i], (&Suspension{Decided: time.Now()}).Encode()
-	for { // until no replica's decision comes in between
-		was := stored.Suspension()
-		if !was.InForce(time.Now()) {
-			return Suspension{}, ErrNotSuspended
-		}
-		err := s.Run(ctx, Swap(stored, ended, func(now Record) { stored = now }))
-		if err != nil || stored.Value == ended {
-			return was, err
-		}
-	}
 }

@@ -1,0 +1,189 @@
+package gate
+
+import (
+	"cmp"
+	"net/http"
+	"time"
+
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/callpath"
+)
+
+// A rest is a fifth of the suspension so far, within these bounds. With the time
+// for the trial call and its news, traffic is back within about 30% of an outage.
+const (
+	shortestRest    = 500 * time.Millisecond
+	longestRest     = 8 * time.Second
+	longestDenial   = 2 * time.Minute // for a ban or a dead key, which retrying does not mend
+	longestWait     = time.Hour       // of those that a rate limit names
+	presumedLatency = time.Second     // of an engine that has never answered
+)
+
+type state uint8
+
+const (
+	closed   state = iota // calls pass
+	open                  // calls are refused until a rest is over
+	halfOpen              // a few calls pass, as trials
+	waiting               // calls are refused until a time that a rate limit named, and then pass
+)
+
+// A breaker is a circuit breaker. It reads no clock, and is not safe for concurrent use.
+type breaker struct {
+	state  state
+	usual  baseline
+	streak streak
+	suspension
+
+	lastFailure instant
+	cause       engine.Verdict // of the last failure
+}
+
+// A suspension is the part of a breaker that is zero while it is closed.
+type suspension struct {
+	since  instant
+	tried  instant // when the latest rest began
+	wanted instant // when a call last asked to go
+	until  instant // the end of a named wait
+	trials int     // left, while half-open
+	peers  peers
+}
+
+// peers are the other replicas that rest the engine for the same outage. They take
+// turns at the trials, the least recently tried first, so that a fleet makes no more
+// trials than one replica would.
+type peers struct {
+	since   instant // when the latest of them opened
+	tried   instant // the latest of their trials
+	ahead   int     // how many have their turn before this replica
+	expires instant // after this the news is too old to act on
+}
+
+// An outcome is how one call ended.
+type outcome struct {
+	engine.Verdict
+	now      instant
+	latency  time.Duration
+	patience time.Duration // of a call that ran out of time; otherwise never
+}
+
+// admit reports whether a call with so much time may go, and whether it is a trial.
+func (b *breaker) admit(now instant, patience time.Duration) (ok, trial bool) {
+	if b.state == closed {
+		return true, false
+	}
+	idle := now - b.wanted
+	b.wanted = now
+	switch {
+	case b.state == waiting:
+		return now >= b.until, false
+	case b.usual.answers == 0 && b.streak.patience < min(patience/2, presumedLatency):
+		return true, false // the engine may only need more time than it has been given
+	case b.state == open && now < b.due(now):
+		return false, false
+	case b.state == open:
+		// Trials that went unused are made up, so that an old suspension refuses no burst.
+		b.state, b.trials = halfOpen, b.usual.trials()+int(idle/b.rest(b.tried))
+	}
+	if b.trials--; b.trials == 0 {
+		b.state, b.tried = open, now // so a trial that never ends holds up no other
+	}
+	return true, true
+}
+
+// due returns when the next call may go.
+func (b *breaker) due(now instant) instant {
+	switch {
+	case b.state == waiting:
+		return b.until
+	case b.state == halfOpen:
+		return b.wanted
+	case now < b.peers.expires:
+		tried := max(b.tried, b.peers.tried)
+		return tried + b.rest(tried)*time.Duration(1+b.peers.ahead)
+	}
+	return b.tried + b.rest(b.tried)
+}
+
+func (b *breaker) rest(from instant) time.Duration {
+	longest := longestRest
+	tooFast := b.cause.Status == engine.StatusRateLimited && b.cause.Reason != engine.ReasonQuota
+	if callpath.BlamesAccount(b.cause) && !tooFast {
+		longest = longestDenial
+	}
+	return min(max((from-b.since)/5, shortestRest), longest)
+}
+
+// answered closes the breaker, unless the call was sent before a named wait ended.
+func (b *breaker) answered(now instant, latency time.Duration) {
+	b.usual.add(now, latency, b.streak.failures)
+	b.streak = streak{}
+	if b.state != closed && now-latency >= b.until {
+		b.close()
+	}
+}
+
+func (b *breaker) close() { b.state, b.streak, b.suspension = closed, streak{}, suspension{} }
+
+// void takes back a trial that showed nothing, so that the next call can make it.
+func (b *breaker) void() {
+	if b.state == open {
+		b.state, b.trials = halfOpen, 1
+	}
+}
+
+// failed takes in a failure, and reports whether it counts as one.
+func (b *breaker) failed(o outcome) bool {
+	s := &b.streak
+	if o.Reason == engine.ReasonBadRequest {
+		if s.badRequest = cmp.Or(s.badRequest, o.now); o.now-s.badRequest < badRequestGrace {
+			return false
+		}
+	}
+	if o.patience < b.usual.latency {
+		return false // the caller gave the engine less time than it needs
+	}
+	if s.failures++; s.failures == 1 {
+		s.began, s.first = max(o.now-o.latency, b.usual.answered), o.now
+	}
+	s.patience = max(s.patience, o.patience)
+
+	// A 503 may carry a stock Retry-After, so it is believed only once it is repeated.
+	named := o.Status == engine.StatusRateLimited && o.RetryAfter > 0 &&
+		(o.HTTPStatus < http.StatusInternalServerError || s.exceeds(2, &b.usual))
+	switch {
+	case named:
+		b.suspend(waiting, o.now)
+		b.until, b.streak = max(b.until, o.now+min(o.RetryAfter, longestWait)), streak{}
+	case o.now < b.until:
+		return true // the wait keeps its own cause
+	case b.state == halfOpen && o.now-o.latency >= b.since:
+		if b.trials = min(b.trials, b.usual.trials()-1); b.trials == 0 {
+			b.state, b.tried = open, o.now
+		}
+	case b.state != open && b.state != halfOpen && s.showsOutage(o.now, &b.usual):
+		b.suspend(open, o.now)
+	}
+	b.lastFailure, b.cause = o.now, o.Verdict
+	return true
+}
+
+func (b *breaker) suspend(to state, now instant) {
+	b.state, b.since, b.tried, b.wanted = to, cmp.Or(b.since, now), now, now
+}
+
+// hear takes in the peers' trouble. A replica whose own calls have failed, and that
+// has had no answer since a peer opened, needs no streak of its own.
+func (b *breaker) hear(p peers, now instant) {
+	if b.state == closed && p.since > b.usual.answered && b.streak.failures >= b.usual.trials() {
+		b.suspend(open, now)
+	}
+	if b.state != closed {
+		b.peers = p
+	}
+}
+
+// suspects reports whether the peers' news is worth asking for.
+func (b *breaker) suspects(now instant) bool {
+	return b.state == closed && b.streak.exceeds(2, &b.usual) && now-b.streak.began >= leastSpan
+}
