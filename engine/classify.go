@@ -22,8 +22,8 @@ var (
 	// [Cause], and not as a query.
 	ErrRefused = errors.New("refused before dispatch")
 
-	// ErrLate is the cause with which a fan-out ends the context of a call that it
-	// no longer waits for. Such a call is a timeout, with [ReasonLate].
+	// ErrLate is what a fan-out or a chain reports of a call that it went on without.
+	// The call itself runs on, and is counted as what it turns out to be.
 	ErrLate = WithReason(fmt.Errorf("answer came too late: %w", context.DeadlineExceeded), ReasonLate)
 )
 

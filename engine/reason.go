@@ -14,7 +14,7 @@ const (
 	ReasonNetwork                  // the engine could not be reached, or the connection broke
 	ReasonParse                    // the answer could not be read
 	ReasonPanic                    // the adapter panicked
-	ReasonLate                     // a fan-out went on without the answer
+	ReasonLate                     // a fan-out or a chain went on without the answer; only release 2 stored it
 
 	NumReasons = iota // for arrays indexed by Reason; it grows when one is added
 )

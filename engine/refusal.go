@@ -42,13 +42,13 @@ type RefusedError struct {
 
 	// Account is set if the call's account is refused, and not its engine. It is the
 	// name given to gate.WithLimits, or a hash of any other name.
-	Account string
+	Account string `json:",omitzero"`
 
 	// Operator is set if the suspension is an operator's, made with "enginestats suspend".
-	Operator bool
+	Operator bool `json:",omitzero"`
 
 	// Asked is set if Until is the end of a wait that a rate limit named.
-	Asked bool
+	Asked bool `json:",omitzero"`
 }
 
 func (e *RefusedError) Error() string {

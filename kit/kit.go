@@ -24,6 +24,7 @@ import (
 	"github.com/otelsearch/otelsearch/gate"
 	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/internal/record"
+	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 	"github.com/otelsearch/otelsearch/overload"
 	"github.com/otelsearch/otelsearch/retry"
@@ -89,7 +90,7 @@ func (k *Kit) open(c Config) (err error) {
 	if err != nil {
 		return err
 	}
-	opts := []watch.Option{watch.WithWebhook(c.Webhook), watch.WithLogger(c.Logger)}
+	opts := []watch.Option{watch.InEveryReplica(), watch.WithWebhook(c.Webhook), watch.WithLogger(c.Logger)}
 	if c.OnChange != nil {
 		opts = append(opts, watch.OnChange(c.OnChange))
 	}
@@ -116,8 +117,12 @@ func newProvider(c *Config, client valkey.Client) (_ *sdkmetric.MeterProvider, e
 	if err != nil {
 		return nil, err
 	}
-	// Readers shut down in this order, so no other can use up the time of the last write.
-	opts := []sdkmetric.Option{sdkmetric.WithResource(res), sdkmetric.WithReader(exporter.NewReader(daily))}
+	opts := []sdkmetric.Option{
+		sdkmetric.WithResource(res),
+		sdkmetric.WithCardinalityLimit(schema.MaxEngines*schema.MaxWidth() + 1), // the default fits 285 engines
+		// Readers shut down in order, so no other can use up the time of the last write.
+		sdkmetric.WithReader(exporter.NewReader(daily)),
+	}
 	for _, r := range c.Readers {
 		opts = append(opts, sdkmetric.WithReader(r))
 	}
@@ -147,12 +152,23 @@ func Wrap[Q, R any](k *Kit, name string, e engine.Engine[Q, R], describe func(Q,
 	case arg.IsNil(e):
 		return nil, errors.New("kit: the engine is nil")
 	}
-	opts = append(slices.Clip(opts), otelsearch.WithMeterProvider(k.provider), otelsearch.WithGate(k.gate))
+	opts = append(slices.Clip(opts), otelsearch.WithMeterProvider(k.provider), otelsearch.WithGate(wakingGate{k}))
 	counted, err := otelsearch.Wrap(name, overload.Wrap(k.guard, name, e), describe, opts...)
 	if err != nil || !k.retry {
 		return counted, err
 	}
 	return retry.Wrap(counted), nil
+}
+
+// A wakingGate is the kit's gate, which also tells the watcher of each call. An idle
+// replica's watcher can then leave Valkey alone.
+type wakingGate struct{ *Kit }
+
+func (k wakingGate) Admit(ctx context.Context, name string) (engine.Permit, error) {
+	if k.watcher != nil {
+		k.watcher.Wake()
+	}
+	return k.gate.Admit(ctx, name)
 }
 
 // Dashboard returns the dashboard, which works at any path and has no login of its
