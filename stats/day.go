@@ -15,7 +15,8 @@ type Day struct {
 	Detail *Detail // nil when unknown, as for a hash that only another tracker wrote
 }
 
-// Totals are the six fields of the daily hash.
+// Totals are the six fields of the daily hash. If the hash was evicted, they are
+// worked out from the [Detail].
 type Totals struct {
 	Queries         int64
 	ResultsReturned int64
@@ -25,7 +26,7 @@ type Totals struct {
 	TotalScore      int64 // each call's mean score in thousandths, truncated
 }
 
-// Detail is what the six fields cannot tell. It covers only the calls that
+// Detail holds the counts that [Totals] lack. It covers only the calls that
 // otelsearch recorded, which are fewer than Queries when another tracker
 // shares the hash.
 type Detail struct {
@@ -59,7 +60,7 @@ type Counts struct {
 	Compared int64 // its top results that package fanout compared with other engines'
 	Agreed   int64 // those of them that another engine returned too
 
-	Credits int64 // what the provider bills; see otelsearch.WithCharge
+	Credits int64 // billed by the provider; see otelsearch.WithCharge
 	Tenant  TenantLosses
 	Backup  BackupCalls
 	Chained ChainResults

@@ -116,7 +116,7 @@ type replies struct {
 	err      error // the first failure that is not one key's own
 }
 
-// day takes the replies for keys, of which those that are empty were not read.
+// day consumes the replies for one day's keys. A key with an empty name was not read.
 func (r *replies) day(at address, keys store.Keys) (day Day, found bool) {
 	r.engine, r.values = at.engine, r.values[:0]
 	hash, detail := r.next(keys.Hash, false), r.next(keys.Detail, true)
@@ -155,7 +155,7 @@ func (r *replies) day(at address, keys store.Keys) (day Day, found bool) {
 }
 
 // next returns the values that were read from key, or nil if there are none to
-// use. A user may be allowed the daily hashes, and not their siblings.
+// use. An ACL may allow a daily hash but not its siblings, the detail and the minutes.
 func (r *replies) next(key string, isSibling bool) []string {
 	if key == "" {
 		return nil

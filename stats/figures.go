@@ -156,7 +156,7 @@ func (d *Detail) merge(other *Detail) {
 	}
 }
 
-// add stops at the limits of int64, which a stored field may already be near.
+// add is a saturating addition, since a stored field may already be near the limits of int64.
 func add(total *int64, n int64) {
 	if n > 0 {
 		*total = min(*total, math.MaxInt64-n) + n

@@ -29,7 +29,7 @@ func (r *Reader) connect(ctx context.Context) (client valkey.Client, nodes []val
 	return client, nodes, err
 }
 
-// primaries asks a cluster afresh, since a client learns of a new node only
+// primaries lists a cluster's primaries afresh, since a client learns of a new node only
 // when it is redirected, and a SCAN never is.
 func primaries(ctx context.Context, client valkey.Client) ([]valkey.Client, error) {
 	if client.Mode() != valkey.ClientModeCluster {

@@ -19,8 +19,8 @@ import (
 // MaxDays is the most days that a [Query] may ask for.
 const MaxDays = 3660
 
-// A Reader reads stats from Valkey, and never writes. It is safe for concurrent
-// use.
+// A Reader reads stats from Valkey, and itself never writes. It is safe for
+// concurrent use.
 type Reader struct {
 	conn      *valkeyconn.Conn
 	layout    store.Layout // as configured
@@ -101,8 +101,9 @@ type Result struct {
 	Engines []Span
 }
 
-// A Problem is a foreign or broken key, which was skipped. If it is a day's
-// detail, the day is read without it.
+// A Problem is a foreign or broken key, which was skipped: one that is not a hash,
+// lacks a count of queries, or has a field that is not a count. If a day's detail is
+// damaged, forbidden by an ACL or of a newer format, the day is read without it.
 type Problem struct {
 	Key    string
 	Reason string // a phrase, such as "not a hash"

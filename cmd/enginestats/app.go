@@ -16,12 +16,12 @@ import (
 	"github.com/otelsearch/otelsearch/stats"
 )
 
-// An app is what the commands share.
+// An app holds the flags, output and reader that the commands share.
 type app struct {
 	stdout, stderr io.Writer
 	flags          struct{ url, prefix, zone, day, format string }
 
-	flagsRead bool // no later error repeats an argument
+	flagsRead bool // errors after this point quote no argument, and so no password
 	reader    *stats.Reader
 	format    format
 	now       time.Time // the last instant of --day that has passed
@@ -62,7 +62,7 @@ func (a *app) action(do func(context.Context) error) func(*cobra.Command, []stri
 	}
 }
 
-// readFlags finds what is wrong with the flags, before anything waits for Valkey.
+// readFlags checks the flags before anything waits for Valkey.
 func (a *app) readFlags() (opts []stats.Option, err error) {
 	if a.format, err = parseFormat(a.flags.format); err != nil {
 		return nil, err

@@ -19,10 +19,10 @@ import (
 var (
 	lineBreak = regexp.MustCompile(`\s*\n\s*`)
 
-	// password matches that of a URL which was typed in the wrong place.
+	// password matches the password in a URL that was typed in the wrong place.
 	password = regexp.MustCompile(`(?s)(:)\S.*(@)|(password=).*`)
 
-	// webURL matches what may be a webhook's, which is a secret as a whole.
+	// webURL matches a URL that may be a webhook's, which is a secret as a whole.
 	webURL = regexp.MustCompile(`(?i)\b(?:https?://|hooks\.)[^\s"]+`)
 )
 

@@ -109,7 +109,7 @@ func writeJSON[T any](w io.Writer, items []T, marshal func(T) ([]byte, error)) e
 	return out.Flush()
 }
 
-// escapeInvisible escapes what encoding/json lets through and terminals obey.
+// escapeInvisible escapes the control characters that encoding/json lets through and terminals obey.
 func escapeInvisible(line []byte) []byte {
 	i := bytes.IndexFunc(line, func(r rune) bool { return r > '~' && !unicode.IsGraphic(r) })
 	if i < 0 {

@@ -22,7 +22,7 @@ func (a *app) serveCommand() *cobra.Command {
 	var hosts []string
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Serve the dashboard, and the findings as Prometheus metrics at /metrics",
+		Short: "Serve the dashboard, and the engines' states as Prometheus metrics at /metrics",
 		Args:  cobra.NoArgs,
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			if _, err := strconv.Atoi(addr); err == nil {

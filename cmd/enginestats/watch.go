@@ -107,7 +107,7 @@ func (a *app) writeChange(c watch.Change) error {
 	return err
 }
 
-// logger returns a log for what goes wrong while a command keeps running.
+// logger returns the log for failures while a command keeps running.
 func (a *app) logger() *slog.Logger { return slog.New(slog.NewTextHandler(a.stderr, nil)) }
 
 func count(n int, noun string) string {
