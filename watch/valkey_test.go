@@ -5,12 +5,18 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	miniserver "github.com/alicebob/miniredis/v2/server"
 
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/testkit/logtest"
 	"github.com/otelsearch/otelsearch/internal/testkit/seed"
+	"github.com/otelsearch/otelsearch/internal/testkit/simulate"
+	"github.com/otelsearch/otelsearch/internal/testkit/traffic"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/stats"
 )
@@ -53,4 +59,45 @@ func TestDocumentedRightsShareWhatWasToldAndAReaderPostsByItself(t *testing.T) {
 			t.Errorf("as %s, posted %q and logged %s", user, posts, &log)
 		}
 	}
+}
+
+func TestReplicaSendsFewCommands(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(12 * time.Hour)
+		client, server := traffic.VirtualValkey(t)
+		usual := simulate.Profile{CallsPerHour: 1, Results: 10} // so few that no silence is a stop
+		fleet := simulate.NewFleet(1, simulate.Engine{Name: "a", Profile: usual}, simulate.Engine{Name: "b", Profile: usual}, simulate.Engine{Name: "c", Profile: usual})
+		if err := seed.Write(t.Context(), client, store.DefaultLayout(), fleet.Days(time.Now().UTC(), 42)); err != nil {
+			t.Fatal(err)
+		}
+		reader, err := stats.NewReader(stats.WithClient(client))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var commands atomic.Int64
+		server.Server().SetPreHook(func(_ *miniserver.Peer, command string, _ ...string) (handled bool) {
+			if command != "PING" { // the client's keep-alive
+				commands.Add(1)
+			}
+			return false
+		})
+		w := unstarted(t, reader, InEveryReplica())
+		w.announce("https://chat.test", new(channel))
+		wait(t, w.start())
+		commands.Store(0)
+		for _, c := range []struct {
+			name string
+			each func()
+			most int64
+		}{{"idle", func() {}, 400}, {"searching", w.Wake, 13_000}} {
+			for range time.Hour / time.Second {
+				c.each()
+				time.Sleep(time.Second)
+			}
+			n := commands.Swap(0)
+			if t.Logf("%s: %d commands in an hour", c.name, n); n > c.most {
+				t.Errorf("want at most %d", c.most)
+			}
+		}
+	})
 }

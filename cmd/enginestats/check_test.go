@@ -18,16 +18,63 @@ import (
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 )
 
-func TestPlainFailureIsDegradedOnTheFirstDay(t *testing.T) {
+// A replica is a server's telemetry and gate, on a real Valkey that VALKEY_URL names.
+type replica struct {
+	t        *testing.T
+	gate     *gate.Gate
+	provider *sdkmetric.MeterProvider
+}
+
+func startReplica(t *testing.T, opts ...gate.Option) replica {
 	t.Setenv("VALKEY_URL", valkeytest.Start(t).Addr)
 	e, errExporter := exporter.New()
-	g, errGate := gate.New(gate.WithLogger(slog.New(slog.DiscardHandler)))
+	g, errGate := gate.New(append(opts, gate.WithLogger(slog.New(slog.DiscardHandler)))...)
 	if err := errors.Join(errExporter, errGate); err != nil {
 		t.Fatal(err)
 	}
-	defer g.Close()
-	provider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(exporter.NewReader(e)))
+	r := replica{t, g, sdkmetric.NewMeterProvider(sdkmetric.WithReader(exporter.NewReader(e)))}
+	t.Cleanup(func() { _, _ = g.Close(), r.provider.Shutdown(context.Background()) }) //nolint:usetesting // t's context has ended
+	return r
+}
 
+// call makes n calls that end alike, stores their stats, and reports whether the last was refused.
+func (r replica) call(name string, n int, outcome engine.Outcome, failure error, opts ...otelsearch.Option) (refused bool) {
+	search := engine.Func(func(context.Context, string) (engine.Outcome, error) { return outcome, failure })
+	describe := func(_ string, o engine.Outcome) engine.Outcome { return o }
+	wrapped, err := otelsearch.Wrap(name, search, describe, append(opts, otelsearch.WithMeterProvider(r.provider))...)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	for range n {
+		_, err = wrapped.Search(r.t.Context(), "")
+	}
+	if err := r.provider.ForceFlush(r.t.Context()); err != nil {
+		r.t.Fatal(err)
+	}
+	return errors.Is(err, engine.ErrRefused)
+}
+
+func TestSpentQuotaFailsTheCheckAndAnOperatorsSuspensionDoesNot(t *testing.T) {
+	r := startReplica(t, gate.WithLimits("paid", gate.Limits{PerMonth: 200}))
+	answer, gated := engine.Outcome{Results: 9}, otelsearch.WithGate(r.gate)
+	r.call("paid", 190, answer, nil, gated)
+	r.call("web", 200, answer, nil, gated)
+	enginestats(t, 0, "suspend", "web")
+	valkeytest.Eventually(t, "the suspension holds", func() bool { return r.call("web", 100, answer, nil, gated) })
+	out, _ := enginestats(t, 0, "check")
+	contains(t, out, `\nweb +paused +.*operator`)
+
+	r.call("paid", 100, answer, nil, gated)
+	out, _ = enginestats(t, 1, "check")
+	contains(t, out, `\npaid +degraded +.*quota`, `\nweb +paused `)
+	out, _ = enginestats(t, 0, "incidents")
+	contains(t, out, `\npaid .* open +90 +\d+ +quota `, `\nweb .* open .* operator `)
+	out, _ = enginestats(t, 0, "weights")
+	contains(t, out, `\npaid +degraded `, `\nweb +paused `)
+}
+
+func TestPlainFailureIsDegradedOnTheFirstDay(t *testing.T) {
+	r := startReplica(t)
 	for name, c := range map[string]struct {
 		outcome engine.Outcome
 		err     error
@@ -37,24 +84,12 @@ func TestPlainFailureIsDegradedOnTheFirstDay(t *testing.T) {
 		"empty":   {},
 		"fine":    {outcome: engine.Outcome{Results: 9}},
 		"hung":    {err: context.Canceled},
-		"rested":  {err: engine.WithReason(errors.New("expired"), engine.ReasonAuth)},
 	} {
-		opts := []otelsearch.Option{otelsearch.WithMeterProvider(provider)}
-		if name == "rested" {
-			opts = append(opts, otelsearch.WithGate(g))
-		}
-		search := func(context.Context, string) (engine.Outcome, error) { return c.outcome, c.err }
-		wrapped, err := otelsearch.Wrap(name, engine.Func(search), func(_ string, o engine.Outcome) engine.Outcome { return o }, opts...)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for range 200 {
-			_, _ = wrapped.Search(t.Context(), "")
-		}
+		r.call(name, 200, c.outcome, c.err)
 	}
-	if err := provider.Shutdown(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+	valkeytest.Eventually(t, "the gate refuses", func() bool {
+		return r.call("rested", 20, engine.Outcome{}, engine.WithReason(errors.New("expired"), engine.ReasonAuth), otelsearch.WithGate(r.gate))
+	})
 
 	var out string
 	valkeytest.Eventually(t, "the suspension is shared", func() bool {
