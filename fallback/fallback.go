@@ -32,7 +32,7 @@ type Chain[Q, R any] struct {
 // The budget for hedges. With the few that need no budget, they stay under a tenth.
 const (
 	hedgesPerSearch = 0.09
-	hedgeBurst      = 5
+	hedgeBurst      = 10
 )
 
 // New returns a chain of the given engines, the preferred one first.

@@ -89,9 +89,9 @@ func (s *search[Q, R]) earliestTurn(plan flight.Plan) int {
 
 // hedgeAt returns when to start the next call. If that is now, it may have spent a hedge.
 //
-// The budget holds only for a call that is a little late. One that has outlasted all
-// of its engine's recent answers is unlikely to return, and so is any call to an
-// engine that has stalled.
+// The budget is for ordinary times. It does not hold for a call that has outlasted all
+// of its engine's recent answers, nor for a late call to an engine whose calls have
+// been hanging. An engine that has stalled is not waited for at all.
 func (s *search[Q, R]) hedgeAt(plan flight.Plan) time.Time {
 	now, c := plan.Start, s.current
 	if c == nil || c.Done {
@@ -105,12 +105,15 @@ func (s *search[Q, R]) hedgeAt(plan flight.Plan) time.Time {
 		pace.Usual = c.Allowed() / 3
 		pace.Longest = pace.Usual
 	}
-	if late := c.Due(max(pace.Usual, flight.Floor), s.timeout); late.After(now) {
-		return late
+	// Meanwhile other searches may find that the engine has stalled, or earn a hedge.
+	usual := max(pace.Usual, flight.Floor)
+	lookAgain := func(left time.Duration) time.Time { return now.Add(min(left, max(usual/8, flight.Floor))) }
+	if left := c.Due(usual, s.timeout).Sub(now); left > 0 {
+		return lookAgain(left)
 	}
 	c.Missed()
-	if hopeless := c.Due(max(pace.Longest, flight.Floor), s.timeout); hopeless.After(now) && !s.hedges.Spend() {
-		return hopeless
+	if left := c.Due(pace.Longest, s.timeout).Sub(now); left > 0 && !pace.Hanging && !s.hedges.Spend() {
+		return lookAgain(left)
 	}
 	s.hard = true
 	return now

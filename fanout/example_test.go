@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"maps"
 	"net/http"
-	"slices"
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/fanout"
@@ -39,17 +37,52 @@ func Example() {
 	// https://go.dev/blog [brave]
 }
 
+func ExampleOf() {
+	type query struct {
+		Text, Language string
+		Limit          int
+	}
+	type article struct {
+		Link string
+		Year int
+	}
+	finding := func(found ...article) engine.Engine[query, []article] {
+		return engine.Func(func(context.Context, query) ([]article, error) { return found, nil })
+	}
+	ctx, engines := context.Background(), map[string]engine.Engine[query, []article]{
+		"news":   finding(article{"https://zoo.example/otters", 2026}),
+		"papers": finding(article{"https://zoo.example/beavers", 1999}),
+		"web":    finding(article{"https://zoo.example/", 2020}, article{"https://zoo.example/otters", 2026}),
+	}
+
+	group, err := fanout.Of(engines,
+		func(answer []article) []article { return answer },
+		func(a article) engine.Result { return engine.Result{URL: a.Link} },
+		fanout.WithLimit(func(q query) int { return q.Limit }))
+	if err != nil {
+		log.Fatal(err)
+	}
+	answer, err := group.Only("news", "web").Search(ctx, query{Text: "Otter", Language: "de", Limit: 1})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, hit := range answer.Hits {
+		fmt.Println(hit.Item.Year, hit.Engines, hit.Ranks)
+	}
+	// Output: 2026 [news web] [1 2]
+}
+
 // A page reports each link that is followed with a ping:
 //
 //	<a href="{{.URL}}" ping="/chosen?token={{.Token}}">
-func ExampleGroup_Chosen() {
+func ExampleGroupOf_Chosen() {
 	wrapped := map[string]engine.Engine[engine.Query, engine.Response]{ /* from otelsearch.Wrap */ }
 	reader, err := stats.NewReader()
 	if err != nil {
 		log.Fatal(err)
 	}
 
-	watcher := watch.New(reader, watch.WithEngines(slices.Collect(maps.Keys(wrapped))...))
+	watcher := watch.New(reader)
 	defer watcher.Close()
 	group, err := fanout.New(wrapped, fanout.WithWeights(watcher.Weight))
 	if err != nil {

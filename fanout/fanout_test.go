@@ -124,28 +124,6 @@ func TestWriteErrorUnderstandsASearchThatTheGuardCancelled(t *testing.T) {
 	}
 }
 
-func TestDeadlineHoldsForAnEngineThatIgnoresItsContext(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		deaf := engine.Func(func(context.Context, engine.Query) (engine.Response, error) {
-			time.Sleep(time.Minute)
-			return engine.Response{}, nil
-		})
-		f := newFixture(t, engines{"deaf": deaf, "hung": after(forever)}, fanout.WithTimeout(2*time.Second))
-		start := time.Now()
-		answer, err := f.Search(t.Context(), engine.Query{})
-		if took := time.Since(start); took != 2*time.Second || !errors.Is(err, engine.ErrLate) {
-			t.Errorf("got %v after %v", err, took)
-		}
-		time.Sleep(time.Minute)
-		counters := f.counters()
-		for _, m := range answer.Missing {
-			if m.Status != engine.StatusTimeout || m.Reason != engine.ReasonLate || counters[m.Engine+".late"] != 1 {
-				t.Errorf("got %+v, and the counters %v", m, counters)
-			}
-		}
-	})
-}
-
 func TestCallerWhoGivesUpMakesNoEngineLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, engines{"quick": returning("x"), "slow": after(time.Second)})

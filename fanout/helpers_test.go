@@ -2,84 +2,60 @@ package fanout_test
 
 import (
 	"context"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
-	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
-	"go.opentelemetry.io/otel/sdk/metric/metricdata"
-
-	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/fanout"
+	"github.com/otelsearch/otelsearch/internal/testkit/mock"
+	"github.com/otelsearch/otelsearch/internal/testkit/traffic"
 )
 
 type (
-	textEngine = engine.Engine[engine.Query, engine.Response]
+	textEngine = mock.Engine
 	engines    = map[string]textEngine
 )
 
-func answering(response engine.Response, err error) textEngine {
-	return engine.Func(func(context.Context, engine.Query) (engine.Response, error) { return response, err })
-}
+const (
+	ms      = time.Millisecond
+	forever = mock.Forever
+)
 
-func returning(urls ...string) textEngine {
-	var r engine.Response
-	for _, url := range urls {
-		r.Results = append(r.Results, engine.Result{URL: url})
-	}
-	return answering(r, nil)
-}
+var answering, returning, failing, after = mock.Answering, mock.Returning, mock.Failing, mock.After
 
-func failing(err error) textEngine { return answering(engine.Response{}, err) }
+func must[T any](value T, err error) T { return mock.Must(value, err) }
 
-// taking returns an engine that takes as long as latency says, unless its context ends.
-func taking(latency func() time.Duration) textEngine {
-	return engine.Func(func(ctx context.Context, _ engine.Query) (engine.Response, error) {
-		select {
-		case <-time.After(latency()):
-			return engine.Response{Results: []engine.Result{{URL: "page"}}}, nil
-		case <-ctx.Done():
-			return engine.Response{}, ctx.Err()
-		}
-	})
-}
-
-func after(d time.Duration) textEngine { return taking(func() time.Duration { return d }) }
-
-const forever = time.Hour
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-// A fixture is a group of wrapped engines, with the real SDK behind them.
+// A fixture is a group of wrapped engines.
 type fixture struct {
 	*fanout.Group
-	t      testing.TB
-	reader *sdkmetric.ManualReader
+	t   testing.TB
+	rig *mock.Rig
 }
 
 func newFixture(t testing.TB, bare engines, opts ...fanout.Option) fixture {
-	return newFixtureWith(t, bare, nil, opts...)
+	return newFixtureOn(t, mock.NewRig(), bare, opts...)
 }
 
-func newFixtureWith(t testing.TB, bare engines, wrapping []otelsearch.Option, opts ...fanout.Option) fixture {
-	reader, wrapped := sdkmetric.NewManualReader(), engines{}
-	meters := sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))
+func newFixtureOn(t testing.TB, rig *mock.Rig, bare engines, opts ...fanout.Option) fixture {
+	wrapped := engines{}
 	for name, e := range bare {
-		wrapped[name] = must(otelsearch.Wrap(name, e, engine.Describe, append(wrapping, otelsearch.WithMeterProvider(meters))...))
+		wrapped[name] = rig.Wrap(name, e)
 	}
-	return fixture{must(fanout.New(wrapped, opts...)), t, reader}
+	return fixture{must(fanout.New(wrapped, opts...)), t, rig}
 }
 
+func (f fixture) counters() map[string]int64 { return f.rig.Counters() }
+
+// search cancels its context once it has returned, as a server does.
 func (f fixture) search() fanout.Answer {
 	f.t.Helper()
-	answer, err := f.Search(f.t.Context(), engine.Query{})
+	ctx, cancel := context.WithCancel(f.t.Context())
+	defer cancel()
+	answer, err := f.Search(ctx, engine.Query{})
 	if err != nil {
-		f.t.Fatal(err)
+		f.t.Error(err)
 	}
 	return answer
 }
@@ -89,27 +65,25 @@ func (f fixture) timedSearch() (fanout.Answer, time.Duration) {
 	return f.search(), time.Since(start)
 }
 
-// counters returns each value by engine and attribute, such as "a.chosen" or "a.late".
-func (f fixture) counters() map[string]int64 {
-	var data metricdata.ResourceMetrics
-	if err := f.reader.Collect(context.Background(), &data); err != nil {
-		f.t.Fatal(err)
-	}
-	values := map[string]int64{}
-	for _, scope := range data.ScopeMetrics {
-		for _, m := range scope.Metrics {
-			sum, _ := m.Data.(metricdata.Sum[int64])
-			for _, p := range sum.DataPoints {
-				name, _ := p.Attributes.Value("search.engine.name")
-				for _, attr := range p.Attributes.ToSlice() {
-					if attr.Key != "search.engine.name" && attr.Key != "error.type" && p.Value != 0 {
-						values[name.AsString()+"."+attr.Value.AsString()] = p.Value
-					}
-				}
-			}
+// load sends searches at random moments. It returns them, and for each engine the
+// share of them that it was missing from.
+func (f fixture) load(perSecond float64, searches int) (traffic.Calls, map[string]float64) {
+	var mu sync.Mutex
+	missing := map[string]float64{}
+	load := traffic.Load{PerSecond: perSecond, For: time.Duration(float64(searches) / perSecond * float64(time.Second)), Seed: 1}
+	calls := load.Run([]traffic.Search{func(context.Context) error {
+		answer := f.search()
+		mu.Lock()
+		defer mu.Unlock()
+		for _, m := range answer.Missing {
+			missing[m.Engine]++
 		}
+		return nil
+	}})
+	for name := range missing {
+		missing[name] /= float64(len(calls))
 	}
-	return values
+	return calls, missing
 }
 
 func urls(a fanout.Answer) (all []string) {
@@ -118,3 +92,5 @@ func urls(a fanout.Answer) (all []string) {
 	}
 	return all
 }
+
+func found(a fanout.Answer, url string) bool { return slices.Contains(urls(a), url) }

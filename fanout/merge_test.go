@@ -27,7 +27,7 @@ var patient = fanout.WithMinWait(forever)
 func TestMergeMatchesThePlainDefinition(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for trial := range 200 {
-		size := []int{40, 200}[trial%2] // the larger is sorted another way
+		size := []int{40, 200}[trial%2]
 		group, weights := engines{}, map[string]float64{}
 		scores, voters := map[string]float64{}, map[string][]string{}
 		for e := range 1 + r.IntN(6) {
@@ -90,6 +90,21 @@ func TestHitShowsTheResultWithTheStrongestVote(t *testing.T) {
 		weighing(map[string]float64{"a": 0.5, "b": 1}), patient)
 	if hits := f.search().Hits; len(hits) != 1 || hits[0].Title != "strong" || hits[0].URL != "https://x.org" {
 		t.Errorf("got %+v", hits)
+	}
+}
+
+func TestHitHasTheBestOfEachEnginesResult(t *testing.T) {
+	whole := engine.Result{URL: "https://x.org", Title: "title", Snippet: "snippet"}
+	for _, pair := range [][2]engine.Result{
+		{{URL: "http://x.org"}, whole},
+		{{URL: "http://x.org", Title: "title", Snippet: "snippet"}, {URL: "https://x.org"}},
+		{{URL: "http://x.org", Snippet: "snippet"}, {URL: "https://x.org", Title: "title"}},
+	} {
+		f := newFixture(t, engines{"a": answering(engine.Response{Results: pair[:1]}, nil), "b": answering(engine.Response{Results: pair[1:]}, nil)}, patient)
+		hit := f.search().Hits[0]
+		if hit.Score = 0; hit.Result != whole || hit.Item == (engine.Result{URL: "http://x.org"}) {
+			t.Errorf("%v became %+v", pair, hit)
+		}
 	}
 }
 

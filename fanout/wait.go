@@ -83,21 +83,21 @@ func (r *round[Q, R, T]) maxQueue() time.Duration {
 
 // waitForEach returns once every call is done or overdue, or at the soft timeout.
 func (r *round[Q, R, T]) waitForEach() {
-	cutoff := r.plan.Start.Add(min(r.softTimeout, r.timeout))
 	for _, c := range r.calls {
 		for !c.Done {
-			due := r.due(c)
-			cut := cutoff.Before(due)
-			if cut {
-				due = cutoff
-			}
-			if next := r.flight.Next(due); next != nil {
-				r.receive(next)
-			} else if cut {
-				break
-			} else if !time.Now().Before(r.due(c)) { // a wait for a turn moves it
+			now := time.Now()
+			left, elapsed := r.due(c).Sub(now), now.Sub(r.plan.Start)
+			if left <= 0 {
 				c.Missed()
+			}
+			// Look again before the call is due, since other searches may find meanwhile
+			// that the engine has stalled.
+			wait := min(left, r.softTimeout-elapsed, max(elapsed/8, flight.Floor))
+			if wait <= 0 {
 				break
+			}
+			if next := r.flight.Next(now.Add(wait)); next != nil {
+				r.receive(next)
 			}
 		}
 	}
@@ -109,9 +109,9 @@ func (r *round[Q, R, T]) due(c *flight.Call[R]) time.Time {
 	case r.requireAll, pace.Longest == 0 && !pace.Stalled: // a new engine may be a slow one
 		return c.Due(r.timeout, 0)
 	case pace.Stalled:
-		return c.Due(min(max(pace.Usual, r.minWait), r.timeout), 0)
+		return c.Due(max(pace.Usual, min(r.minWait, r.timeout)), 0)
 	default:
-		return c.Due(min(max(pace.Longest, r.minWait, flight.Floor), r.timeout), r.plan.MaxQueue)
+		return c.Due(max(pace.Longest, min(r.minWait, r.timeout), flight.Floor), r.plan.MaxQueue)
 	}
 }
 

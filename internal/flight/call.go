@@ -72,11 +72,15 @@ func (e *Engine[Q, R]) run(ctx context.Context, c *Call[R], query Q, first bool,
 	if r := report.Record; r != nil && !report.Chained && e.record.Load() != r {
 		e.record.Store(r)
 	}
+	queued, _ := c.queued.Read()
+	switch latency := time.Since(c.start) - queued; {
+	case report.Verdict.Status == engine.StatusTimeout:
+		e.timedOut(latency)
+	case report.Verdict.Status == engine.StatusOK && err == nil && ctx.Err() == nil:
+		e.answered(latency)
+	}
 	if err == nil && report.Verdict.Status != engine.StatusOK {
 		err = errorFor(report.Verdict)
-	} else if err == nil && ctx.Err() == nil {
-		queued, _ := c.queued.Read()
-		e.answered(time.Since(c.start) - queued)
 	}
 }
 

@@ -259,6 +259,11 @@ func (f *Flight[Q, R]) Leave(keep *Call[R]) {
 	if f.timer != nil {
 		f.timer.Stop()
 	}
+	if f.pending > 0 { // a call whose time is up has timed out, and is not late
+		for c := f.Next(time.Now()); c != nil; {
+			c = f.Next(time.Now())
+		}
+	}
 	for _, c := range f.calls[f.oldest:] {
 		for !c.Done {
 			c.scope.runOn()

@@ -19,6 +19,9 @@ const (
 	// stalledAfter is how many overdue calls, with no answer since they began, show
 	// that an engine has stalled. One may be a hard query.
 	stalledAfter = 2
+
+	// hangsFor is for how many answers a call that hung is remembered.
+	hangsFor = 64
 )
 
 // A Pace is how long an engine takes. Both times are zero until it has answered.
@@ -26,6 +29,7 @@ type Pace struct {
 	Usual   time.Duration // a little over the 95th percentile
 	Longest time.Duration // a healthy engine takes longer in under 1 call of 257
 	Stalled bool          // its latest calls are overdue, and none has been answered since
+	Hanging bool          // a recent call outlasted Usual, and then its deadline
 }
 
 // A history is a sliding window over the latencies of one engine's answers. Calls
@@ -35,6 +39,7 @@ type history struct {
 	answers        atomic.Int64
 	misses         atomic.Int64 // since the last answer
 	usual, longest atomic.Int64
+	hangingUntil   atomic.Int64 // a number of answers
 
 	mu     sync.Mutex
 	ring   []time.Duration // in order of arrival
@@ -43,7 +48,10 @@ type history struct {
 
 // Pace returns what the engine's recent calls have shown.
 func (h *history) Pace() Pace {
-	return Pace{time.Duration(h.usual.Load()), time.Duration(h.longest.Load()), h.misses.Load() >= stalledAfter}
+	return Pace{
+		Usual: time.Duration(h.usual.Load()), Longest: time.Duration(h.longest.Load()),
+		Stalled: h.misses.Load() >= stalledAfter, Hanging: h.answers.Load() < h.hangingUntil.Load(),
+	}
 }
 
 func (h *history) answered(latency time.Duration) {
@@ -62,9 +70,15 @@ func (h *history) answered(latency time.Duration) {
 	// each estimate has a fixed margin, and others that shrink as the sample grows.
 	n := time.Duration(len(h.sorted))
 	median, p95, slowest := h.sorted[n/2], h.sorted[n*95/100], h.sorted[n-1]
-	h.usual.Store(int64(max(p95+p95/10+p95/n, 1)))
-	h.longest.Store(int64(max(slowest+slowest/5+8*slowest/n+32*(slowest-median)/n, 1)))
+	h.usual.Store(int64(max(p95+p95/20+p95/n, 1)))
+	h.longest.Store(int64(max(slowest+slowest/8+8*slowest/n+16*(slowest-median)/n, 1)))
 	h.misses.Store(0)
+}
+
+func (h *history) timedOut(latency time.Duration) {
+	if latency > h.Pace().Usual { // or else its caller was in a hurry
+		h.hangingUntil.Store(h.answers.Load() + hangsFor)
+	}
 }
 
 // missed notes an overdue call, which began when the engine had given so many
