@@ -81,10 +81,11 @@ func (s *search[Q, R]) conclude() (answer Answer[R], report callpath.Report, err
 	if s.best != nil {
 		return answer, report, nil
 	}
-	for _, p := range answer.Passed {
-		err = errors.Join(err, fmt.Errorf("%s: %w", p.Engine, p.Err))
+	errs := make([]error, len(answer.Passed))
+	for i, p := range answer.Passed {
+		errs[i] = fmt.Errorf("%s: %w", p.Engine, p.Err)
 	}
-	if s.oneShot {
+	if err = errors.Join(errs...); s.oneShot {
 		err = fmt.Errorf("%w (no other engine was asked: %w)", err, resend.ErrOneShot)
 	}
 	return answer, report, err
@@ -110,7 +111,7 @@ func (s *search[Q, R]) count(c *flight.Call[R], column schema.Column) (name stri
 		r = s.engines[c.Index].Record()
 	}
 	if r == nil {
-		return fmt.Sprintf("engines[%d]", c.Index)
+		return s.places[c.Index]
 	}
 	if !c.Report.Chained && c.Report.Verdict.Status != engine.StatusCanceled {
 		r.Count(column)

@@ -26,6 +26,7 @@ import (
 type Chain[Q, R any] struct {
 	config
 	engines []*flight.Engine[Q, R]
+	places  []string // stand in for the names of engines that are not wrapped
 	hedges  budget.Budget
 }
 
@@ -47,8 +48,8 @@ func New[Q, R any](engines []engine.Engine[Q, R], opts ...Option) (*Chain[Q, R],
 	c := &Chain[Q, R]{config: conf}
 	c.hedges.Set(hedgesPerSearch, hedgeBurst)
 	for i, e := range engines {
-		if arg.IsNil(e) {
-			return nil, fmt.Errorf("fallback: engines[%d] is nil", i)
+		if c.places = append(c.places, fmt.Sprintf("engines[%d]", i)); arg.IsNil(e) {
+			return nil, fmt.Errorf("fallback: %s is nil", c.places[i])
 		}
 		c.engines = append(c.engines, flight.NewEngine(e))
 	}

@@ -94,6 +94,19 @@ func TestHangsAreHedgedBeyondTheBudget(t *testing.T) {
 	}
 }
 
+func TestImpatientCallersCauseNoHedges(t *testing.T) {
+	mock.Bubble(t, func(t *testing.T) {
+		f := newFixture(mock.NewRig(), engines{after(time.Second), good})
+		f.want(t, "a answered in 1s")
+		for range 5 {
+			ctx, cancel := context.WithTimeout(t.Context(), 100*ms)
+			_, _ = f.Search(ctx, engine.Query{})
+			cancel()
+		}
+		f.want(t, "a answered in 1s")
+	})
+}
+
 func TestChainDoesNotQueueWhileALaterEngineIsFree(t *testing.T) {
 	for _, perSecond := range []float64{4, 40} {
 		mock.Bubble(t, func(t *testing.T) {

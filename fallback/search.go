@@ -38,7 +38,7 @@ func (s *search[Q, R]) run(ctx context.Context) {
 	for !s.accepted {
 		var until time.Time
 		if next, plan, ok := s.next(ctx); ok {
-			if until = s.hedgeAt(plan); !until.IsZero() && !until.After(plan.Start) {
+			if until = s.hedgeAt(plan); !until.After(plan.Start) {
 				s.start(next, plan)
 				continue
 			}
@@ -54,7 +54,7 @@ func (s *search[Q, R]) run(ctx context.Context) {
 
 // next returns the engine to ask next and how, if there is one.
 func (s *search[Q, R]) next(ctx context.Context) (index int, plan flight.Plan, ok bool) {
-	if s.current != nil && (ctx.Err() != nil || !s.current.Done && !s.hedging) {
+	if s.current != nil && (ctx.Err() != nil || !s.current.Done && !s.hedging || s.oneShot && s.flight.Sent()) {
 		return 0, plan, false
 	}
 	plan = flight.Plan{Start: time.Now(), Timeout: s.timeout}
@@ -68,9 +68,6 @@ func (s *search[Q, R]) next(ctx context.Context) (index int, plan flight.Plan, o
 		} else if earliest >= 0 { // otherwise the last engine need not wait for the second pass
 			plan.MaxQueue = 0
 		}
-	}
-	if ok && s.flight.Sent() && s.engines[index].OneShot(s.query) {
-		s.oneShot, ok = true, false
 	}
 	return index, plan, ok
 }
@@ -120,6 +117,9 @@ func (s *search[Q, R]) hedgeAt(plan flight.Plan) time.Time {
 }
 
 func (s *search[Q, R]) start(index int, plan flight.Plan) {
+	if s.oneShot = s.flight.Sent() && s.engines[index].OneShot(s.query); s.oneShot {
+		return
+	}
 	plan.Backup = s.hard
 	s.current = s.flight.Start(index, s.engines[index], plan)
 	if index == len(s.steps) {

@@ -243,8 +243,8 @@ func (f *Flight[Q, R]) done(c *Call[R]) *Call[R] {
 	switch v := c.Report.Verdict; {
 	case c.Report.Refused:
 		f.sent--
-	case v.Status == engine.StatusTimeout && !c.Late():
-		c.Missed()
+	case v.Status == engine.StatusTimeout && !c.Late() && time.Since(c.start) > c.history.Pace().Usual:
+		c.Missed() // a sooner timeout shows only that the caller was in a hurry
 	case v.Status == engine.StatusCanceled && f.caller.Err() != nil:
 		c.Err = whyEnded(f.caller) // the same whether or not the engine noticed first
 	}
