@@ -120,8 +120,11 @@ func (b *Book) ClearWait(ctx context.Context, name string) (bool, error) {
 // MaxUsed is the largest count that Valkey's scripts store exactly.
 const MaxUsed = 99_999_999_999_999
 
-// SetUsed sets the credits that an account has used in the current period, and
-// reports whether a replica has declared that quota.
-func (b *Book) SetUsed(ctx context.Context, account string, period Period, used int64) (bool, error) {
-	return b.do(ctx, "set", account, string(period), strconv.FormatInt(used, 10))
+// SetUsed sets the credits that an account has used in the current period.
+func (b *Book) SetUsed(ctx context.Context, account string, period Period, used int64) error {
+	found, err := b.do(ctx, "set", account, string(period), strconv.FormatInt(used, 10))
+	if err == nil && !found {
+		return fmt.Errorf("no replica has declared a quota for this %s", period)
+	}
+	return err
 }

@@ -118,7 +118,7 @@ func (a *Account) message(claim *claimMessage) *message {
 		}
 	}
 	if j.stale {
-		m.Engines = slices.DeleteFunc(slices.Collect(maps.Keys(a.engines)), func(name string) bool { return name == a.name })
+		m.Engines = slices.Collect(maps.Keys(a.engines))
 	}
 	j.inFlight++
 	j.stale = false

@@ -47,8 +47,10 @@ func (b *Book) Usages(ctx context.Context, engines []string, now time.Time) (map
 	}
 	var accounts []string
 	if len(engines) > 0 {
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(engines))) {
-			users[name] = append(users[name], name)
+		for _, name := range engines {
+			if !slices.Contains(users[name], name) {
+				users[name] = append(users[name], name)
+			}
 		}
 		accounts = slices.Collect(maps.Keys(users))
 		if stored, err = b.read(ctx, accountsKey, fields(accounts, "account")); err != nil {
@@ -162,7 +164,7 @@ func (u *Usage) RunsOut(now time.Time) time.Time {
 	if u.Used >= u.Limit || lasts <= 0 || lasts >= float64(u.Resets.Sub(now)) {
 		return time.Time{}
 	}
-	return now.Add(time.Duration(lasts)).Round(time.Second)
+	return now.Add(time.Duration(lasts)).Truncate(time.Second)
 }
 
 // periodPace returns the mean credits a nanosecond since counting began. A month's
