@@ -1,0 +1,302 @@
+package gate_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/gate"
+	"github.com/otelsearch/otelsearch/internal/testkit/traffic"
+	"github.com/otelsearch/otelsearch/retry"
+	"github.com/otelsearch/otelsearch/stats"
+)
+
+// spend places plain orders until one is refused, and returns how many passed.
+func spend(t *testing.T, buyers []buyer) (passed int, last *engine.RefusedError) {
+	t.Helper()
+	for ; passed < 10_000; passed++ {
+		if err := buyers[passed%len(buyers)].within(time.Second, order{}); err != nil {
+			return passed, refusal(t, err, engine.CauseQuota)
+		}
+	}
+	t.Fatal("no call was refused")
+	return 0, nil
+}
+
+func TestCallsThatNobodyBillsSpendNothing(t *testing.T) {
+	t.Parallel()
+	for why, c := range map[string]struct {
+		err   error
+		lasts time.Duration
+	}{
+		"an outage":            {&engine.HTTPError{StatusCode: 503}, 18 * time.Hour},
+		"a bad key":            {&engine.HTTPError{StatusCode: 401}, 40 * time.Minute},
+		"the guard":            {&engine.RefusedError{Cause: engine.CauseOverload}, time.Minute},
+		"the user's breaker":   {fmt.Errorf("%w: circuit open", engine.ErrRefused), time.Minute},
+		"a refused connection": {&net.OpError{Op: "dial", Err: errors.New("no route to host")}, time.Hour},
+	} {
+		t.Run(why, func(t *testing.T) {
+			aloneAndShared(t, gate.Limits{PerMonth: 20}, func(t *testing.T, p *provider, buyers []buyer) {
+				calls := traffic.Load{PerSecond: 80 / c.lasts.Seconds(), For: c.lasts, Deadline: time.Second}.
+					Run(ordering(buyers, func() order { return order{fails: c.err} }))
+				if n := calls.Count(func(err error) bool { r, ok := errors.AsType[*engine.RefusedError](err); return ok && r.Cause == engine.CauseQuota }); n > 0 {
+					t.Errorf("%d calls were refused for the quota", n)
+				}
+				time.Sleep(time.Hour)
+				if passed, _ := spend(t, buyers); passed != 20 {
+					t.Errorf("%d of 20 credits were left", passed)
+				}
+			})
+		})
+	}
+}
+
+func TestWhatACallIsCharged(t *testing.T) {
+	estimate := engine.Charge{Credits: 5}
+	for why, c := range map[string]struct {
+		order         order
+		billsFailures bool
+		want          int
+	}{
+		"an answer":                   {order{Charge: estimate}, false, 5},
+		"a cheaper answer":            {order{Charge: estimate, cost: 2}, false, 2},
+		"a dearer answer":             {order{Charge: estimate, cost: 7}, false, 7},
+		"a 500":                       {order{Charge: estimate, fails: traffic.ErrServer}, false, 0},
+		"a 500 that is billed":        {order{Charge: estimate, fails: traffic.ErrServer}, true, 5},
+		"a refusal, which never is":   {order{Charge: estimate, fails: engine.ErrRefused}, true, 0},
+		"a timeout":                   {order{Charge: estimate, takes: time.Hour}, false, 5},
+		"a cancelled call":            {order{Charge: estimate, fails: context.Canceled}, false, 5},
+		"a failure inside a 2xx":      {order{Charge: estimate, fails: io.ErrUnexpectedEOF}, false, 5},
+		"more than is left, not sent": {order{Charge: engine.Charge{Credits: 11}}, false, 0},
+		"someone else's key":          {order{Charge: engine.Charge{Account: "tenant", Credits: 99}}, false, 0},
+	} {
+		t.Run(why, func(t *testing.T) {
+			aloneAndShared(t, gate.Limits{PerDay: 10, BillsFailures: c.billsFailures}, func(t *testing.T, _ *provider, buyers []buyer) {
+				_ = buyers[0].within(time.Second, c.order)
+				synctest.Wait()
+				if passed, _ := spend(t, buyers); 10-passed != c.want {
+					t.Errorf("it was charged %d, want %d", 10-passed, c.want)
+				}
+			})
+		})
+	}
+}
+
+func TestAQuotaStartsAfreshWithItsPeriod(t *testing.T) {
+	zone := time.FixedZone("", -8*60*60)
+	aloneAndShared(t, gate.Limits{PerDay: 10, PerMonth: 25, RenewsOn: 4, Location: zone}, func(t *testing.T, _ *provider, buyers []buyer) {
+		for _, want := range []struct{ calls, day int }{{10, 1}, {10, 2}, {5, 4}, {10, 5}} {
+			calls, last := spend(t, buyers)
+			if calls != want.calls || !last.Until.Equal(time.Date(2000, 1, want.day, 0, 0, 0, 0, zone)) || last.Account != name {
+				t.Fatalf("%d calls passed, and then: %v; want %+v", calls, last, want)
+			}
+			time.Sleep(time.Until(last.Until))
+		}
+	})
+}
+
+func TestAnAccountWithNoZoneHasTheGates(t *testing.T) {
+	zone := time.FixedZone("", 5*60*60)
+	synctest.Test(t, func(t *testing.T) {
+		if _, last := spend(t, new(provider).buyers(t, 1, gate.Limits{PerDay: 1}, gate.WithLocation(zone))); !last.Until.Equal(time.Date(2000, 1, 2, 0, 0, 0, 0, zone)) {
+			t.Error(last)
+		}
+	})
+}
+
+func TestAPlanOfCreditsIsUsedAndNeverOverspent(t *testing.T) {
+	t.Parallel()
+	for _, renewsOn := range []int{18, 31} {
+		for _, replicas := range []int{1, 3} {
+			synctest.Test(t, func(t *testing.T) {
+				renewal := time.Date(2000, 2, min(renewsOn, 29), 0, 0, 0, 0, time.UTC)
+				time.Sleep(time.Until(renewal) - time.Hour)
+				p, random := new(provider), rand.New(rand.NewPCG(1, uint64(renewsOn)))
+				buyers := p.virtualBuyers(t, replicas, gate.Limits{PerMinute: 60, PerMonth: 200, RenewsOn: renewsOn})
+				for month := int64(1); month <= 2; month++ {
+					traffic.Load{PerSecond: 0.2, For: 20 * time.Minute, Deadline: 5 * time.Second}.Run(ordering(buyers, func() order {
+						return order{Charge: engine.Charge{Requests: 1 + 2*random.IntN(2), Credits: 2}, cost: 1 + random.Int64N(2), takes: time.Second}
+					}))
+					if n := p.billed(); n > 200*month || n < 198*month {
+						t.Errorf("%d credits were billed in %d months of 200", n, month)
+					}
+					time.Sleep(time.Until(renewal))
+				}
+				p.keptTo(t, 60, time.Minute)
+			})
+		}
+	}
+}
+
+func TestCallsThatCrossARenewalAreChargedToTheRightPeriod(t *testing.T) {
+	aloneAndShared(t, gate.Limits{PerSecond: 1, PerDay: 5}, func(t *testing.T, p *provider, buyers []buyer) {
+		time.Sleep(24*time.Hour - 500*ms)
+		var callers sync.WaitGroup
+		callers.Go(func() { _ = buyers[0](t.Context(), order{takes: 10 * time.Second, fails: traffic.ErrServer}) })
+		synctest.Wait()
+		for range 3 { // whose turns come after midnight
+			callers.Go(func() { _ = buyers[0](t.Context(), order{}) })
+		}
+		callers.Wait()
+		if exhaust(buyers, plainOrder); p.billed() != 5 {
+			t.Errorf("%d credits of 5 were billed", p.billed())
+		}
+	})
+}
+
+func TestEachRetryIsChargedAndARefusalIsNotRetried(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, attempts := new(provider), 0
+		buy := p.buyers(t, 1, gate.Limits{PerDay: 20, BillsFailures: true})[0]
+		retrying := retry.Wrap(engine.Func(func(ctx context.Context, _ int) (int, error) {
+			attempts++
+			return 0, buy(ctx, order{fails: &engine.HTTPError{StatusCode: 429, RetryAfter: 100 * ms}})
+		}))
+		for range 100 {
+			_, _ = retrying.Search(t.Context(), 0)
+			time.Sleep(time.Minute)
+		}
+		attempts = 0
+		_, err := retrying.Search(t.Context(), 0)
+		if _ = refusal(t, err, engine.CauseQuota); len(p.arrivals()) != 20 || attempts != 1 {
+			t.Errorf("%d calls were made, and a refused one was tried %d times", len(p.arrivals()), attempts)
+		}
+	})
+}
+
+// A flakyClient delays, loses and repeats scripts and their replies, until it is mended.
+type flakyClient struct {
+	valkey.Client
+	mu     sync.Mutex
+	random *rand.Rand
+	mended atomic.Bool
+	late   sync.WaitGroup
+}
+
+func (c *flakyClient) DoMulti(ctx context.Context, commands ...valkey.Completed) []valkey.ValkeyResult {
+	c.mu.Lock()
+	fault, there, back := c.random.IntN(100), time.Duration(c.random.IntN(60))*ms, time.Duration(c.random.IntN(60))*ms
+	c.mu.Unlock()
+	lost := make([]valkey.ValkeyResult, len(commands))
+	for i := range commands {
+		commands[i], lost[i] = commands[i].Pin(), valkey.NewErrorResult(io.EOF)
+	}
+	do := func(after time.Duration) []valkey.ValkeyResult {
+		time.Sleep(after)
+		return c.Client.DoMulti(context.WithoutCancel(ctx), commands...)
+	}
+	switch {
+	case c.mended.Load():
+		return do(0)
+	case fault == 0:
+		return lost
+	case fault == 1:
+		do(there)
+		return lost
+	case fault == 2:
+		c.late.Go(func() { do(100 * there) })
+		return lost
+	case fault == 3:
+		do(there)
+	case fault == 4:
+		back *= 30
+	}
+	defer time.Sleep(back)
+	return do(there)
+}
+
+func TestEachCallIsChargedOnceWhateverBecomesOfItsMessages(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(8) {
+		synctest.Test(t, func(t *testing.T) {
+			client, _ := traffic.VirtualValkey(t)
+			flaky := &flakyClient{Client: client, random: rand.New(rand.NewPCG(seed, 1))}
+			p, random := new(provider), rand.New(rand.NewPCG(seed, 2))
+			buyers := p.buyers(t, 1+int(seed%3), gate.Limits{PerDay: 10_000}, gate.WithClient(flaky))
+			traffic.Load{PerSecond: 30, For: 8 * time.Second, Deadline: time.Duration(100+100*(seed%4)) * ms, Seed: seed}.Run(ordering(buyers, func() order {
+				o := order{Charge: engine.Charge{Credits: 3}, cost: 1 + random.Int64N(3)}
+				if random.IntN(5) == 0 {
+					o.fails = traffic.ErrServer
+				}
+				return o
+			}))
+			flaky.mended.Store(true)
+			time.Sleep(10 * time.Second)
+			flaky.late.Wait()
+			if q := storedQuota(t, name, stats.WithClient(client)); q.Limit-q.Left != p.billed() || p.billed() < 100 {
+				t.Errorf("seed %d: %d credits were billed, and %d charged", seed, p.billed(), q.Limit-q.Left)
+			}
+		})
+	}
+}
+
+func TestTheForecastGoesByTheRecentPace(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		limits       gate.Limits
+		quiet, every time.Duration // a slow flow for so long, and then a call so often
+		credits      int64
+		asked        []time.Duration
+	}{
+		{gate.Limits{PerDay: 5000}, 0, 6 * time.Second, 20, []time.Duration{4 * time.Minute, 15 * time.Minute}},
+		{gate.Limits{PerDay: 5000}, 17 * time.Hour, 6 * time.Second, 20, []time.Duration{5 * time.Minute, 15 * time.Minute}},
+		{gate.Limits{PerMonth: 9000}, 50 * time.Hour, 2 * time.Minute, 20, []time.Duration{3 * time.Hour, 6 * time.Hour}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			client, _ := traffic.VirtualValkey(t)
+			p := new(provider)
+			buy := p.buyers(t, 1, c.limits, gate.WithClient(client))[0]
+			for range c.quiet / time.Hour {
+				_ = buy(t.Context(), order{})
+				time.Sleep(time.Hour)
+			}
+			start := time.Now()
+			lasts := c.every * time.Duration((c.limits.PerDay+c.limits.PerMonth-p.billed())/c.credits)
+			for _, asked := range c.asked {
+				for time.Since(start) < asked {
+					_ = buy(t.Context(), order{Charge: engine.Charge{Credits: c.credits}})
+					time.Sleep(c.every)
+				}
+				got := storedQuota(t, name, stats.WithClient(client)).RunsOut.Sub(start)
+				if t.Logf("after %v, forecast %v for %v", asked, got, lasts); (got - lasts).Abs() > lasts/10 {
+					t.Error("that is over a tenth out")
+				}
+			}
+			time.Sleep(10 * time.Minute)
+			if q := storedQuota(t, name, stats.WithClient(client)); !q.RunsOut.IsZero() && time.Until(q.RunsOut) < 25*time.Minute {
+				t.Errorf("once the calls have stopped, it still runs out in %v", time.Until(q.RunsOut))
+			}
+		})
+	}
+}
+
+func TestAnotherProcesssWaitBindsOnlyUntilThisOneCanTellForItself(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, _ := traffic.VirtualValkey(t)
+		p := new(provider)
+		start := func() buyer { return p.buyers(t, 1, gate.Limits{PerDay: 100}, gate.WithClient(client))[0] }
+		_ = start()(t.Context(), order{fails: &engine.HTTPError{StatusCode: 429, RetryAfter: 48 * time.Hour}})
+		synctest.Wait()
+		server := start()
+		if r := refusal(t, server(t.Context(), order{}), engine.CauseSuspended); time.Until(r.Until) != time.Hour {
+			t.Error(r)
+		}
+		time.Sleep(5 * time.Second)
+		err := server(t.Context(), order{})
+		synctest.Wait()
+		if err := errors.Join(err, start()(t.Context(), order{})); err != nil {
+			t.Errorf("the limit was the first process's alone: %v", err)
+		}
+	})
+}
