@@ -191,18 +191,18 @@ func TestReplicasKeepToAShareOfTheRateWhileValkeyIsAway(t *testing.T) {
 			p, log := new(provider), new(logbook)
 			searches := ordering(p.buyers(t, 3, c.limits, gate.WithClient(client), log.option()), plainOrder)
 			time.Sleep(2 * time.Second)
+			start := time.Now()
 			load := traffic.Load{PerSecond: 6 * float64(c.limit) / c.span.Seconds(), For: 5 * c.span / 2, Deadline: time.Second}
 			load.Run(searches)
 			server.SetError("LOADING")
 			load.Run(searches)
 			server.SetError("")
 			load.Run(searches)
-			time.Sleep(time.Second)
 			if c.span == time.Minute {
 				p.keptTo(t, c.limit, c.span)
 			}
-			if n := len(p.arrivals()); n < 13*c.limit/2 || n > 9*c.limit {
-				t.Errorf("%d requests were made in 7.5 spans of %d", n, c.limit)
+			if n := len(p.arrivals()); n < 13*c.limit/2 || n > c.limit*int(1+time.Since(start)/c.span) {
+				t.Errorf("%d requests were made in %v", n, time.Since(start))
 			}
 			if log.count("cannot use Valkey for its limits") != 3 || log.count("can use Valkey for its limits again") != 3 {
 				t.Errorf("each replica should say each once:\n%s", log)

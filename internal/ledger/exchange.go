@@ -236,7 +236,9 @@ func (a *Account) grant(r Reservation, claim *claimMessage, reply *reply, now ti
 		if a.wait.bound.IsZero() {
 			a.wait.bound = time.Now()
 		}
-		return r, a.refusal(engine.CauseSuspended, time.Now().Add(time.UnixMilli(reply.Wait).Sub(now)))
+		refusal := a.refusal(engine.CauseSuspended, time.Now().Add(time.UnixMilli(reply.Wait).Sub(now)))
+		refusal.Asked = true
+		return r, refusal
 	}
 	if claim.Requests > 0 {
 		r.turn = turn{now.Add(wait), reply.now.Add(wait), claim.Requests, 1}
