@@ -50,7 +50,10 @@ func TestCallsThatNobodyBillsSpendNothing(t *testing.T) {
 			aloneAndShared(t, gate.Limits{PerMonth: 20}, func(t *testing.T, p *provider, buyers []buyer) {
 				calls := traffic.Load{PerSecond: 80 / c.lasts.Seconds(), For: c.lasts, Deadline: time.Second}.
 					Run(ordering(buyers, func() order { return order{fails: c.err} }))
-				if n := calls.Count(func(err error) bool { r, ok := errors.AsType[*engine.RefusedError](err); return ok && r.Cause == engine.CauseQuota }); n > 0 {
+				if n := calls.Count(func(err error) bool {
+					r, ok := errors.AsType[*engine.RefusedError](err)
+					return ok && r.Cause == engine.CauseQuota
+				}); n > 0 {
 					t.Errorf("%d calls were refused for the quota", n)
 				}
 				time.Sleep(time.Hour)
@@ -94,14 +97,17 @@ func TestWhatACallIsCharged(t *testing.T) {
 }
 
 func TestAQuotaStartsAfreshWithItsPeriod(t *testing.T) {
-	zone := time.FixedZone("", -8*60*60)
-	aloneAndShared(t, gate.Limits{PerDay: 10, PerMonth: 25, RenewsOn: 4, Location: zone}, func(t *testing.T, _ *provider, buyers []buyer) {
-		for _, want := range []struct{ calls, day int }{{10, 1}, {10, 2}, {5, 4}, {10, 5}} {
+	t.Parallel()
+	zone := time.FixedZone("", -60*60)
+	aloneAndShared(t, gate.Limits{PerDay: 10, PerMonth: 15, RenewsOn: 2, Location: zone}, func(t *testing.T, _ *provider, buyers []buyer) {
+		for i, want := range []struct{ calls, day int }{{10, 1}, {5, 2}, {10, 3}} {
 			calls, last := spend(t, buyers)
 			if calls != want.calls || !last.Until.Equal(time.Date(2000, 1, want.day, 0, 0, 0, 0, zone)) || last.Account != name {
 				t.Fatalf("%d calls passed, and then: %v; want %+v", calls, last, want)
 			}
-			time.Sleep(time.Until(last.Until))
+			if i < 2 {
+				time.Sleep(time.Until(last.Until))
+			}
 		}
 	})
 }
@@ -140,8 +146,9 @@ func TestAPlanOfCreditsIsUsedAndNeverOverspent(t *testing.T) {
 }
 
 func TestCallsThatCrossARenewalAreChargedToTheRightPeriod(t *testing.T) {
-	aloneAndShared(t, gate.Limits{PerSecond: 1, PerDay: 5}, func(t *testing.T, p *provider, buyers []buyer) {
-		time.Sleep(24*time.Hour - 500*ms)
+	zone := time.FixedZone("", -60) // where the day ends a minute into the test
+	aloneAndShared(t, gate.Limits{PerSecond: 1, PerDay: 5, Location: zone}, func(t *testing.T, p *provider, buyers []buyer) {
+		time.Sleep(time.Minute - 500*ms)
 		var callers sync.WaitGroup
 		callers.Go(func() { _ = buyers[0](t.Context(), order{takes: 10 * time.Second, fails: traffic.ErrServer}) })
 		synctest.Wait()
@@ -251,7 +258,7 @@ func TestTheForecastGoesByTheRecentPace(t *testing.T) {
 	}{
 		{gate.Limits{PerDay: 5000}, 0, 6 * time.Second, 20, []time.Duration{4 * time.Minute, 15 * time.Minute}},
 		{gate.Limits{PerDay: 5000}, 17 * time.Hour, 6 * time.Second, 20, []time.Duration{5 * time.Minute, 15 * time.Minute}},
-		{gate.Limits{PerMonth: 9000}, 50 * time.Hour, 2 * time.Minute, 20, []time.Duration{3 * time.Hour, 6 * time.Hour}},
+		{gate.Limits{PerMonth: 9000}, 10 * time.Hour, 2 * time.Minute, 20, []time.Duration{3 * time.Hour, 6 * time.Hour}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			client, _ := traffic.VirtualValkey(t)

@@ -22,6 +22,9 @@ const (
 	// call asks again, and so learns of other replicas' refunds and of an operator's count.
 	fresh = time.Second
 
+	// handOver is how long Settle lets the sender run; see there.
+	handOver = 5 * time.Millisecond
+
 	// forever is the time that a call has if it has no deadline.
 	forever = 100 * 365 * 24 * time.Hour
 )
@@ -42,6 +45,7 @@ type Account struct {
 
 func newAccount(name string, p Plan, l *link) *Account {
 	a := &Account{name: name, billsFailures: p.BillsFailures, link: l, rate: newRate(p), engines: map[string]*latency{}}
+	a.journal.stale = true // so that the account is read before its first call
 	for i, limit := range [...]int64{p.PerDay, p.PerMonth} {
 		if limit > 0 {
 			a.quotas = append(a.quotas, quota{calendar: calendar{periods[i], max(p.RenewsOn, 1), p.Location}, limit: limit})
@@ -55,6 +59,9 @@ func newAccount(name string, p Plan, l *link) *Account {
 func (a *Account) lock() (view, time.Time) {
 	a.mu.Lock()
 	v := a.link.view()
+	if a.link.conn != nil && a.journal.heard.IsZero() {
+		v.replicas = max(v.replicas, presumedReplicas)
+	}
 	now := v.now()
 	for i := range a.quotas {
 		if a.quotas[i].renew(now) {
@@ -247,27 +254,45 @@ func (a *Account) beyondHorizon(c *claim, err error) time.Duration {
 
 // Settle refunds the call or corrects its charge, and returns the credits that a
 // quota was billed. Valkey hears of it in the background.
+//
+// A process that has had no answer before may be about to exit without Close, and
+// would take a refund or a named wait with it. Settle then lingers until the
+// message has had time to reach the socket, however far away Valkey is.
 func (r Reservation) Settle(report *callpath.Report) (credits int64) {
 	a := r.account
 	if a == nil {
 		return 0
 	}
-	_, now := a.lock()
-	defer a.unlock()
-	if report.Refused {
-		a.refund(r, now)
-		return 0
-	}
-	credits = report.Cost(r.credits, a.billsFailures)
-	a.charge(r.charged, credits-r.credits)
-	r.latency.observe(report)
-	if a.wait.observe(report.Verdict, r.wait, now) {
-		a.journal.stale = true
+	credits, confirmed := a.settle(r, report)
+	if confirmed != nil {
+		sleep(context.Background(), handOver, confirmed)
 	}
 	if len(a.quotas) == 0 && !a.billsFailures {
 		return 0
 	}
 	return credits
+}
+
+// settle returns the call's cost and, if Settle should linger, a channel that is
+// closed by Valkey's reply.
+func (a *Account) settle(r Reservation, report *callpath.Report) (credits int64, confirmed chan struct{}) {
+	v, now := a.lock()
+	defer a.unlock()
+	if report.Refused {
+		a.refund(r, now)
+		return 0, nil
+	}
+	credits, mayExit := report.Cost(r.credits, a.billsFailures), !a.wait.answered
+	a.charge(r.charged, credits-r.credits)
+	r.latency.observe(report)
+	if a.wait.observe(report.Verdict, r.wait, now) {
+		a.journal.stale = true
+	}
+	if mayExit && v.state != away && a.unsent() && a.journal.awaited == nil {
+		confirmed = make(chan struct{})
+		a.journal.awaited = confirmed
+	}
+	return credits, confirmed
 }
 
 func (a *Account) balances() (all []Balance) {

@@ -23,6 +23,8 @@ type journal struct {
 	inFlight   int       // messages of this round; 0 if the next one starts another
 	stale      bool      // Valkey needs a full message, even if no count has changed
 	heard      time.Time // zero until Valkey has first answered
+
+	awaited chan struct{} // to be closed by the reply to the next message, or nil
 }
 
 // A message is all that a replica has to tell about an account, and perhaps one
@@ -38,6 +40,8 @@ type message struct {
 	Claim   *claimMessage   `json:"claim,omitempty"`
 
 	Interval int64 `json:"interval"`
+
+	awaited chan struct{}
 }
 
 type quotaMessage struct {
@@ -121,7 +125,7 @@ func (a *Account) message(claim *claimMessage) *message {
 		m.Engines = slices.Collect(maps.Keys(a.engines))
 	}
 	j.inFlight++
-	j.stale = false
+	j.stale, j.awaited, m.awaited = false, nil, j.awaited
 	return m
 }
 
@@ -130,6 +134,9 @@ func (a *Account) hear(m *message, r *reply, v view) bool {
 	j, current := &a.journal, m.Round == a.journal.round && a.journal.inFlight > 0
 	if current {
 		j.inFlight--
+	}
+	if m.awaited != nil {
+		close(m.awaited)
 	}
 	if r.err != nil || r.Outcome == outdated {
 		if j.stale = true; current {
@@ -172,15 +179,21 @@ func (a *Account) ask(ctx context.Context, c *claim, r Reservation, v view) (Res
 	}
 	// Until Valkey has first answered, a share would be a guess. A process that makes
 	// one call must not go by that.
-	unheard, limit := a.journal.heard.IsZero(), v.patience()
-	if unheard {
-		limit = 2 * timeout
+	patience := v.patience()
+	if a.journal.heard.IsZero() {
+		patience = timeout
 	}
-	hurried, wait := c.spare() < limit, min(c.spare(), limit)
+	overdue := make(chan struct{})
+	watchdog := time.AfterFunc(patience, func() {
+		a.link.lose(errUnanswered)
+		close(overdue)
+	})
 
-	m, done := a.message(claim), make(chan struct{})
+	m, done, hurry := a.message(claim), make(chan struct{}), time.NewTimer(c.spare())
+	defer hurry.Stop()
 	abandoned, result, err := false, r, errUnanswered
 	a.link.send(m, func(reply *reply) {
+		watchdog.Stop()
 		v, now := a.lock()
 		defer a.unlock()
 		defer close(done)
@@ -196,29 +209,25 @@ func (a *Account) ask(ctx context.Context, c *claim, r Reservation, v view) (Res
 	})
 
 	a.mu.Unlock()
-	timer, givenUp := time.NewTimer(wait), false
+	hurried := false
 	select {
 	case <-done:
-	case <-timer.C:
-		if !hurried {
-			a.link.lose(errUnanswered)
-		}
+	case <-overdue:
+		c.alone = true
+	case <-hurry.C:
+		hurried = true
 	case <-c.GiveUp:
-		givenUp = true
 	case <-ctx.Done():
-		givenUp = true
 	}
-	timer.Stop()
 	a.mu.Lock()
 
-	switch abandoned = errors.Is(err, errUnanswered); {
-	case !abandoned:
+	if abandoned = errors.Is(err, errUnanswered); !abandoned {
 		return result, err
-	case givenUp, unheard && hurried && a.journal.heard.IsZero() && a.link.view().state != away:
-		return r, a.refusal(engine.CauseOther, time.Time{})
 	}
-	c.alone = true
-	return r, errAgain
+	if c.alone = c.alone || hurried && (!a.journal.heard.IsZero() || a.link.view().state == away); c.alone {
+		return r, errAgain
+	}
+	return r, a.refusal(engine.CauseOther, time.Time{})
 }
 
 var errUnanswered = errors.New("no answer in time")

@@ -11,6 +11,7 @@ local SAMPLE_EVERY = 60000 -- ms
 local clock = redis.call('TIME')
 local micros = clock[1] * 1000000 + clock[2]
 local now = math.floor(micros / 1000)
+local tick = math.floor(micros / 100) -- for versions; cjson keeps 14 digits
 
 -- tostring would write large numbers with an exponent.
 local function text(n) return string.format('%.0f', n) end
@@ -49,12 +50,12 @@ end
 -- load returns a current quota, or nil. Each is stored twice, in case a cache evicts one key.
 local function load(name, period, account)
   local copy = account[period]
-  if copy and copy.resets <= now then copy = nil end
+  if type(copy) ~= 'table' or (tonumber(copy.resets) or 0) <= now then copy = nil end
   local record = redis.call('HGET', records, period .. ':' .. name) or ''
   local limit, used, restored, since, resets = string.match(record, '^(%d+) (%d+) (%d+) (%d+) (%d+)$')
   if not resets or tonumber(resets) <= now then return copy end
 
-  local q = {from = 0, version = now}
+  local q = {from = 0}
   if copy and copy.since == tonumber(since) then q = copy end
   q.limit, q.used, q.restored, q.since, q.resets = limit, tonumber(used), tonumber(restored), tonumber(since), tonumber(resets)
   if copy then restore(q, copy) end
@@ -62,7 +63,7 @@ local function load(name, period, account)
 end
 
 local function save(name, period, account, q)
-  q.version = math.max(now, q.version + 1)
+  q.version = math.max(tick, (q.version or 0) + 1)
   account[period] = q
   write(records, period .. ':' .. name, table.concat({q.limit, text(q.used), text(q.restored), text(q.since), text(q.resets)}, ' '))
 end
@@ -83,7 +84,8 @@ end
 local function reconcile(m, told, account, mine)
   local known = told.known
   local q = load(m.account, told.period, account)
-    or {used = 0, restored = 0, from = 0, since = math.max(now, known.since + 1), version = known.version}
+    or {used = 0, restored = 0, from = 0, since = math.max(now, known.since + 1)}
+  q.version = q.version or known.version
   if known.since == q.since and known.version > q.version then recount(q, q.version) end -- a failover set it back
   restore(q, known)
   q.limit, q.resets = told.limit, told.resets
@@ -151,7 +153,8 @@ local function account(m)
     due = free
   end
   for i, w in ipairs(windows) do
-    local log = stored.logs and stored.logs[w.name] or w.known or {}
+    local log = stored.logs and stored.logs[w.name] or {}
+    for leaves, n in pairs(w.known or {}) do log[leaves] = math.max(log[leaves] or 0, n) end
     for leaves, n in pairs(w.changes or {}) do log[leaves] = (log[leaves] or 0) + n end
     if requests > (w.name == 'second' and 1 or 0) then due = opens(w, log, due, requests) end
     logs[i] = log
@@ -218,7 +221,7 @@ if ARGV[1] == 'set' then
   local q = load(name, period, stored)
   if not q then return {} end
   q.used = tonumber(ARGV[4])
-  recount(q, math.max(now, q.version))
+  recount(q, math.max(tick, q.version or 0))
   save(name, period, stored, q)
   write(accounts, 'account:' .. name, stored)
   return {name}

@@ -209,7 +209,7 @@ func (l *link) keepUp() {
 		case <-greeting.C:
 			greeting.Reset(pause)
 			pause, ops = min(3*pause, greetEvery), []operation{{name: "greet"}}
-			l.visit(false) // which declares the quotas of each new period
+			l.refresh()
 		}
 		if l.view().state == away {
 			l.reconnect()
@@ -247,11 +247,15 @@ func (l *link) reconnect() {
 	}
 }
 
-// visit has each account post itself if it has news, or if stale is set.
-func (l *link) visit(stale bool) {
+// refresh declares the quotas of each new period, and reads a few that have had no
+// calls here, so that a standby's share is not of what was left long ago.
+func (l *link) refresh() {
+	most := 16
 	for _, a := range l.accounts {
-		a.lock()
-		a.journal.stale = a.journal.stale || stale
+		if a.lock(); most > 0 && len(a.quotas) > 0 && time.Since(a.journal.heard) > greetEvery {
+			a.journal.stale = true
+			most--
+		}
 		a.unlock()
 	}
 }
@@ -263,7 +267,11 @@ func (l *link) flush(ctx context.Context, more ...operation) error {
 	l.lost = false
 	l.mu.Unlock()
 	if lost {
-		l.visit(true)
+		for _, a := range l.accounts {
+			a.lock()
+			a.journal.stale = true
+			a.unlock()
+		}
 	}
 	l.mu.Lock()
 	posted := slices.Collect(maps.Keys(l.posted))
