@@ -1,7 +1,9 @@
 # The distribution in cmd/otelcol-enginestats, for the Collector builder. From
 # the repository's root:
 #
-#   GOWORK=off go run go.opentelemetry.io/collector/cmd/builder@v0.167.0 --config collector/builder.yaml
+#   GOWORK=off go run go.opentelemetry.io/collector/cmd/builder@v0.166.0 --config collector/builder.yaml
+#
+# The builder's version is that of go.opentelemetry.io/collector/otelcol in go.mod.
 dist:
   name: otelcol-enginestats
   description: OpenTelemetry Collector for otelsearch

@@ -17,7 +17,7 @@ import (
 // A mapper puts one request's points in a batch, and tallies those it refuses.
 type mapper struct {
 	batch    *follower.Batch
-	refusals refusals
+	refusals map[string]refusal // by the label in reasons
 
 	service, writer, instrument string // of the points being read
 }
@@ -175,13 +175,6 @@ func addLatency[P dataPoint](m *mapper, p P, buckets schema.Buckets) error {
 func addPoint[P dataPoint](m *mapper, p P, first schema.Column, values ...int64) error {
 	id := store.Stream{Writer: m.writer, Engine: text(p.Attributes(), schema.EngineKey)}
 	return m.batch.Add(id, p.StartTimestamp().AsTime(), p.Timestamp().AsTime(), first, values...)
-}
-
-// refuse tallies points under err, unless it is nil.
-func (m *mapper) refuse(points int, err error) {
-	if err != nil {
-		m.refusals.add(m.service, m.instrument, points, err)
-	}
 }
 
 // checkUnit guards against a wrong scale. A unit in braces is an annotation, and has no scale.

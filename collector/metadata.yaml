@@ -21,7 +21,7 @@ attributes:
   reason:
     description: Why the points cannot be counted.
     type: string
-    enum: [delta, overflow, instrument, buckets, name, timestamp, value]
+    enum: [buckets, delta, instrument, name, overflow, timestamp, value]
 
 telemetry:
   metrics:

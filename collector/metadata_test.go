@@ -2,6 +2,8 @@ package collector
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,11 +23,7 @@ func TestMetadataDescribesTheExporter(t *testing.T) {
 		"type": factory.Type().String(),
 		"status::stability::" + strings.ToLower(factory.MetricsStability().String()): "[metrics]",
 	}
-	var labels []string
-	for _, reason := range reasons {
-		labels = append(labels, reason.label)
-	}
-	want["attributes::reason::enum"] = fmt.Sprint(labels)
+	want["attributes::reason::enum"] = fmt.Sprint(slices.Sorted(maps.Values(reasons)))
 
 	telemetry, set := componenttest.NewTelemetry(), exportertest.NewNopSettings(factory.Type())
 	set.TelemetrySettings = telemetry.NewTelemetrySettings()
@@ -33,7 +31,7 @@ func TestMetadataDescribesTheExporter(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, w := range append(r.refused[:], r.held, r.lost, r.uncertain) {
+	for _, w := range append(slices.Collect(maps.Values(r.refused)), r.held, r.lost, r.uncertain) {
 		w.raise(t.Context(), 1, nil)
 	}
 	var collected metricdata.ResourceMetrics

@@ -17,33 +17,29 @@ var (
 	errShape    = errors.New("bad instrument")
 )
 
-// reasons are the kinds of refusal, by the label under which they are counted.
-var reasons = [...]struct {
-	label string
-	err   error
-}{
-	{"delta", errDelta},
-	{"overflow", errOverflow},
-	{"instrument", errShape},
-	{"buckets", schema.ErrCoarse},
-	{"name", follower.ErrName},
-	{"timestamp", follower.ErrTime},
-	{"value", follower.ErrValue},
+// reasons gives each kind of refusal the label under which it is counted.
+var reasons = map[error]string{
+	errDelta: "delta", errOverflow: "overflow", errShape: "instrument", schema.ErrCoarse: "buckets",
+	follower.ErrName: "name", follower.ErrTime: "timestamp", follower.ErrValue: "value",
 }
 
-// refusals tallies one request's refused points, in the order of reasons.
-type refusals [len(reasons)]struct {
+// A refusal is the points of one request that were refused for one reason.
+type refusal struct {
 	points  int64
 	example error
 }
 
-func (rs *refusals) add(service, instrument string, points int, err error) {
-	for i := range rs {
-		if r := &rs[i]; errors.Is(err, reasons[i].err) {
-			r.points += int64(points)
+// refuse tallies points under err, unless it is nil.
+func (m *mapper) refuse(points int, err error) {
+	if err == nil || points == 0 {
+		return
+	}
+	for kind, label := range reasons {
+		if r := m.refusals[label]; errors.Is(err, kind) {
 			if r.example == nil {
-				r.example = fmt.Errorf("%s from service %.64q: %w", instrument, service, err)
+				r.example = fmt.Errorf("%s from service %.64q: %w", m.instrument, m.service, err)
 			}
+			m.refusals[label] = refusal{r.points + int64(points), r.example}
 		}
 	}
 }

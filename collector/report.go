@@ -22,7 +22,7 @@ const warnEvery = time.Minute
 // A reporter tells the operator of trouble, in the Collector's own metrics and log.
 type reporter struct {
 	held, lost, uncertain *warning
-	refused               [len(reasons)]*warning
+	refused               map[string]*warning
 }
 
 // A warning is one kind of trouble. Every case is counted, and some are logged.
@@ -56,21 +56,20 @@ func newReporter(set exporter.Settings) (r reporter, err error) {
 		"Valkey has lost stats, by eviction or a restart; they are restored as far as the rest allows")
 	r.uncertain = newWarning("uncertain_writes", "{write}", "Writes that may have left out calls, as when processes share a writer id.",
 		"Some calls may be missing from the stats")
-	for i, reason := range reasons {
-		r.refused[i] = newWarning("refused_points", "{point}", "Points of otelsearch's instruments that cannot be counted.",
-			"Refused points", attribute.String("reason", reason.label))
-		r.refused[i].log = set.Logger.With(zap.String("reason", reason.label))
+	r.refused = map[string]*warning{}
+	for _, label := range reasons {
+		r.refused[label] = newWarning("refused_points", "{point}", "Points of otelsearch's instruments that cannot be counted.",
+			"Refused points", attribute.String("reason", label))
+		r.refused[label].log = set.Logger.With(zap.String("reason", label))
 	}
 	return r, err
 }
 
 // reportRefusals also returns an example of each kind.
-func (r *reporter) reportRefusals(ctx context.Context, refusals *refusals) (examples error) {
-	for i, refusal := range refusals {
-		if refusal.points > 0 {
-			r.refused[i].raise(ctx, refusal.points, refusal.example)
-			examples = errors.Join(examples, refusal.example)
-		}
+func (r *reporter) reportRefusals(ctx context.Context, refusals map[string]refusal) (examples error) {
+	for label, refusal := range refusals {
+		r.refused[label].raise(ctx, refusal.points, refusal.example)
+		examples = errors.Join(examples, refusal.example)
 	}
 	return examples
 }

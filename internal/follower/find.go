@@ -2,7 +2,6 @@ package follower
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -28,7 +27,7 @@ func (d *delivery) findBases(ctx context.Context, jobs []*job) (found []*job) {
 	var firstOfDay []*job
 	for i, j := range jobs {
 		// A damaged checkpoint is as good as none, and must not stop the counting.
-		if d.fail(stored[i].Err); stored[i].Err != nil && !errors.Is(stored[i].Err, store.ErrBadKey) {
+		if d.fail(stored[i].Err); store.IsOutage(stored[i].Err) {
 			continue
 		}
 		c := stored[i].Checkpoint

@@ -69,7 +69,7 @@ func (f *Follower) Write(ctx context.Context, b *Batch) (Report, error) {
 	}
 	// Earlier days go first, since a later one seals them.
 	pending := b.updates
-	for len(pending) > 0 && (d.err == nil || errors.Is(d.err, store.ErrBadKey)) {
+	for len(pending) > 0 && !store.IsOutage(d.err) {
 		slices.SortStableFunc(pending, func(x, y *update) int { return x.Day.Compare(y.Day) })
 		n := 1
 		for n < len(pending) && pending[n].Day.Equal(pending[0].Day) {

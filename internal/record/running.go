@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
+
+	"github.com/otelsearch/otelsearch/internal/backoff"
 )
 
 // Begin notes that a call has started. If it reports true, the caller must call
@@ -37,9 +39,7 @@ func Drain(ctx context.Context, provider metric.MeterProvider) error {
 		if running == 0 {
 			return nil
 		}
-		select {
-		case <-time.After(5 * time.Millisecond):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, 5*time.Millisecond) {
 			return fmt.Errorf("calls still running, which will not be stored: %d: %w", running, ctx.Err())
 		}
 	}

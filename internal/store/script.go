@@ -55,10 +55,12 @@ func seconds(d time.Duration) string { return strconv.FormatInt(int64(d/time.Sec
 // is mended.
 var ErrBadKey = errors.New("cannot write")
 
-// Worse returns the error to act on. It prefers an outage to a bad key, since
-// an outage is worth trying again.
+// IsOutage reports whether err is worth trying again: any error but [ErrBadKey].
+func IsOutage(err error) bool { return err != nil && !errors.Is(err, ErrBadKey) }
+
+// Worse returns the error to act on, which is an outage before a bad key.
 func Worse(a, b error) error {
-	if a == nil || b != nil && errors.Is(a, ErrBadKey) && !errors.Is(b, ErrBadKey) {
+	if a == nil || IsOutage(b) && !IsOutage(a) {
 		return b
 	}
 	return a

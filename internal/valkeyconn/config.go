@@ -18,10 +18,9 @@ func DefaultConfig() Config { return Config{URL: os.Getenv("VALKEY_URL")} }
 
 // Conn returns a Conn that has not connected yet, or nil if c names no Valkey.
 func (c Config) Conn() (*Conn, error) {
-	if s, ok := c.Client.(sharedClient); ok {
-		return &Conn{owner: s.owner}, nil
-	}
-	switch {
+	switch shared, isShared := c.Client.(sharedClient); {
+	case isShared:
+		return &Conn{owner: shared.owner}, nil
 	case c.Client != nil:
 		return Borrow(c.Client), nil
 	case strings.TrimSpace(c.URL) == "":

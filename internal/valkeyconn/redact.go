@@ -2,6 +2,8 @@ package valkeyconn
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/valkey-io/valkey-go"
@@ -11,18 +13,13 @@ import (
 // hold the password, and those of EVAL a script.
 const argumentsFollow = ", with args beginning with"
 
-// A disabledError is such an error, without the arguments.
-type disabledError string
-
-func (e disabledError) Error() string {
-	return string(e) + ": the server has this command disabled or renamed, and otelsearch needs it"
-}
+var errDisabled = errors.New("the server has this command disabled or renamed, and otelsearch needs it")
 
 // redact returns err, unless it quotes a command's arguments.
 func redact(err error) error {
 	if err != nil {
 		if text, _, found := strings.Cut(err.Error(), argumentsFollow); found {
-			return disabledError(text)
+			return fmt.Errorf("%s: %w", text, errDisabled)
 		}
 	}
 	return err
@@ -33,15 +30,13 @@ func redact(err error) error {
 type redactingClient struct{ valkey.Client }
 
 func (c redactingClient) Do(ctx context.Context, command valkey.Completed) valkey.ValkeyResult {
-	result := c.Client.Do(ctx, command)
-	redactResult(&result)
-	return result
+	return redactResult(c.Client.Do(ctx, command))
 }
 
 func (c redactingClient) DoMulti(ctx context.Context, commands ...valkey.Completed) []valkey.ValkeyResult {
 	results := c.Client.DoMulti(ctx, commands...)
 	for i := range results {
-		redactResult(&results[i])
+		results[i] = redactResult(results[i])
 	}
 	return results
 }
@@ -54,13 +49,9 @@ func (c redactingClient) Nodes() map[string]valkey.Client {
 	return nodes
 }
 
-func redactResult(result *valkey.ValkeyResult) {
-	if err := redact(result.Error()); isDisabled(err) {
-		*result = valkey.NewErrorResult(err)
+func redactResult(result valkey.ValkeyResult) valkey.ValkeyResult {
+	if err := redact(result.Error()); errors.Is(err, errDisabled) {
+		return valkey.NewErrorResult(err)
 	}
-}
-
-func isDisabled(err error) bool {
-	_, disabled := err.(disabledError) //nolint:errorlint // redact never wraps one
-	return disabled
+	return result
 }

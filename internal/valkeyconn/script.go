@@ -73,7 +73,7 @@ func (c *Conn) Run(ctx context.Context, s Script, calls []Invocation) []Reply {
 				}
 				demoted = demoted || strings.Contains(refusal.Error(), "READONLY")
 			}
-			replies[todo[n]] = Reply{Values: values, Err: err, Refused: refused || isDisabled(err)}
+			replies[todo[n]] = Reply{Values: values, Err: err, Refused: refused || errors.Is(err, errDisabled)}
 		}
 		if lead := replies[todo[0]]; round > 0 && forbidden(lead.Err) {
 			// No further round could load the script.
@@ -92,7 +92,7 @@ func (c *Conn) Run(ctx context.Context, s Script, calls []Invocation) []Reply {
 
 // forbidden reports whether the server lacks a command, or denies it to this user.
 func forbidden(err error) bool {
-	return isDisabled(err) || err != nil && strings.HasPrefix(err.Error(), "NOPERM")
+	return errors.Is(err, errDisabled) || err != nil && strings.HasPrefix(err.Error(), "NOPERM")
 }
 
 // send pipelines n commands. In a cluster it leaves time for another round.
@@ -103,11 +103,6 @@ func send(ctx context.Context, client valkey.Client, n int, build func(int) valk
 		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
 		defer cancel()
 	}
-	return doEach(ctx, client, n, build)
-}
-
-// doEach is DoMulti, except that a slot without a node fails only its own commands.
-func doEach(ctx context.Context, client valkey.Client, n int, build func(int) valkey.Completed) []valkey.ValkeyResult {
 	commands := make(valkey.Commands, n)
 	for i := range commands {
 		commands[i] = build(i)
@@ -116,6 +111,7 @@ func doEach(ctx context.Context, client valkey.Client, n int, build func(int) va
 	if !errors.Is(results[0].Error(), valkey.ErrNoSlot) {
 		return results
 	}
+	// One slot without a node fails all of DoMulti, so send the commands apart.
 	var g errgroup.Group
 	g.SetLimit(128) // the client pipelines what is sent at once
 	for i := range results {

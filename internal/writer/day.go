@@ -1,7 +1,6 @@
 package writer
 
 import (
-	"errors"
 	"slices"
 	"time"
 
@@ -128,7 +127,7 @@ func (d *day) write(engine string) store.Write {
 // refused it, they may have been counted all the same.
 func (d *day) fail(totals string, r store.Result) {
 	d.phase = due
-	if errors.Is(r.Err, store.ErrBadKey) {
+	if !store.IsOutage(r.Err) {
 		d.phase = blocked
 	}
 	if !r.Refused && totals != d.acked {

@@ -1,7 +1,6 @@
 package writer
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -34,7 +33,7 @@ func (j *journal) openings() (ready []opening, previous []store.StreamDay) {
 func open(ready []opening, seals []store.Seal) (opened bool, err error) {
 	for i, o := range ready {
 		// A damaged yesterday must not hold up today.
-		if seals[i].Err != nil && !errors.Is(seals[i].Err, store.ErrBadKey) {
+		if store.IsOutage(seals[i].Err) {
 			err = store.Worse(err, seals[i].Err)
 			continue
 		}

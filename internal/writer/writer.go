@@ -59,17 +59,8 @@ type Writer struct {
 	mu      sync.Mutex
 	journal journal
 	health  record.Health
-	trouble trouble
+	lastErr error // of the last attempt
 }
-
-// trouble is the kind of the current failure. A change of kind is logged.
-type trouble int
-
-const (
-	none trouble = iota
-	badKey
-	unavailable
-)
 
 // New starts a Writer. It owns the store's connection until Close.
 func New(s store.Store, log *slog.Logger) *Writer {
@@ -156,21 +147,21 @@ func (w *Writer) attempt(ctx context.Context, all bool) error {
 // another round has anything to send.
 func (w *Writer) round(ctx context.Context, all bool) (more bool, err error) {
 	w.mu.Lock()
-	trouble, timeout := w.trouble, sendTimeout+time.Duration(len(w.journal.streams))*timePerWrite
+	lastErr, timeout := w.lastErr, sendTimeout+time.Duration(len(w.journal.streams))*timePerWrite
 	w.mu.Unlock()
 	sendCtx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	if trouble == unavailable {
+	if store.IsOutage(lastErr) {
 		err = w.ping(sendCtx)
 	}
 	if err == nil {
 		w.mu.Lock()
 		// Whatever broke the last attempt may have taken acknowledged writes with it.
-		writes, sent := w.journal.pending(time.Now(), all || trouble == unavailable)
+		writes, sent := w.journal.pending(time.Now(), all || store.IsOutage(lastErr))
 		ready, _ := w.journal.openings()
 		w.mu.Unlock()
-		if len(writes)+len(ready) == 0 && trouble == none {
+		if len(writes)+len(ready) == 0 && lastErr == nil {
 			return false, nil
 		}
 		settled, errWrite := w.write(sendCtx, writes, sent)
@@ -242,21 +233,15 @@ func (w *Writer) open(ctx context.Context) (opened bool, err error) {
 	return open(ready, seals)
 }
 
-// note records how an attempt went.
+// note records how an attempt went, and logs when the kind of failure changes.
 func (w *Writer) note(err error) {
 	w.mu.Lock()
-	was := w.trouble
-	switch {
-	case err == nil:
-		w.trouble, w.health.LastSuccess = none, time.Now()
-	case errors.Is(err, store.ErrBadKey):
-		w.trouble = badKey
-		w.health.Failures++
-	default:
-		w.trouble = unavailable
+	changed := (err == nil) != (w.lastErr == nil) || store.IsOutage(err) != store.IsOutage(w.lastErr)
+	if w.lastErr = err; err == nil {
+		w.health.LastSuccess = time.Now()
+	} else {
 		w.health.Failures++
 	}
-	changed := w.trouble != was
 	w.mu.Unlock()
 
 	if changed && err == nil {
@@ -306,7 +291,7 @@ func (w *Writer) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for err := w.flush(ctx); err != nil; {
-		if errors.Is(err, store.ErrBadKey) || !backoff.Sleep(ctx, min(patience/8, closeRetryEvery)) {
+		if !store.IsOutage(err) || !backoff.Sleep(ctx, min(patience/8, closeRetryEvery)) {
 			return err
 		}
 		// An attempt that only ran out of time does not say what is wrong.

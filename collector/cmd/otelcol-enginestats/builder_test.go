@@ -16,6 +16,10 @@ func TestBuilderManifestListsThisDistribution(t *testing.T) {
 	}
 	const ours = "github.com/otelsearch/otelsearch/collector"
 
+	builder := regexp.MustCompile(`builder@(\S+)`).FindStringSubmatch(read("../../builder.yaml"))[1]
+	if !strings.Contains(read("../../go.mod"), "collector/otelcol "+builder+"\n") {
+		t.Errorf("builder %s needs otelcol of that version, which go.mod does not require", builder)
+	}
 	var listed []string
 	for _, entry := range regexp.MustCompile(`gomod: ((\S+) \S+)`).FindAllStringSubmatch(read("../../builder.yaml"), -1) {
 		versioned, module := entry[1], entry[2]
