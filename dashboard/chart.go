@@ -33,7 +33,7 @@ func newChart(r quality.Report, s quality.Signal, whole figure, p *plot, losses 
 	c.Degraded = slices.ContainsFunc(r.Findings, func(f quality.Finding) bool { return f.Signal == s })
 	for _, u := range r.Unjudged {
 		if u.Signal == s {
-			c.Note = u.Reason + "; it needs " + u.Needs()
+			c.Note = u.Why() + "; it needs " + u.Needs()
 		}
 	}
 	number := func(v float64) string {

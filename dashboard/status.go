@@ -206,5 +206,5 @@ func unknownText(b badge, all []quality.Unjudged) string {
 	}
 	// Results per answer needs the fewest stats, so its needs are the first to meet.
 	u := all[max(0, slices.IndexFunc(all, func(u quality.Unjudged) bool { return u.Signal == quality.Results }))]
-	return fmt.Sprintf("Whether it is worse than usual cannot be known: %s. That needs %s.", u.Reason, u.Needs())
+	return fmt.Sprintf("Whether it is worse than usual cannot be known: %s. That needs %s.", u.Why(), u.Needs())
 }

@@ -3,10 +3,10 @@ package quality
 import (
 	"math"
 	"slices"
-	"time"
 
+	"github.com/otelsearch/otelsearch/quality/internal/detect"
 	"github.com/otelsearch/otelsearch/quality/internal/ranking"
-	"github.com/otelsearch/otelsearch/stats"
+	"github.com/otelsearch/otelsearch/quality/internal/timeline"
 )
 
 // A Calibration says how to treat one engine's results when merging them with
@@ -38,37 +38,38 @@ const (
 	priorCalls = 50
 )
 
-// weigh completes c from the engine's report and its days.
-func (c *Calibration) weigh(r *Report, days []*stats.Day, now time.Time) {
-	c.State, c.Health, c.Trust = r.State, health(r), ranking.Trust(days, now)
+// weigh completes c from the engine's report and episodes.
+func (c *Calibration) weigh(f *detect.Fleet, e *detect.Engine, r *Report, episodes []detect.Episode) {
+	// Reliability falls below 1 only when more than one recent call in twenty fails,
+	// or most results are off topic. Fusion's ranks lie under 2% apart, so smaller
+	// differences between healthy engines would reorder results for nothing.
+	failed, offTopic := recentShare(e, timeline.Unanswered, episodes), recentShare(e, timeline.OffTopic, episodes)
+	c.Reliability = min(1, (1-failed)/0.95) * math.Pow(min(1, 2*(1-offTopic)), 2)
+	c.Health, c.Trust = health(r), ranking.Trust(timeline.Within(f.Days[e.Name], f.Now), f.Now)
 	c.Weight = max(c.Reliability*c.Health*c.Trust, minWeight)
 }
 
-// reliability falls below 1 only when more than one recent call in twenty
-// fails, or most results are off topic. Fusion's ranks lie under 2% apart, so
-// smaller differences between healthy engines would reorder results for nothing.
-func (j *judge) reliability(changed *[numSignals]time.Time) float64 {
-	var failuresChanged time.Time
-	for s, t := range changed {
-		if Signal(s).countsFailures() && t.After(failuresChanged) {
-			failuresChanged = t
+// recentShare returns a share over the last 1,000 calls or so, within a week and
+// since an episode of it last began or ended. It is shrunk toward zero when there are few.
+func recentShare(e *detect.Engine, f timeline.Figure, episodes []detect.Episode) float64 {
+	since := e.Now.Add(-7 * timeline.Day)
+	for _, episode := range episodes {
+		changed := episode.Since
+		if !episode.Open() {
+			changed = episode.Until.Add(1) // the period in which it ends may still hold some of it
+		}
+		if (episode.Figure == f || episode.Figure.IsFailure() && f.IsFailure()) && changed.After(since) {
+			since = changed
 		}
 	}
-	failed, offTopic := j.recentShare(Unanswered, failuresChanged), j.recentShare(OffTopic, changed[OffTopic])
-	return min(1, (1-failed)/0.95) * square(min(1, 2*(1-offTopic)))
-}
-
-// recentShare returns a share over the last 1,000 calls or so, within a week and
-// since a fault began or ended. It is shrunk toward zero when there are few.
-func (j *judge) recentShare(s Signal, since time.Time) float64 {
-	var recent ratio
-	for _, e := range slices.Backward(j.timeline) {
-		if recent.n >= 1000 || e.start.Before(since) || j.now.Sub(e.start) > 7*day {
+	var recent timeline.Ratio
+	for _, entry := range slices.Backward(e.Timeline) {
+		if recent.N >= 1000 || entry.Start.Before(since) {
 			break
 		}
-		recent.add(e.tally[s])
+		recent.Add(entry.Ordinary(f))
 	}
-	return clamp(recent.sum/(max(recent.n, 0)+priorCalls), 0, 1)
+	return part(recent.Sum, max(recent.N, 0)+priorCalls)
 }
 
 // health is 1 without findings, and otherwise follows the worst of them. Wrong
@@ -122,12 +123,12 @@ func part(a, b float64) float64 {
 
 // scoreScale uses the baseline if there is one, so that it does not scale a
 // collapsed score back up.
-func scoreScale(b *baseline, scores []sample) float64 {
+func scoreScale(scores *detect.Result) float64 {
 	var usual float64
-	if b != nil {
-		usual = b.level
-	} else if all := total(scores); all.n >= minCalls {
-		usual = all.value()
+	if scores.Baseline != nil {
+		usual = scores.Baseline.Level()
+	} else if all := timeline.Total(scores.Series.Timeline); all.N >= detect.MinCalls {
+		usual = all.Value()
 	}
 	if usual == 0 {
 		return 1

@@ -1,11 +1,12 @@
 package quality
 
 import (
-	"math"
 	"slices"
-	"sync"
 	"time"
 
+	"github.com/otelsearch/otelsearch/quality/internal/chart"
+	"github.com/otelsearch/otelsearch/quality/internal/detect"
+	"github.com/otelsearch/otelsearch/quality/internal/timeline"
 	"github.com/otelsearch/otelsearch/stats"
 )
 
@@ -15,137 +16,75 @@ type Point struct {
 	Calls int64   // the calls behind Value
 	Value float64 // as [Signal.Of] gives it
 
-	// Judged is false while there is too little history, and for traffic by the
-	// minute. The three fields below it are then zero.
+	// Judged is false while there is too little history, for traffic by the minute,
+	// and for a backup's hard queries. The three fields below it are then zero.
 	Judged    bool
 	Usual     float64
 	Low, High float64 // the usual range, which is wider for fewer calls
 
-	// Degraded says that a fault covers some of the point's time. One that a
-	// [Report] has as a finding covers every point from its Since on.
+	// Degraded says that a finding on the signal covers some of the point's time.
+	// One that still lasts covers every point from its Since on.
 	Degraded bool
 }
 
 // Charts gives the series behind [Check], for drawing. It is safe for
 // concurrent use, and keeps the days it was made from, which must not change.
-type Charts struct {
-	fleet   *fleet
-	reports func() []Report
-}
+type Charts struct{ fleet *detect.Fleet }
 
 // NewCharts prepares series from all of days up to now. Each series is worked
 // out when it is asked for.
-func NewCharts(days []stats.Day, now time.Time) *Charts {
-	f := newFleet(days, now)
-	return &Charts{f, sync.OnceValue(func() []Report { return f.assess().Reports })}
-}
+func NewCharts(days []stats.Day, now time.Time) *Charts { return &Charts{detect.NewFleet(days, now)} }
 
 // Daily returns one engine's signal by day, earliest first. Days on which the
 // signal is unknown are left out.
-func (c *Charts) Daily(engine string, s Signal) []Point {
-	// Days too old for a verdict now are judged as they stood when they were the latest.
-	var points []Point
-	days := c.fleet.engines[engine]
-	for f := c.fleet; len(days) > 0 && days[0].Start.Before(f.now); f = f.at(f.now.Add(-HistoryDays * day)) {
-		points = append(c.points(f, engine, s, byDay), points...)
+func (c *Charts) Daily(engine string, s Signal) (all []Point) {
+	for _, f := range append(c.earlier(engine), c.fleet) {
+		all = append(all, points(f, engine, s, timeline.ByDay)...)
 	}
-	return points
+	return all
 }
 
 // Hourly is Daily by hour, for the last [HourDays]. It is empty for an engine that has no detail.
-func (c *Charts) Hourly(engine string, s Signal) []Point { return c.points(c.fleet, engine, s, byHour) }
+func (c *Charts) Hourly(engine string, s Signal) []Point {
+	return points(c.fleet, engine, s, timeline.ByHour)
+}
 
 // Minutely is Hourly by minute, for the last three hours.
 func (c *Charts) Minutely(engine string, s Signal) []Point {
-	return c.points(c.fleet, engine, s, byMinute)
+	return points(c.fleet, engine, s, timeline.ByMinute)
 }
 
-func (c *Charts) points(f *fleet, engine string, s Signal, r resolution) []Point {
+// EarlierIncidents returns the engine's incidents from before the [HistoryDays]
+// that a [Report] covers, earliest first. One that spans that edge ends there.
+func (c *Charts) EarlierIncidents(engine string) (all []Incident) {
+	for _, f := range c.earlier(engine) {
+		f.Over = true
+		r, _ := assessEngine(f, engine, stats.Gate{})
+		all = append(all, r.Incidents...)
+	}
+	return all
+}
+
+// earlier returns the fleet as it stood every HistoryDays before now, earliest
+// first. Days that are too old to be judged now are judged as they were then.
+func (c *Charts) earlier(engine string) (fleets []*detect.Fleet) {
+	const step = -HistoryDays * timeline.Day
+	days := c.fleet.Days[engine]
+	for then := c.fleet.Now.Add(step); len(days) > 0 && days[0].Start.Before(then); then = then.Add(step) {
+		fleets = append(fleets, c.fleet.At(then))
+	}
+	slices.Reverse(fleets)
+	return fleets
+}
+
+func points(f *detect.Fleet, engine string, s Signal, r timeline.Resolution) (all []Point) {
 	if s >= numSignals {
 		return nil
 	}
-	j := f.judge()
-	defer j.release()
-	j.load(within(f.engines[engine], f.now), f.now)
-	v := j.verdict(s)
-	if s == Agreement && len(v.episodes) > 0 && !c.blamed(engine) {
-		v.episodes = slices.DeleteFunc(v.episodes, func(e episode) bool { return e.lasts(f.now) })
+	e := f.Load(engine)
+	defer e.Release()
+	for _, p := range chart.Points(e, s.figure(), r) {
+		all = append(all, Point(p))
 	}
-
-	var points []Point
-	for _, e := range j.by[r] {
-		if value, known := e.figure(s); known {
-			p := Point{Start: e.start, Calls: int64(e.behind(s)), Value: value, Degraded: v.covers(&e.period, f.now)}
-			if v.baseline != nil && s != Traffic {
-				p.setRange(v.baseline, s, sample{&e.period, ratio{n: e.behind(s)}}, f.now)
-			}
-			points = append(points, p)
-		}
-	}
-	if s == Traffic {
-		points = j.judgeTraffic(points, &v, r)
-	}
-	return points
-}
-
-// judgeTraffic sets the points' ranges from the calls that were expected, and
-// adds a point for each period of silence.
-func (j *judge) judgeTraffic(points []Point, v *verdict, r resolution) []Point {
-	samples := j.series.timeline
-	if r == byDay {
-		samples = j.series.days
-	}
-	for _, x := range samples {
-		if x.resolution != r {
-			continue
-		}
-		i, found := slices.BinarySearchFunc(points, x.start, func(p Point, t time.Time) int { return p.Start.Compare(t) })
-		if !found {
-			points = slices.Insert(points, i, Point{Start: x.start, Degraded: v.covers(x.period, j.now)})
-		}
-		if p := &points[i]; v.baseline != nil {
-			p.setRange(v.baseline, Traffic, x, j.now)
-			p.Usual, p.Low, p.High = p.Usual*x.n, p.Low*x.n, p.High*x.n
-		}
-	}
-	return points
-}
-
-// blamed reports whether a fall in agreement is the engine's own, which takes the whole fleet to tell.
-func (c *Charts) blamed(engine string) bool {
-	i, found := slices.BinarySearch(c.fleet.names, engine)
-	return found && slices.ContainsFunc(c.reports()[i].Findings, func(f Finding) bool { return f.Signal == Agreement })
-}
-
-func (v *verdict) covers(p *period, now time.Time) bool {
-	return slices.ContainsFunc(v.episodes, func(e episode) bool {
-		return p.end().After(e.Since) && (e.lasts(now) || p.start.Before(e.last.end()))
-	})
-}
-
-// setRange sets the values that x could have without being a fault by itself,
-// and those as far on the good side.
-func (p *Point) setRange(b *baseline, s Signal, x sample, now time.Time) {
-	usual, margin := b.usual(x.period), b.margin(b.noise(), x.n, byDay)
-	least := math.Abs(b.limitFrom(x.period, usual, now) - usual)
-	// edge finds by bisection where the distance from usual reaches the margin.
-	edge := func(side float64) float64 {
-		near, far := least, 1000*(math.Abs(usual)+latencyJitter)
-		for range 30 {
-			middle := (near + far) / 2
-			if side*b.worse*b.distance(ratio{(usual + side*middle) * x.n, x.n}, usual) > margin {
-				far = middle
-			} else {
-				near = middle
-			}
-		}
-		return usual + side*near
-	}
-	p.Judged, p.Usual, p.Low, p.High = true, usual, edge(-1), edge(1)
-	if s != Score || usual > 0 {
-		p.Low = max(p.Low, 0)
-	}
-	if b.scale == shareScale {
-		p.High = min(p.High, 1)
-	}
+	return all
 }

@@ -2,19 +2,20 @@ package quality
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/otelsearch/otelsearch/internal/printable"
+	"github.com/otelsearch/otelsearch/quality/internal/incident"
+	"github.com/otelsearch/otelsearch/quality/internal/prose"
 	"github.com/otelsearch/otelsearch/stats"
 )
 
 // An Incident is one unbroken time in which an engine was not well, whichever
 // signals showed it. An engine's incidents never overlap, so at most one is open.
 //
-// Its times are as exact as the stats: minutes for three hours, then hours. So
-// Start can move, and incidents of one hour become one. Use [Report.Incident] to
+// Its times are as exact as the stats: minutes for three hours, then hours, and
+// days after [HourDays]. So Start can move, and incidents of one hour become one.
+// Use [Report.Incident] to
 // find an incident again.
 type Incident struct {
 	Engine string    `json:"engine"`
@@ -32,7 +33,7 @@ type Incident struct {
 	Down     bool `json:"down"`              // no call is answered or, if it has ended, for some time none was
 	Operator bool `json:"operator,omitzero"` // an operator suspended the engine, so it is no cause for an alert
 
-	Findings []Finding `json:"findings"` // the signals that show it; never nil
+	Findings []Finding `json:"findings"` // at least one; while it is open, those that last now
 	Text     string    `json:"text"`     // all of the above in sentences, without the engine's name
 }
 
@@ -73,15 +74,6 @@ func (a Assessment) Incidents(since time.Time) []Incident {
 	return all
 }
 
-// Lost returns how many of the calls in c got no answer, and of how many: the two
-// parts of the [Unanswered] share. [MainReason] says why.
-func Lost(c *stats.Counts) (lost, calls int64) {
-	var t tally
-	t.set(c)
-	r := t[t.unanswered()]
-	return int64(r.sum), int64(r.n)
-}
-
 // A Warning says that a quota is about to run out. Its Account, and its Quota's
 // Period and Resets, identify it.
 type Warning struct {
@@ -90,64 +82,28 @@ type Warning struct {
 	Text    string      `json:"text"` // in a sentence, without the account's name
 }
 
+// warnings returns the quotas that will not last, once a fifth or an hour of them is left.
 func warnings(gates []stats.Gate, now time.Time) []Warning {
 	all := []Warning{}
 	for _, g := range gates {
 		for _, q := range g.Quotas {
-			if q.Left > 0 && !q.RunsOut.IsZero() && (q.Left <= q.Limit/5 || q.RunsOut.Sub(now) <= time.Hour) {
-				all = append(all, Warning{g.Engine, q, fmt.Sprintf("The %s's quota has %s of %s left, and at this pace runs out at %s.",
-					q.Period, printable.Count(q.Left), printable.Count(q.Limit), q.RunsOut.Format(timeLayout))})
+			account := cmp.Or(q.Account, g.Engine)
+			told := func(w Warning) bool { return w.Account == account && w.Quota.Period == q.Period } // for another engine
+			if !q.RunsOut.IsZero() && (q.Left <= q.Limit/5 || q.RunsOut.Sub(now) <= time.Hour) && !slices.ContainsFunc(all, told) {
+				all = append(all, Warning{account, q, prose.Warning(&q)})
 			}
 		}
 	}
 	return all
 }
 
-// incidents joins the episodes that overlap.
-func (j *judge) incidents(name string, episodes []episode) []Incident {
-	slices.SortStableFunc(episodes, func(a, b episode) int { return a.Since.Compare(b.Since) })
-	all := []Incident{}
-	for _, e := range episodes {
-		end := e.Until
-		if end.IsZero() && !e.lasts(j.now) {
-			end = e.last.end()
-		}
-		if n := len(all); n == 0 || !all[n-1].Open() && e.Since.After(all[n-1].End) {
-			all = append(all, Incident{Engine: name, Start: e.Since, End: end})
-		}
-		i := &all[len(all)-1]
-		if end.IsZero() || !i.Open() && end.After(i.End) {
-			i.End = end
-		}
-		i.Down = i.Down || e.Signal == Unanswered && e.kind == unbroken
-		i.Findings = append(i.Findings, e.finding())
+func newIncident(engine string, i *incident.Incident, gate stats.Gate) Incident {
+	public := Incident{
+		Engine: engine, Start: i.Start, End: i.End, Reason: i.Reason, Lost: int64(i.Lost.Sum), Calls: int64(i.Lost.N),
+		Down: i.Down(), Operator: i.Paused(), Text: prose.Incident(i, gate),
 	}
-	for at := range all {
-		i := &all[at]
-		counts := sum(j.between(i.Start, i.End))
-		i.Lost, i.Calls = Lost(counts)
-		i.Reason, i.Text = MainReason(counts), i.Findings[0].Text
+	for _, f := range i.Findings {
+		public.Findings = append(public.Findings, Finding{Signal(f.Figure), f.Value, f.Usual, f.Since, f.Until, f.Reason, prose.Finding(&f)})
 	}
-	return all
-}
-
-// addGate makes the report and its open incident agree with the gate's state.
-func (r *Report) addGate(g stats.Gate) {
-	s := g.Suspension
-	if s == nil && len(r.Findings) == 0 {
-		r.Incidents = slices.DeleteFunc(r.Incidents, Incident.Open)
-		return
-	}
-	if r.Current() == nil && s != nil {
-		r.Incidents = append(r.Incidents, Incident{Engine: r.Engine, Start: s.Since, Text: "It is " + s.String() + "."})
-	}
-	i := r.Current()
-	if r.State = Degraded; s != nil {
-		r.Down, i.Reason, i.Operator = true, cmp.Or(s.Why(), i.Reason), s.Operator
-	}
-	if i.Down, i.Findings = r.Down, r.Findings; i.Operator {
-		r.State = Paused
-	} else if len(r.Findings) > 0 {
-		i.Text = r.Findings[0].Text
-	}
+	return public
 }

@@ -143,7 +143,11 @@ func TestOutageShowsIn30SecondsAndClearsIn2Minutes(t *testing.T) {
 				}
 				for _, now := range []time.Time{from.Add(10 * time.Second), until} {
 					r := wantDown(t, lone(now, days, faults...), now, reason)
-					if text := r.Findings[0].Text; !strings.HasPrefix(text, "Every call has failed since 16:36 UTC on Wed 10 Jun: ") {
+					want := "Every call has failed since 16:36 UTC on Wed 10 Jun: "
+					if reason == "canceled" {
+						want = "Its callers have given up first since 16:36 UTC on Wed 10 Jun, after "
+					}
+					if text := r.Findings[0].Text; !strings.HasPrefix(text, want) {
 						t.Errorf("got %q", text)
 					}
 				}

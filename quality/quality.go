@@ -1,5 +1,5 @@
-// Package quality tells when a search engine is down or has silently got worse,
-// and turns engines' health into weights for ranking.
+// Package quality tells when a search engine is down or has silently got worse. It
+// gives each engine one [State], a list of incidents, and a weight for ranking.
 //
 // Each engine is compared with its own history, by the minute, the hour and the
 // day. Everything here is a pure function of [stats.Day] values, in any order,
@@ -8,16 +8,22 @@
 package quality
 
 import (
+	"runtime"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/otelsearch/otelsearch/quality/internal/detect"
+	"github.com/otelsearch/otelsearch/quality/internal/prose"
+	"github.com/otelsearch/otelsearch/quality/internal/timeline"
 	"github.com/otelsearch/otelsearch/stats"
 )
 
 // How much history [Check] and [Calibrate] use, in days up to and including
 // the day of now. They ignore anything older, and work with less.
 const (
-	HistoryDays = 42 // days of totals and detail
-	HourDays    = 15 // days of hours
+	HistoryDays = timeline.HistoryDays // 42 days of totals and detail
+	HourDays    = timeline.HourDays    // 15 days of hours
 )
 
 // An Assessment is all that one pass over the stats finds.
@@ -41,17 +47,29 @@ type Assessment struct {
 //
 // The gates, from [stats.Reader.Gates], make a suspension or a spent quota an incident at once.
 func Assess(days []stats.Day, now time.Time, gates ...stats.Gate) Assessment {
-	a := newFleet(days, now).assess()
-	byEngine := map[string]stats.Gate{}
+	fleet, gateOf := detect.NewFleet(days, now), map[string]stats.Gate{}
 	for _, g := range gates {
-		byEngine[g.Engine] = g
+		gateOf[g.Engine] = g
 	}
-	for i := range a.Reports {
-		r := &a.Reports[i]
-		r.addGate(byEngine[r.Engine])
-		a.Calibrations[i].State = r.State
+	n := len(fleet.Names)
+	a := Assessment{Reports: make([]Report, n), Calibrations: make([]Calibration, n), Warnings: warnings(gates, now)}
+	if fleet.Stopped {
+		a.Stopped = &Stop{fleet.Now, prose.Stop(fleet.Now)}
 	}
-	a.Warnings = warnings(gates, now)
+
+	var next atomic.Int64
+	work := func() {
+		for i := next.Add(1) - 1; i < int64(n); i = next.Add(1) - 1 {
+			a.Reports[i], a.Calibrations[i] = assessEngine(fleet, fleet.Names[i], gateOf[fleet.Names[i]])
+		}
+	}
+	const enginesPerWorker = 50 // fewer are not worth another goroutine
+	var workers sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0)-1, n/enginesPerWorker) {
+		workers.Go(work)
+	}
+	work()
+	workers.Wait()
 	return a
 }
 

@@ -92,10 +92,13 @@ func TestEachFaultIsFoundOnItsOwnSignal(t *testing.T) {
 
 func TestSixFieldsSayWhatTheyCannotTell(t *testing.T) {
 	r := expect(t, history(noon, true, nil), noon, quality.Healthy)
-	const reason = "the six fields do not tell it"
+	const reason = "no_detail"
 	want := []quality.Unjudged{{quality.Blocked, reason}, {quality.Empty, reason}, {quality.Partial, reason}, {quality.OffTopic, reason}}
 	if !slices.Equal(r.Unjudged, want) {
 		t.Errorf("got %v, want %v", r.Unjudged, want)
+	}
+	if u := r.Unjudged[0]; u.Why() != "daily totals do not tell it" || u.Needs() == "" {
+		t.Errorf("got %q, and that needs %q", u.Why(), u.Needs())
 	}
 }
 

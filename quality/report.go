@@ -1,11 +1,13 @@
 package quality
 
 import (
-	"slices"
 	"time"
+
+	"github.com/otelsearch/otelsearch/quality/internal/detect"
+	"github.com/otelsearch/otelsearch/quality/internal/prose"
 )
 
-// A State is the verdict on one engine.
+// A State is one engine's health in a word.
 type State string
 
 // The states.
@@ -30,17 +32,18 @@ type Report struct {
 
 	Recent Recent `json:"recent,omitzero"`
 
-	// Recovered are the faults that ended in the last 24 hours, the latest of
-	// each signal.
+	// Recovered are the findings of the incidents that ended in the last 24 hours,
+	// the latest of each signal.
 	Recovered []Finding `json:"recovered"`
 
-	// Incidents are all those of the history, earliest first. Only the last can be open.
+	// Incidents are those of the last [HistoryDays], earliest first. Only the last can be open.
 	Incidents []Incident `json:"incidents"`
 }
 
 // Recent counts an engine's latest calls: those of the last five minutes or,
 // if it has none there, those of the last minute, hour or day that has some.
-// While the engine is down it counts the whole outage.
+// While the engine is down it counts the whole outage. It is zero for an engine
+// that has had no call since yesterday.
 type Recent struct {
 	Since      time.Time `json:"since"`
 	Calls      int64     `json:"calls"`            // those that [Unanswered] is a share of
@@ -54,54 +57,29 @@ type Finding struct {
 	Value  float64   `json:"value"`            // as it is now, which may not be how it began
 	Usual  float64   `json:"usual"`            // zero if unknown
 	Since  time.Time `json:"since"`            // the start of the first bad minute, hour or day
-	Until  time.Time `json:"until,omitzero"`   // when the fault ended; zero while it lasts
+	Until  time.Time `json:"until,omitzero"`   // zero while it lasts
 	Reason string    `json:"reason,omitempty"` // for calls without an answer; see [MainReason]
 	Text   string    `json:"text"`             // all of the above in one sentence, without the engine's name
 }
 
-// Unjudged names a signal on which the stats allow no verdict.
+// Unjudged names a signal that cannot be judged now.
 type Unjudged struct {
 	Signal Signal `json:"signal"`
-	Reason string `json:"reason"` // a phrase, such as "too few recent calls"
+
+	// Reason is "no_detail", "short_history", "few_calls", "stats_stopped",
+	// "in_chain", "queries_changed", "little_overlap" or "peer_fell".
+	Reason string `json:"reason"`
 }
 
-// Why a signal was not judged.
-const (
-	noDetail     = "the six fields do not tell it"
-	shortHistory = "too little history"
-	fewCalls     = "too few recent calls"
-	statsStopped = "the stats have stopped"
-)
+// Why returns the reason as a phrase, such as "too few recent calls".
+func (u Unjudged) Why() string { return prose.Gaps[detect.Gap(u.Reason)].Why }
 
-// Needs returns a phrase for what would allow a verdict, such as "20 calls in a day".
-func (u Unjudged) Needs() string {
-	switch u.Reason {
-	case noDetail:
-		return "calls recorded by otelsearch's exporter or Collector"
-	case shortHistory:
-		return "100 calls over two minutes or more; a week, for traffic and for six-field hashes"
-	case fewCalls:
-		return "20 calls in a day"
-	case statsStopped:
-		return "a writer that reaches this Valkey"
-	default:
-		return "fan-outs in which at least three engines return some of the same pages"
-	}
-}
+// Needs returns a phrase for what would let the signal be judged, such as "20 calls in a day".
+func (u Unjudged) Needs() string { return prose.Gaps[detect.Gap(u.Reason)].Needs }
 
 // A Stop says that no engine has had stats for longer than the usual traffic
 // explains, as when every writer is down or cannot reach Valkey.
 type Stop struct {
 	Since time.Time `json:"since"` // the end of the last minute, hour or day that has stats
 	Text  string    `json:"text"`  // such as "No stats since 16:37 UTC on Sat 2 Jan."
-}
-
-// stopped marks every signal that has no finding as unknown.
-func (r *Report) stopped() {
-	r.Unjudged = r.Unjudged[:0]
-	for _, s := range Signals() {
-		if !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Signal == s }) {
-			r.Unjudged = append(r.Unjudged, Unjudged{s, statsStopped})
-		}
-	}
 }

@@ -2,20 +2,23 @@ package quality
 
 import (
 	"fmt"
-	"math"
 	"strconv"
 
-	"github.com/otelsearch/otelsearch/internal/printable"
+	"github.com/otelsearch/otelsearch/quality/internal/prose"
+	"github.com/otelsearch/otelsearch/quality/internal/timeline"
+	"github.com/otelsearch/otelsearch/stats"
 )
 
 // A Signal is one figure on which an engine is compared with its own history.
 //
 // An answer is a call that succeeded. Results, scores and the off-topic share
 // are taken over the answers that are not empty, which keeps one fault from
-// showing as three. Six fields cannot tell those apart, and count every answer.
+// showing as three. A day with only its six [stats.Totals] cannot tell those apart,
+// and counts every answer.
 //
 // The shares of calls leave out those that say nothing of the engine: calls that
-// were canceled, shed, rejected as bad queries, or refused by our own limits.
+// were canceled, shed, rejected as bad queries, lost for one tenant's key, or
+// refused by an operator or for our own rate or load.
 type Signal uint8
 
 // The signals.
@@ -29,43 +32,27 @@ const (
 	Results                   // results per answer
 	Score                     // mean score per answer
 	Latency                   // mean milliseconds per call
-	Unanswered                // failures of any kind, and calls refused for them, as a share of calls
+	Unanswered                // failures, and calls refused for them or for a quota, as a share of calls
 	Partial                   // partial answers, as a share of answers; needs the detail
 	Agreement                 // top results that a peer returned too, as a share of those compared; needs package fanout
 
 	numSignals = iota
 )
 
+// figure relies on both types having their constants in the same order.
+func (s Signal) figure() timeline.Figure { return timeline.Figure(s) }
+
 // Signals returns every signal, in the order in which a [Report] lists them.
 func Signals() []Signal {
 	return []Signal{Traffic, Unanswered, Errors, Blocked, RateLimited, Empty, Partial, OffTopic, Agreement, Results, Score, Latency}
 }
 
-var signals = [...]struct {
-	name, label string
-	gauge       *gauge
-	needsDetail bool
-}{
-	Traffic:     {"traffic", "Traffic", &trafficGauge, false},
-	Errors:      {"error_rate", "Error rate", &shareGauge, false},
-	Blocked:     {"blocked_share", "Blocked share", &shareGauge, true},
-	RateLimited: {"rate_limit_rate", "Rate-limited share", &shareGauge, false},
-	Empty:       {"empty_share", "Empty share", &shareGauge, true},
-	OffTopic:    {"off_topic_share", "Off-topic share", &shareGauge, true},
-	Results:     {"results_per_query", "Results per answer", &yieldGauge, false},
-	Score:       {"avg_score", "Score per answer", &yieldGauge, false},
-	Latency:     {"avg_latency_ms", "Average latency", &latencyGauge, false},
-	Unanswered:  {"unanswered_share", "Unanswered share", &shareGauge, false},
-	Partial:     {"partial_share", "Partial share", &shareGauge, true},
-	Agreement:   {"agreement", "Agreement", &agreementGauge, true},
-}
-
 // String returns the signal's name in JSON and metrics, such as "error_rate".
 func (s Signal) String() string {
-	if int(s) >= len(signals) {
+	if s >= numSignals {
 		return "Signal(" + strconv.Itoa(int(s)) + ")"
 	}
-	return signals[s].name
+	return prose.Figures[s].Name
 }
 
 // MarshalText returns the same name as String.
@@ -83,25 +70,45 @@ func (s *Signal) UnmarshalText(text []byte) error {
 }
 
 // Label returns a heading for the signal, such as "Error rate".
-func (s Signal) Label() string { return signals[s].label }
+func (s Signal) Label() string { return prose.Figures[s].Label }
 
 // Format writes a value of the signal with its unit, such as "2.5%" or "1,340 ms".
-func (s Signal) Format(value float64) string {
-	switch {
-	case s == Traffic && math.Round(value) == 1:
-		return "1 call"
-	case s == Traffic:
-		return printable.Number(math.Round(value), 0) + " calls"
-	case s == Latency:
-		return printable.Number(value, 2) + " ms"
-	case signals[s].gauge.scale == shareScale:
-		return printable.Percent(value)
-	default:
-		return printable.Number(value, 3)
-	}
+func (s Signal) Format(value float64) string { return prose.Value(s.figure(), value) }
+
+// Of returns the signal's value over the calls of a minute, an hour or any
+// other counts. It reports false if they hold no call that tells it.
+func (s Signal) Of(c *stats.Counts) (value float64, known bool) {
+	var t timeline.Tally
+	t.Set(c)
+	return s.of(&t)
 }
 
-// countsFailures reports whether s is a share of calls that got no answer.
-func (s Signal) countsFailures() bool {
-	return s == Unanswered || s == Errors || s == Blocked || s == RateLimited
+// OfTotals is Of for a day, as OfTotals(day.Totals, day.Detail), or for several,
+// as OfTotals(stats.Sum(days)). The detail may be nil.
+func (s Signal) OfTotals(totals stats.Totals, detail *stats.Detail) (value float64, known bool) {
+	var t timeline.Tally
+	t.SetDay(&totals, detail)
+	return s.of(&t)
 }
+
+func (s Signal) of(t *timeline.Tally) (value float64, known bool) {
+	if s >= numSignals || t.Shown(s.figure()).N <= 0 {
+		return 0, false
+	}
+	return t.Shown(s.figure()).Value(), true
+}
+
+// Lost returns how many of the calls in c got no answer, and of how many. They are
+// the two parts of the [Unanswered] share, plus the calls that an operator's
+// suspension refused.
+func Lost(c *stats.Counts) (lost, calls int64) {
+	var t timeline.Tally
+	t.Set(c)
+	return int64(t.Lost().Sum), int64(t.Lost().N)
+}
+
+// MainReason returns the commonest reason why calls got no answer: the name of
+// an engine.Reason such as "auth" or "quota", or else of an engine.Status such as
+// "timeout", or "operator". If no call failed, it names the refusals: "suspended",
+// "saturated" or "refused". It is empty if no call was lost.
+func MainReason(c *stats.Counts) string { return timeline.MainReason(c) }

@@ -142,10 +142,10 @@ func unjudged(all []quality.Unjudged) string {
 	var reasons []string
 	signals := map[string][]string{}
 	for _, u := range all {
-		if signals[u.Reason] == nil {
-			reasons = append(reasons, u.Reason)
+		if signals[u.Why()] == nil {
+			reasons = append(reasons, u.Why())
 		}
-		signals[u.Reason] = append(signals[u.Reason], strings.ToLower(u.Signal.Label()))
+		signals[u.Why()] = append(signals[u.Why()], strings.ToLower(u.Signal.Label()))
 	}
 	for i, reason := range reasons {
 		which := strings.Join(signals[reason], ", ")

@@ -153,7 +153,7 @@ func TestCheckExitsWithOneOnlyIfAnEngineIsDegraded(t *testing.T) {
 	}
 
 	out, _ = enginestats(t, 1, "check", "--day", "2026-06-10")
-	contains(t, out, `FINDINGS\nnews +degraded +Off-topic share`, `\nlegacy +healthy +none; not judged: .*six fields`, `\nweb +healthy +none\n`)
+	contains(t, out, `FINDINGS\nnews +degraded +Off-topic share`, `\nlegacy +healthy +none; not judged: .*daily totals`, `\nweb +healthy +none\n`)
 	out, _ = enginestats(t, 1, "check", "--day", "2026-06-10", "--format", "csv")
 	if rows := readCSV(t, out); !slices.Equal(rows[2][:3], []string{"news", "degraded", "off_topic_share"}) {
 		t.Errorf("rows = %q", rows)

@@ -102,6 +102,11 @@ func countsRow(c stats.Counts) (row schema.Row) {
 	copy(row[schema.RefusalColumn(0):], c.Refused[:])
 	row[schema.Shown], row[schema.Chosen] = c.Shown, c.Chosen
 	row[schema.Compared], row[schema.Agreed] = c.Compared, c.Agreed
+	row[schema.Credits], row[schema.Paused] = c.Credits, c.Paused
+	t, b, chain := c.Tenant, c.Backup, c.Chained
+	copy(row[schema.TenantAuth:], []int64{t.Auth, t.Quota, t.RateLimited, t.Blocked, t.BadRequest, t.Refused})
+	copy(row[schema.BackupCalls:], []int64{b.Calls, b.OK, b.Empty, b.OffTopic})
+	copy(row[schema.ChainAnswered:], []int64{chain.Answered, chain.Refused, chain.Failed, chain.Unaccepted, chain.Late})
 	row[schema.Results] = c.Results
 	row[schema.Empty] = c.Empty
 	row[schema.Partial] = c.Partial

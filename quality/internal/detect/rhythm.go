@@ -1,28 +1,32 @@
-package quality
+package detect
 
 import (
 	"slices"
 	"time"
+
+	"github.com/otelsearch/otelsearch/quality/internal/timeline"
 )
 
 // learnWeekdays sets a factor for weekends and one for working days, and then
 // corrects it for each weekday that differs from its kind. Six weeks hold too few
 // of any one weekday to show a mild rhythm.
-func (l *learner) learnWeekdays(b *baseline, days []sample) {
+func (l *learner) learnWeekdays(b *Baseline, days []Sample) {
 	if b.level == 0 {
 		return
 	}
 	variance := l.dayVariance(b, days)
 	for _, weekend := range [...]bool{false, true} {
-		l.alike = slices.DeleteFunc(append(l.alike[:0], days...), func(d sample) bool { return isWeekend(d.weekday) != weekend })
-		if len(l.alike) <= 2 { // one weekend may have been an incident
+		l.alike = slices.DeleteFunc(append(l.alike[:0], days...), func(d Sample) bool { return timeline.IsWeekend(d.Weekday) != weekend })
+		// One weekend may have been an incident. But an engine that rested on its first
+		// weekend is not silent on its second.
+		if len(l.alike) == 0 || len(l.alike) <= 2 && b.gauge != &trafficGauge {
 			continue
 		}
 		kind := *b
 		l.learnLevel(&kind, l.alike)
 		factor := shrink(kind.level/b.level, variance/float64(len(l.alike))/2)
-		for weekday := range uint8(7) {
-			if isWeekend(weekday) == weekend {
+		for weekday := range time.Weekday(7) {
+			if timeline.IsWeekend(weekday) == weekend {
 				b.weekday[weekday] = factor
 			}
 		}
@@ -30,61 +34,60 @@ func (l *learner) learnWeekdays(b *baseline, days []sample) {
 
 	var slots [7]slot
 	for _, d := range days {
-		if usual := b.level * b.weekday[d.weekday]; usual != 0 {
-			slots[d.weekday].add(d.value()/usual, d.n)
+		if usual := b.level * b.weekday[d.Weekday]; usual != 0 {
+			slots[d.Weekday].add(d.Value()/usual, d.N)
 		}
 	}
 	for i := range slots {
-		// Seven factors have many chances to stray, so each needs more evidence.
+		// Seven factors are tested at once, so each needs more evidence.
 		factor, _ := slots[i].middle()
+		if b.gauge == &trafficGauge && slots[i].count == 1 {
+			factor = min(slots[i].low, 1) // as for one weekend
+		}
 		b.weekday[i] *= shrink(factor, 3*variance/slots[i].count)
 	}
 }
 
-func isWeekend(weekday uint8) bool {
-	return time.Weekday(weekday) == time.Saturday || time.Weekday(weekday) == time.Sunday
-}
-
 // dayVariance returns the variance of a day, as a multiple of the level. It goes
-// by how far each day is from the one a week before, which no rhythm changes.
-func (l *learner) dayVariance(b *baseline, days []sample) float64 {
-	var latest [7]*sample
+// by the difference from the day a week before, which no rhythm changes.
+func (l *learner) dayVariance(b *Baseline, days []Sample) float64 {
+	var latest [7]*Sample
 	l.values = l.values[:0]
 	for i := range days {
 		d := &days[i]
-		if earlier := latest[d.weekday]; earlier != nil {
-			l.values = append(l.values, square((d.value()-earlier.value())/b.level)/2)
+		if earlier := latest[d.Weekday]; earlier != nil {
+			l.values = append(l.values, square((d.Value()-earlier.Value())/b.level)/2)
 		}
-		latest[d.weekday] = d
+		latest[d.Weekday] = d
 	}
-	least := b.factorVariance(total(days).n / float64(len(days)))
+	least := b.factorVariance(timeline.Total(days).N / float64(len(days)))
 	if len(l.values) == 0 {
 		return least
 	}
-	return max(median(l.values)/square(medianOfNormal), least)
+	return max(timeline.Median(l.values)/square(madOfNormal), least)
 }
 
 // learnHours sets the factor of each hour of the day that has been seen twice,
 // by comparing hours with the other hours of their day.
-func learnHours(b *baseline, timeline []sample) {
+func learnHours(b *Baseline, samples []Sample) {
 	if b.level == 0 {
 		return
 	}
-	var slots [wholeDay]slot
-	for len(timeline) > 0 {
+	var slots [timeline.WholeDay]slot
+	for len(samples) > 0 {
 		n := 1
-		for n < len(timeline) && timeline[n].date == timeline[0].date {
+		for n < len(samples) && samples[n].Date == samples[0].Date {
 			n++
 		}
-		if ofDay := total(timeline[:n]); ofDay.sum != 0 {
-			scale := ofDay.n / ofDay.sum
-			for _, h := range timeline[:n] {
-				if h.resolution == byHour {
-					slots[h.hour].add(h.value()*scale, h.n)
+		if ofDay := timeline.Total(samples[:n]); ofDay.Sum != 0 {
+			scale := ofDay.N / ofDay.Sum
+			for _, h := range samples[:n] {
+				if h.Resolution == timeline.ByHour {
+					slots[h.Hour].add(h.Value()*scale, h.N)
 				}
 			}
 		}
-		timeline = timeline[n:]
+		samples = samples[n:]
 	}
 	for i := range slots {
 		factor, variance := slots[i].middle()
@@ -95,7 +98,7 @@ func learnHours(b *baseline, timeline []sample) {
 // factorVariance returns the least variance of the mean of so many calls, as a
 // multiple of the level. Without it a rare event that happens never to have come
 // at some hour would be taken never to come then.
-func (b *baseline) factorVariance(calls float64) float64 {
+func (b *Baseline) factorVariance(calls float64) float64 {
 	switch b.scale {
 	case shareScale:
 		return square(2*b.callNoise) * (1 - b.level) / b.level / calls
@@ -106,7 +109,8 @@ func (b *baseline) factorVariance(calls float64) float64 {
 	}
 }
 
-// shrink keeps as much of a factor's distance from 1 as its variance does not explain.
+// shrink is a shrinkage estimator: it keeps as much of a factor's distance from 1
+// as the factor's variance does not explain.
 func shrink(factor, variance float64) float64 {
 	if explained := 2 * variance / square(factor-1); explained < 1 {
 		return 1 + (factor-1)*(1-explained*explained)
@@ -125,8 +129,8 @@ func (s *slot) add(factor, calls float64) {
 	s.count, s.calls, s.sum, s.squares = s.count+1, s.calls+calls, s.sum+factor, s.squares+factor*factor
 }
 
-// middle returns the mean and variance of the factors without the highest and
-// the lowest, so that one incident never makes a rhythm. Of two factors it
+// middle returns the trimmed mean and variance of the factors, without the highest
+// and the lowest, so that one incident never makes a rhythm. Of two factors it
 // returns the one nearer to 1.
 func (s *slot) middle() (mean, variance float64) {
 	switch {

@@ -1,17 +1,11 @@
-package quality
+package detect
 
 import (
+	"cmp"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/otelsearch/otelsearch/stats"
-)
-
-// Why agreement was not judged.
-const (
-	littleOverlap = "its peers return too few of the same pages"
-	peerFell      = "a peer's agreement fell as far, so the change may be the peer's"
 )
 
 const (
@@ -28,56 +22,37 @@ const (
 	lostFactor    = 0.7
 )
 
-// blameAgreement leaves an Agreement finding only with the engine that caused
-// it, and says where agreement cannot be judged. It takes two to agree, so when
-// one engine turns to junk, its peers' shares fall too.
-func blameAgreement(reports []Report, days []stats.Day, now time.Time) {
-	compared := map[string][]stats.Day{}
-	for _, d := range days {
-		if d.Detail != nil && d.Detail.Compared > 0 && !d.Start.After(now) {
-			compared[d.Engine] = append(compared[d.Engine], d)
-		}
-	}
-	for i := range reports {
-		r := &reports[i]
-		if compared[r.Engine] == nil {
-			continue
-		}
-		r.Recovered = slices.DeleteFunc(r.Recovered, func(f Finding) bool {
-			return f.Signal == Agreement && excuse(r.Engine, f, compared, f.Until) != ""
-		})
-		reason := ""
-		if at := slices.IndexFunc(r.Findings, func(f Finding) bool { return f.Signal == Agreement }); at >= 0 {
-			if reason = excuse(r.Engine, r.Findings[at], compared, now); reason != "" {
-				r.Findings = slices.Delete(r.Findings, at, at+1)
+// comparedDays returns each engine's days up to now that have agreement.
+func comparedDays(engines map[string][]*stats.Day, now time.Time) map[string][]*stats.Day {
+	compared := map[string][]*stats.Day{}
+	for name, days := range engines {
+		for _, d := range days {
+			if d.Detail != nil && d.Detail.Compared > 0 && !d.Start.After(now) {
+				compared[name] = append(compared[name], d)
 			}
-		} else if overlapSince(compared[r.Engine], time.Time{}).share() < minAgreement {
-			reason = littleOverlap
-		}
-		if reason != "" {
-			r.Unjudged = slices.DeleteFunc(r.Unjudged, func(u Unjudged) bool { return u.Signal == Agreement })
-			r.Unjudged = append(r.Unjudged, Unjudged{Agreement, reason})
 		}
 	}
+	return compared
 }
 
-// excuse returns why a fall that lasted until end may not be the named engine's
-// doing, or "" if it is.
+// excuseAgreement returns why a fall in agreement may not be the named engine's
+// doing, or "" if it is. When one engine turns to junk, its peers' shares fall too.
 //
 // An engine that goes wrong loses agreement with all its peers, and each peer
 // loses only what it had with that engine. So no peer's fall is both as deep and
 // as large as the culprit's. And the peers still agree among themselves, which
 // they do not if it is the queries that have changed.
-func excuse(name string, f Finding, compared map[string][]stats.Day, end time.Time) string {
-	if f.Usual < minAgreement {
-		return littleOverlap
+func excuseAgreement(name string, e *Episode, compared map[string][]*stats.Day, now time.Time) Gap {
+	end := cmp.Or(e.Until, now)
+	if e.Usual < minAgreement {
+		return LittleOverlap
 	}
-	own, witnessed := fallOf(compared[name], f.Since, end), false
+	own, witnessed := fallOf(compared[name], e.Since, end), false
 	for other, days := range compared {
 		if other == name {
 			continue
 		}
-		fall := fallOf(days, f.Since, end)
+		fall := fallOf(days, e.Since, end)
 		// The stats do not name groups, but a group's engines are compared equally often.
 		peer := near(fall.before.compared, own.before.compared) || near(fall.during.compared, own.during.compared)
 		if peer && fall.during.compared == 0 { // it has left the group
@@ -88,12 +63,12 @@ func excuse(name string, f Finding, compared map[string][]stats.Day, end time.Ti
 		}
 		shallower := fall.during.agreed > keptFactor*own.kept()*fall.expected()+chanceResults
 		if !shallower && fall.lost() >= lostFactor*own.lost() {
-			return peerFell
+			return PeerFell
 		}
 		witnessed = witnessed || peer && shallower
 	}
 	if !witnessed {
-		return peerFell
+		return PeerFell
 	}
 	return ""
 }
@@ -116,7 +91,7 @@ func (o *overlap) add(c *stats.Counts) {
 
 // overlapSince sums the minutes, hours and days that start at or after t. For
 // each day it uses whichever of the three covers most.
-func overlapSince(days []stats.Day, t time.Time) (sum overlap) {
+func overlapSince(days []*stats.Day, t time.Time) (sum overlap) {
 	for _, d := range days {
 		if !d.Start.Before(t) {
 			sum.add(&d.Detail.Counts)
@@ -140,15 +115,15 @@ func overlapSince(days []stats.Day, t time.Time) (sum overlap) {
 	return sum
 }
 
-// A fall is one engine's overlap before a finding began, and while it lasted.
+// A fall is one engine's overlap before an episode began, and while it lasted.
 type fall struct{ before, during overlap }
 
-func fallOf(days []stats.Day, start, end time.Time) fall {
+func fallOf(days []*stats.Day, start, end time.Time) fall {
 	since := overlapSince(days, start)
 	return fall{overlapSince(days, time.Time{}).minus(since), since.minus(overlapSince(days, end))}
 }
 
-// expected returns how many results the earlier share would have had agreed on.
+// expected returns how many results would have been agreed on at the earlier share.
 func (f fall) expected() float64 { return f.before.share() * f.during.compared }
 
 func (f fall) kept() float64 { return f.during.agreed / f.expected() }

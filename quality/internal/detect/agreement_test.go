@@ -1,11 +1,10 @@
-package quality
+package detect
 
 import (
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
+	"github.com/otelsearch/otelsearch/quality/internal/timeline"
 	"github.com/otelsearch/otelsearch/stats"
 )
 
@@ -13,12 +12,11 @@ import (
 // share of -1 stands for no comparisons.
 type shift struct{ before, after float64 }
 
-// blameShifts gives every engine whose share halved a finding, and returns the engines
+// blameShifts gives every engine whose share halved an episode, and returns the engines
 // that keep it, and those that are not judged. The engines are a, b, c and so on.
 func blameShifts(shifts []shift) (blamed, unjudged string) {
 	since := time.Date(2027, 3, 1, 12, 30, 0, 0, time.UTC)
 	var days []stats.Day
-	var reports []Report
 	for i, s := range shifts {
 		d := stats.Day{Engine: string(rune('a' + i)), Start: since.Truncate(24 * time.Hour), Detail: &stats.Detail{}}
 		for minute, share := range []float64{s.before, s.after} {
@@ -29,17 +27,20 @@ func blameShifts(shifts []shift) (blamed, unjudged string) {
 			}
 		}
 		d.Detail.Hours = []stats.Hour{{Start: since.Truncate(time.Hour), Counts: d.Detail.Counts}}
-		r := Report{Engine: d.Engine}
-		if s.after >= 0 && s.after < s.before/2 {
-			r.Findings = []Finding{{Signal: Agreement, Value: s.after, Usual: s.before, Since: since}}
-		}
-		days, reports = append(days, d), append(reports, r)
+		days = append(days, d)
 	}
-	blameAgreement(reports, days, since.Add(30*time.Second))
-	for _, r := range reports {
-		blamed += strings.Repeat(r.Engine, len(r.Findings))
-		if slices.ContainsFunc(r.Unjudged, func(u Unjudged) bool { return u.Signal == Agreement }) {
-			unjudged += r.Engine
+	fleet := NewFleet(days, since.Add(30*time.Second))
+	for i, name := range fleet.Names {
+		e := fleet.Load(name)
+		gap := e.Examine(timeline.Agreement).Gap
+		e.Release()
+		if s := shifts[i]; s.after >= 0 && s.after < s.before/2 {
+			if gap = fleet.excuse(name, &Episode{Figure: timeline.Agreement, Value: s.after, Usual: s.before, Since: since}); gap == "" {
+				blamed += name
+			}
+		}
+		if gap == LittleOverlap || gap == PeerFell {
+			unjudged += name
 		}
 	}
 	return blamed, unjudged

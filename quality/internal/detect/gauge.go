@@ -1,9 +1,9 @@
-package quality
+package detect
 
 import "math"
 
-// A gauge says how to compare the values of one kind of signal. Distances and
-// deviations are on a scale on which noise is about the same at any value.
+// A gauge says how to compare the values of one kind of figure. Its distances are
+// on a variance-stabilizing scale, on which noise is about the same at any value.
 type gauge struct {
 	scale scale
 	worse float64 // 1 if more is worse, and -1 if less is
@@ -11,18 +11,18 @@ type gauge struct {
 	// limit returns the mildest value that is worth a finding, however certain.
 	limit func(usual float64) float64
 
-	// The least deviation that is assumed of one call, and from one day to the
+	// The least standard deviation that is assumed of one call, and from one day to the
 	// next. They keep a short or lucky history from looking steadier than any
 	// engine is. On the root scale they are for a usual value of 1.
 	callNoise, dayNoise float64
 
-	spiky bool // the signal has no bound, and the odd large value is usual
+	spiky bool // the figure has no bound, and the odd large value is usual
 }
 
 type scale uint8
 
 const (
-	shareScale scale = iota // the angle whose sine is the share's root
+	shareScale scale = iota // the arcsine of the square root
 	rootScale               // the square root, with the value's sign
 	logScale                // the logarithm
 )
@@ -32,6 +32,9 @@ var (
 		scale: shareScale, worse: 1, callNoise: 0.5,
 		limit: func(usual float64) float64 { return min(usual+0.05, (1+usual)/2) },
 	}
+
+	// failureGauge is for shares of calls that got no answer.
+	failureGauge = shareGauge
 
 	// The ten results of one query agree or disagree together, so each tells less than a call would.
 	agreementGauge = gauge{
@@ -60,7 +63,7 @@ var (
 
 const (
 	// latencyJitter is added to milliseconds before they are compared, so that a
-	// fast engine's jitter and the six fields' truncation do not count.
+	// fast engine's jitter and the daily totals' truncation do not count.
 	latencyJitter = 2
 
 	// A usual share is taken to lie between these. Otherwise two failures of a
@@ -69,36 +72,36 @@ const (
 )
 
 // residual returns how much worse r is than usual. It is for learning the
-// noise, and is quick; [gauge.distance] is for verdicts.
-func (g *gauge) residual(r ratio, usual float64) float64 {
+// noise, and is quick; [gauge.distance] is for testing.
+func (g *gauge) residual(r Ratio, usual float64) float64 {
 	switch g.scale {
 	case shareScale:
-		// Anscombe's 3/8 evens out the noise of small counts.
-		weight := 1 / (r.n + 0.75)
-		v, u := clamp((r.sum+0.375)*weight, 0, 1), clamp((usual*r.n+0.375)*weight, 0, 1)
+		// Anscombe's transform, with its 3/8, evens out the noise of small counts.
+		weight := 1 / (r.N + 0.75)
+		v, u := clamp((r.Sum+0.375)*weight, 0, 1), clamp((usual*r.N+0.375)*weight, 0, 1)
 		return g.worse * (math.Sqrt(v*(1-u)) - math.Sqrt(u*(1-v)))
 	case rootScale:
-		return g.worse * (signedRoot(r.value()) - signedRoot(usual))
+		return g.worse * (signedRoot(r.Value()) - signedRoot(usual))
 	default:
-		return math.Log((max(r.value(), 0) + latencyJitter) / (max(usual, 0) + latencyJitter))
+		return math.Log((max(r.Value(), 0) + latencyJitter) / (max(usual, 0) + latencyJitter))
 	}
 }
 
 // distance returns how much worse r is than usual. For a share it comes from
 // the binomial likelihood ratio, which holds for a handful of calls too.
-func (g *gauge) distance(r ratio, usual float64) float64 {
+func (g *gauge) distance(r Ratio, usual float64) float64 {
 	if g.scale != shareScale {
 		return g.residual(r, usual)
 	}
 	u := clamp(usual, leastShare, mostShare)
-	excess := r.sum - u*r.n
-	// Counts are whole numbers, so half a call is given the benefit of the doubt.
-	v := clamp(u+math.Copysign(max(math.Abs(excess)-0.5, 0), excess)/r.n, 1e-12, 1-1e-12)
+	excess := r.Sum - u*r.N
+	// The continuity correction gives half a call the benefit of the doubt.
+	v := clamp(u+math.Copysign(max(math.Abs(excess)-0.5, 0), excess)/r.N, 1e-12, 1-1e-12)
 	divergence := v*math.Log(v/u) + (1-v)*math.Log((1-v)/(1-u))
 	return g.worse * math.Copysign(math.Sqrt(max(divergence, 0)/2), excess)
 }
 
-// unit returns what the gauge's noises are multiplied by at a usual value.
+// unit returns the factor of the gauge's least noises at a usual value.
 func (g *gauge) unit(usual float64) float64 {
 	if g.scale == rootScale {
 		return math.Sqrt(math.Abs(usual))
@@ -110,13 +113,4 @@ func signedRoot(v float64) float64 { return math.Copysign(math.Sqrt(math.Abs(v))
 
 func square(v float64) float64 { return v * v }
 
-func clamp(v, low, high float64) float64 {
-	switch {
-	case v < low:
-		return low
-	case v > high:
-		return high
-	default:
-		return v
-	}
-}
+func clamp(v, low, high float64) float64 { return min(max(v, low), high) }

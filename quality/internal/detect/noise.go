@@ -1,0 +1,172 @@
+package detect
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/otelsearch/otelsearch/quality/internal/timeline"
+)
+
+// Noise is modelled as variance components. Calls vary around their minute's
+// mean, hours around their day's, and days around the usual level. More calls
+// average out the first component, but not an hour's or a day's.
+
+const (
+	// zScore is how many standard deviations a day must stray to be a fault. A lower
+	// one finds milder faults in noisy engines, and raises more false alarms.
+	zScore = 3.0
+
+	// spikeRoom is the most by which recurring latency spikes multiply the standard
+	// deviation. More silences a spiky engine, and hides a fault that keeps coming back.
+	spikeRoom = 3
+
+	// callsForTails is how many calls a period needs for its variance to include
+	// rare calls, such as the one in a hundred that times out.
+	callsForTails = 10
+
+	// handful is the size below which a stretch of calls is tested more often than
+	// once a minute, since it can start at any call.
+	handful = 100
+
+	// luckyDays is the length of history at which the standard error of the usual
+	// level equals the noise of one day.
+	luckyDays = 2
+)
+
+// A noise is how far the periods of one resolution stray from usual.
+type noise struct {
+	variance float64 // of a period's mean, times its calls
+	calls    float64 // in a typical period
+}
+
+type noises [timeline.NumResolutions]noise
+
+// noNoise leaves only the gauge's least noise.
+var noNoise noises
+
+// beyond reports whether a mean of so many calls is significantly far from usual.
+func (b *Baseline) beyond(distance, calls float64, coarsest timeline.Resolution) bool {
+	// The first two tests follow from the last, and spare most figures the learning of their noise.
+	return square(distance)*calls > square(zScore*b.unit(b.level)*b.callNoise) &&
+		distance > b.margin(&noNoise, calls, coarsest) && distance > b.margin(b.noise(), calls, coarsest)
+}
+
+// margin returns how far the mean of so many calls may stray from usual. It sums
+// the variance components up to the coarsest, each times its squared z-score. A
+// component is the variance at one resolution that the finer ones do not explain.
+func (b *Baseline) margin(noises *noises, calls float64, coarsest timeline.Resolution) float64 {
+	z2, unit := b.squaredZScores(calls), b.unit(b.level)
+	minutes := noises[timeline.ByMinute]
+	explained := max(square(unit*b.callNoise), minutes.variance)
+	total := z2[timeline.ByMinute] * explained * (1/calls + 1/b.calls) // the usual level is a mean of calls too
+	tailsKnown := minutes.calls >= callsForTails
+	for r := timeline.ByHour; r <= coarsest; r++ {
+		n := noises[r]
+		if r == timeline.ByDay {
+			least := square(unit * b.dayNoise)
+			total, explained = total+z2[r]*least, explained+least*n.calls
+		}
+		component := max(n.variance-explained, 0)
+		if tailsKnown || calls >= n.calls {
+			total += z2[r] * component / max(calls, n.calls)
+		} else {
+			// The component may come from rare calls, and then weighs more in a part of the
+			// period. The correction is doubled: for more parts, and for their heavier tails.
+			total += min(z2[r]+2*bonferroni(n.calls/calls), z2[timeline.ByMinute]) * component / calls
+		}
+		explained, tailsKnown = explained+component, tailsKnown || n.calls >= callsForTails
+	}
+	return math.Sqrt(total)
+}
+
+// squaredZScores returns the squared critical z-score of each variance component,
+// for a mean of so many calls.
+func (b *Baseline) squaredZScores(calls float64) [timeline.NumResolutions]float64 {
+	const daily = zScore * zScore
+	z2 := [timeline.NumResolutions]float64{
+		timeline.ByMinute: daily + forMinutes + bonferroni(max(handful/calls, 1)),
+		timeline.ByHour:   daily + forHours,
+		timeline.ByDay:    daily * (1 + luckyDays/max(b.days, luckyDays)), // a short history may have been lucky
+	}
+	if b.onlyDays {
+		z2[timeline.ByDay] += forGrowingDay
+	}
+	return z2
+}
+
+// bonferroni returns the Bonferroni correction to a squared z-score, with which
+// n tests raise false alarms as rarely as one.
+func bonferroni(n float64) float64 { return 2 * math.Log(n) }
+
+// Minutes are tested 1,440 times a day, and hours 24 times. A day without hours is
+// tested again as its totals grow, which comes to about three independent tests.
+var forMinutes, forHours, forGrowingDay = bonferroni(24 * 60), bonferroni(24), bonferroni(3)
+
+// spread returns the variance of the samples that are not outliers.
+func (l *learner) spread(b *Baseline, samples []Sample) noise {
+	near := l.measure(b, samples)
+	var squares, kept float64
+	for _, r := range l.residuals {
+		if math.Abs(r) <= near {
+			squares, kept = squares+r*r, kept+1
+		}
+	}
+	// Each weekday factor was fitted to these samples, and costs a degree of freedom.
+	factors := b.weekday
+	slices.Sort(factors[:])
+	fitted := float64(len(slices.Compact(factors[:])))
+	return noise{squares / max(kept-fitted, 1), timeline.Total(samples).N / float64(len(samples))}
+}
+
+// jumps estimates the variance of hours or minutes from a high percentile of their
+// squared differences at lag two, within each day. An incident makes a jump only
+// at its start and its end, however long it is, so the percentile leaves it out.
+func (l *learner) jumps(b *Baseline, all []Sample, r timeline.Resolution) noise {
+	const lag, leastJumps = 2, 10
+	l.alike = slices.DeleteFunc(append(l.alike[:0], all...), func(s Sample) bool { return s.Resolution != r })
+	samples := l.alike
+	l.values, l.residuals = l.values[:0], l.residuals[:0]
+	for i, s := range samples {
+		residual := b.residual(s.Ratio, b.usual(s.Period))
+		if l.residuals = append(l.residuals, residual); i >= lag && samples[i-lag].Date == s.Date {
+			earlier := samples[i-lag].N
+			l.values = append(l.values, square(residual-l.residuals[i-lag])*s.N*earlier/(s.N+earlier))
+		}
+	}
+	n := len(l.values)
+	if n < leastJumps {
+		return noise{}
+	}
+	// The top tenth is left out. Of few jumps more are, to make room for one incident's.
+	top := max(n/10, min(n/3, 4*lag))
+	normalQuantile := math.Sqrt2 * math.Erfinv(1-float64(top+1)/float64(n+1))
+	variance := timeline.Largest(l.values, top) / square(normalQuantile)
+	if b.spiky {
+		// A jump that comes every few days counts as two standard deviations, so that
+		// a fault must be well beyond it.
+		variance = clamp(timeline.Largest(l.values, max(n/60, 2*lag))/square(2), variance, variance*square(spikeRoom))
+	}
+	return noise{variance, timeline.Total(samples).N / float64(len(samples))}
+}
+
+// Range returns the usual value for a sample, and the values that it could have
+// without being a fault by itself, on both sides.
+func (b *Baseline) Range(x Sample, now time.Time) (usual, low, high float64) {
+	usual, margin := b.usual(x.Period), b.margin(b.noise(), x.N, timeline.ByDay)
+	least := math.Abs(b.limitFrom(x.Period, usual, now) - usual)
+	// edge finds by bisection where the distance from usual reaches the margin.
+	edge := func(side float64) float64 {
+		near, far := least, 1000*(math.Abs(usual)+latencyJitter)
+		for range 30 {
+			middle := (near + far) / 2
+			if side*b.worse*b.distance(Ratio{Sum: (usual + side*middle) * x.N, N: x.N}, usual) > margin {
+				far = middle
+			} else {
+				near = middle
+			}
+		}
+		return usual + side*near
+	}
+	return usual, edge(-1), edge(1)
+}

@@ -1,0 +1,219 @@
+// Package incident joins the episodes of all of an engine's figures, and the
+// gate's state, into incidents.
+package incident
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/quality/internal/detect"
+	"github.com/otelsearch/otelsearch/quality/internal/timeline"
+	"github.com/otelsearch/otelsearch/stats"
+)
+
+// An Incident is episodes that overlap or touch.
+type Incident struct {
+	Start, End time.Time // End is zero while it is open
+	Resolution timeline.Resolution
+	Lost       timeline.Ratio
+
+	// Reason is why calls were last being lost, and Earlier is why they were first,
+	// if that differs. Both are empty unless an episode is one of lost calls.
+	Reason, Earlier string
+
+	// Findings describe it as it is now or, if it has ended, as it was. There is at
+	// most one for each figure, and an outage or a pause comes first.
+	Findings []Finding
+
+	episodes []detect.Episode
+}
+
+// A Finding is an episode that is reported.
+type Finding struct {
+	detect.Episode
+	Reason string
+	Waited float64 // the mean milliseconds of its calls, if their callers gave up
+}
+
+// GaveUp reports whether the calls were lost because their callers canceled them.
+func (f *Finding) GaveUp() bool { return f.Reason == engine.StatusCanceled.String() }
+
+// Down reports whether no call is answered or, if i has ended, for some time none was.
+func (i *Incident) Down() bool {
+	f := &i.Findings[0]
+	return f.Figure == timeline.Unanswered && (f.Kind == detect.Streak || f.Kind == detect.Suspended)
+}
+
+// Paused reports whether the incident is an operator's doing.
+func (i *Incident) Paused() bool { return i.Findings[0].Kind == detect.Paused }
+
+// Join returns an engine's incidents, earliest first. Findings keep the order of
+// the episodes' figures. The gate may be zero.
+func Join(e *detect.Engine, episodes []detect.Episode, gate stats.Gate) (incidents []Incident) {
+	var order []timeline.Figure
+	for _, episode := range episodes {
+		order = append(order, episode.Figure)
+	}
+	order = slices.Compact(order)
+	var spans []Incident
+	refusal, reason := refusing(e, gate)
+	for _, episode := range slices.Concat(episodes, refusal) {
+		spans = append(spans, spanOf(e, episode))
+	}
+	slices.SortStableFunc(spans, func(a, b Incident) int { return a.Start.Compare(b.Start) })
+	for _, span := range spans {
+		n := len(incidents) - 1
+		if n < 0 || !incidents[n].End.IsZero() && span.Start.After(incidents[n].End) {
+			incidents = append(incidents, span)
+			continue
+		}
+		i := &incidents[n]
+		if i.episodes = append(i.episodes, span.episodes...); span.End.IsZero() || !i.End.IsZero() && span.End.After(i.End) {
+			i.End = span.End
+		}
+	}
+	for n := range incidents {
+		i := &incidents[n]
+		i.describe(e, order)
+		if i.End.IsZero() && reason != "" { // the gate hears of each failed call at once
+			i.Reason, i.Findings[0].Reason = reason, reason
+		}
+		if i.Earlier == i.Reason || i.Paused() {
+			i.Earlier = ""
+		}
+	}
+	return incidents
+}
+
+// refusing returns an open episode and its reason, if the gate refuses all of the engine's calls now.
+func refusing(e *detect.Engine, gate stats.Gate) ([]detect.Episode, string) {
+	episode := detect.Episode{Figure: timeline.Unanswered, Kind: detect.Suspended, Value: 1}
+	if s := gate.Suspension; s != nil {
+		if episode.Since = s.Since.Truncate(time.Minute); s.Operator {
+			episode.Kind = detect.Paused
+		}
+		return []detect.Episode{episode}, s.Why()
+	}
+	if !quotaSpent(e, gate.Quotas) {
+		return nil, ""
+	}
+	// The last call that was dispatched spent the quota.
+	episode.Since = e.Now.Truncate(time.Minute)
+	for _, entry := range e.Timeline {
+		if entry.Of[timeline.Traffic].Sum > 0 {
+			episode.Since, episode.Resolution = entry.Start, entry.Resolution
+		}
+	}
+	return []detect.Episode{episode}, engine.CauseQuota.String()
+}
+
+// quotaSpent reports whether a spent quota stops all of the engine's calls.
+func quotaSpent(e *detect.Engine, quotas []stats.Quota) bool {
+	spent := map[string]bool{}
+	for _, q := range quotas {
+		account := cmp.Or(q.Account, e.Name)
+		spent[account] = spent[account] || q.Left <= 0
+	}
+	if len(spent) == 0 || slices.Contains(slices.Collect(maps.Values(spent)), false) {
+		return false
+	}
+	// Tenants' keys have no quota, and may go on being answered.
+	n := len(e.Timeline)
+	if n > 1 && e.Timeline[n-2].Gated > 0 && e.Timeline[n-1].Answers() > 0 {
+		return false
+	}
+	return spent[e.Name] || n > 0 && e.Timeline[n-1].Gated > 0
+}
+
+// spanOf returns the incident of one episode. An outage's first and last losses can
+// be too few for their period to be bad, so it takes in a neighbor that has some.
+func spanOf(e *detect.Engine, episode detect.Episode) Incident {
+	i := Incident{Start: episode.Since, End: episode.Until, Resolution: episode.Resolution, episodes: []detect.Episode{episode}}
+	if !episode.Figure.IsFailure() || episode.Kind == detect.Paused {
+		return i
+	}
+	if before := e.Between(i.Start.Add(-time.Hour), i.Start); len(before) > 0 && e.LostMore(before[len(before)-1]) {
+		i.Start = before[len(before)-1].Start
+	}
+	if after := e.Between(i.End, i.End.Add(1)); len(after) > 0 && e.LostMore(after[0]) {
+		i.End = e.EndOf(&after[0].Period)
+	}
+	return i
+}
+
+// describe fills in all that follows from i's times and episodes.
+func (i *Incident) describe(e *detect.Engine, order []timeline.Figure) {
+	i.Findings = i.findings(e, order)
+	entries := e.Between(i.Start, i.End)
+	byCallers := i.Findings[0].GaveUp()
+	for _, entry := range entries {
+		if byCallers { // in the first and last minutes of a hang, other calls are answered
+			i.Lost.Add(entry.Of[timeline.Missed])
+		} else {
+			i.Lost.Add(entry.Lost())
+		}
+	}
+	if outage := &i.Findings[0]; i.Down() && outage.Open() && outage.Calls > 0 && outage.Since.Equal(i.Start) {
+		outage.Calls = i.Lost.Sum // the streak's own count estimates its first minute
+	}
+	switch {
+	case i.Paused():
+		i.Reason = timeline.Operator
+	case slices.ContainsFunc(i.episodes, func(e detect.Episode) bool { return e.Figure.IsFailure() }):
+		i.Earlier, i.Reason = e.Reasons(entries)
+	}
+}
+
+// findings picks the episode that says most of each figure.
+func (i *Incident) findings(e *detect.Engine, order []timeline.Figure) (findings []Finding) {
+	// Once a pause has ended, any trouble of the engine's own matters more.
+	own := slices.DeleteFunc(slices.Clone(i.episodes), func(e detect.Episode) bool {
+		return i.End.IsZero() != e.Open() || e.Kind == detect.Paused && !e.Open()
+	})
+	if len(own) == 0 {
+		own = i.episodes
+	}
+	best := map[timeline.Figure]detect.Episode{}
+	for _, episode := range own {
+		if b, ok := best[episode.Figure]; !ok || cmp.Or(cmp.Compare(episode.Kind, b.Kind), cmp.Compare(episode.Calls, b.Calls)) > 0 {
+			best[episode.Figure] = episode
+		}
+	}
+
+	explained := best[timeline.Errors].Value + best[timeline.Blocked].Value + best[timeline.RateLimited].Value
+	if all, ok := best[timeline.Unanswered]; ok && all.Kind >= detect.Mending {
+		// An outage explains the failures that began with it, and leaves no latency to judge.
+		findings = append(findings, newFinding(e, all))
+		maps.DeleteFunc(best, func(f timeline.Figure, episode detect.Episode) bool {
+			return f == timeline.Latency || f.IsFailure() && all.Since.Sub(episode.Since) <= time.Minute
+		})
+	} else if explained > all.Value/2 {
+		delete(best, timeline.Unanswered) // a narrower figure says the same
+	}
+	for _, f := range order {
+		if episode, ok := best[f]; ok {
+			findings = append(findings, newFinding(e, episode))
+		}
+	}
+	return findings
+}
+
+func newFinding(e *detect.Engine, episode detect.Episode) Finding {
+	f := Finding{Episode: episode}
+	if !f.Figure.IsFailure() {
+		return f
+	}
+	var t timeline.Tally
+	t.Set(timeline.Sum(f.Entries))
+	// The reason for all failures is this figure's only if the figure has most of them.
+	if f.Figure == timeline.Unanswered || t.Of[f.Figure].Sum >= t.Of[timeline.Unanswered].Sum/2 {
+		_, f.Reason = e.Reasons(f.Entries)
+	}
+	if f.GaveUp() {
+		f.Waited = t.Of[timeline.Latency].Value()
+	}
+	return f
+}
