@@ -216,8 +216,8 @@ func isFurtherNews(report *quality.Report, a *alarm) bool {
 // have one of the incident's faults. It reports false if c has no call to go by.
 func faultyShare(incident *quality.Incident, c *stats.Counts) (share float64, known bool) {
 	findings := incident.Findings
-	if len(findings) == 0 { // only the gate knows of the incident so far
-		findings = []quality.Finding{{Signal: quality.Unanswered}}
+	if incident.Down || len(findings) == 0 { // the gate may know of it before any signal does
+		findings = append(slices.Clip(findings), quality.Finding{Signal: quality.Unanswered})
 	}
 	for _, f := range findings {
 		if value, ok := f.Signal.Of(c); ok && slices.Contains(faultShares, f.Signal) && f.Usual < 1 {

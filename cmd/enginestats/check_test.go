@@ -33,7 +33,7 @@ func startReplica(t *testing.T, opts ...gate.Option) replica {
 		t.Fatal(err)
 	}
 	r := replica{t, g, sdkmetric.NewMeterProvider(sdkmetric.WithReader(exporter.NewReader(e)))}
-	t.Cleanup(func() { _, _ = g.Close(), r.provider.Shutdown(context.Background()) }) //nolint:usetesting // t's context has ended
+	t.Cleanup(func() { _, _ = g.Close(), r.provider.Shutdown(context.Background()) })
 	return r
 }
 
