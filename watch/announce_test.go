@@ -249,9 +249,18 @@ func TestOutageOfSixtyEnginesGivesAHandfulOfPosts(t *testing.T) {
 		time.Sleep(9 * time.Minute)
 		posts, _ := f.chat.read()
 		t.Logf("%d posts:\n%s", len(posts), strings.Join(posts, "\n"))
+		if len(posts) > 7 {
+			t.Error("want at most 7")
+		}
 		for i := range rates {
-			if n := strings.Count(strings.Join(posts, ""), fmt.Sprintf("`e%02d`", i)); n != 2 || len(posts) > 7 {
-				t.Fatalf("engine %d is named %d times in %d posts", i, n, len(posts))
+			var recovered []bool // of each line that names the engine
+			for line := range strings.Lines(strings.Join(posts, "\n")) {
+				if strings.Contains(line, fmt.Sprintf("`e%02d`", i)) {
+					recovered = append(recovered, strings.Contains(line, " recovered"))
+				}
+			}
+			if !slices.Equal(recovered, []bool{false, true}) {
+				t.Errorf("engine %d is not told once as degraded and then once as recovered: %v", i, recovered)
 			}
 		}
 	})
