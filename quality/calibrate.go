@@ -1,8 +1,10 @@
 package quality
 
 import (
+	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/otelsearch/otelsearch/quality/internal/detect"
 	"github.com/otelsearch/otelsearch/quality/internal/ranking"
@@ -49,22 +51,25 @@ func (c *Calibration) weigh(f *detect.Fleet, e *detect.Engine, r *Report, episod
 	c.Weight = max(c.Reliability*c.Health*c.Trust, minWeight)
 }
 
-// recentShare returns a share over the last 1,000 calls or so, within a week and
-// since an episode of it last began or ended. It is shrunk toward zero when there are few.
+// recentShare returns a share over the last 1,000 calls or so, within a week and since
+// the present fault began or, without one, since the last ended. Short episodes within
+// a lasting fault do not restart the count. The share is shrunk toward zero when there
+// are few calls.
 func recentShare(e *detect.Engine, f timeline.Figure, episodes []detect.Episode) float64 {
-	since := e.Now.Add(-7 * timeline.Day)
+	var began, ended time.Time
 	for _, episode := range episodes {
-		changed := episode.Since
-		if !episode.Open() {
-			changed = episode.Until.Add(1) // the period in which it ends may still hold some of it
-		}
-		if (episode.Figure == f || episode.Figure.IsFailure() && f.IsFailure()) && changed.After(since) {
-			since = changed
+		switch {
+		case episode.Figure != f && (!episode.Figure.IsFailure() || !f.IsFailure()):
+		case episode.Open() && (began.IsZero() || episode.Since.Before(began)):
+			began = episode.Since
+		case !episode.Open() && !episode.Until.Before(ended):
+			ended = episode.Until.Add(1) // the period in which it ends may still hold some of it
 		}
 	}
+	since := cmp.Or(began, ended)
 	var recent timeline.Ratio
 	for _, entry := range slices.Backward(e.Timeline) {
-		if recent.N >= 1000 || entry.Start.Before(since) {
+		if recent.N >= 1000 || entry.Start.Before(since) || e.Now.Sub(entry.Start) > 7*timeline.Day {
 			break
 		}
 		recent.Add(entry.Ordinary(f))

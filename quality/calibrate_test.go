@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/testkit/simulate"
 	"github.com/otelsearch/otelsearch/quality"
 	"github.com/otelsearch/otelsearch/stats"
@@ -57,6 +58,53 @@ func TestOnlyVotesThatAreCastCostWeight(t *testing.T) {
 		found := slices.ContainsFunc(a.Findings, func(f quality.Finding) bool { return f.Signal == c.signal })
 		if w := calibration.Weight; !found || w < c.low || w > c.high {
 			t.Errorf("%s: weight %v with %+v, want %v to %v with a finding on %v", name, w, a.Findings, c.low, c.high, c.signal)
+		}
+	}
+}
+
+// markLately calls mark on each of engine a's counts since midnight.
+func markLately(days []stats.Day, mark func(*stats.Counts)) []stats.Day {
+	for _, d := range days {
+		if d.Engine != "a" || d.Start.Before(midnight) {
+			continue
+		}
+		mark(&d.Detail.Counts)
+		for i := range d.Detail.Hours {
+			mark(&d.Detail.Hours[i].Counts)
+		}
+		for i := range d.Detail.Minutes {
+			mark(&d.Detail.Minutes[i].Counts)
+		}
+	}
+	return days
+}
+
+func TestTroubleThatIsNotTheEnginesCostsNoWeight(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*profile)
+		mark   func(*stats.Counts)
+	}{
+		"a backup's hard queries": {
+			func(p *profile) { p.Empty, p.OffTopic = 0.3, 0.45 },
+			func(c *stats.Counts) {
+				c.Backup = stats.BackupCalls{Calls: c.Calls(), OK: c.ByStatus[engine.StatusOK], Empty: c.Empty, OffTopic: c.OffTopic}
+			},
+		},
+		"a tenant's dead key": {
+			func(p *profile) {
+				p.Errors, p.Reason, p.Refused, p.Cause = 0.5, engine.ReasonAuth, 0.5, engine.CauseSuspended
+			},
+			func(c *stats.Counts) {
+				c.Tenant = stats.TenantLosses{Auth: c.ByReason[engine.ReasonAuth], Refused: c.Refused[engine.CauseSuspended]}
+			},
+		},
+	} {
+		days := history(noon, false, since(midnight, c.change))
+		if _, unmarked := assess(days, noon); unmarked.Weight > 0.5 {
+			t.Errorf("%s: the same calls, unmarked, give %+v", name, unmarked)
+		}
+		if r, marked := assess(markLately(days, c.mark), noon); marked.Weight != 1 {
+			t.Errorf("%s: got %+v with %+v", name, marked, r.Findings)
 		}
 	}
 }
