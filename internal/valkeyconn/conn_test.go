@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/valkey-io/valkey-go"
 )
@@ -58,7 +59,7 @@ func TestReplyIsKeptWhenAStrayErrorFollowsInTheSamePacket(t *testing.T) {
 		_, _ = far.Read(make([]byte, 100))
 		_, _ = io.WriteString(far, "+PONG\r\n-ERR going away\r\n")
 	}()
-	s := &socket{Conn: near, release: func() bool { return true }}
+	s := &socket{Conn: near, release: func() bool { return true }, maxSilence: time.Minute}
 	_, _ = io.WriteString(s, "*1\r\n$4\r\nPING\r\n")
 	if got, err := io.ReadAll(s); string(got) != "+PONG\r\n" || err == nil || !strings.Contains(err.Error(), "ERR going away") {
 		t.Errorf("read %q and %v", got, err)

@@ -31,7 +31,7 @@ func (c *Conn) dialer(life context.Context) dialFunc {
 			return nil, err
 		}
 		release := context.AfterFunc(life, func() { _ = conn.Close() })
-		return &socket{Conn: conn, release: release, maySubscribe: c.option.Sentinel.MasterSet != ""}, nil
+		return &socket{Conn: conn, release: release, maxSilence: c.option.ConnWriteTimeout, maySubscribe: c.option.Sentinel.MasterSet != ""}, nil
 	}
 }
 

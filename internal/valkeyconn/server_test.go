@@ -201,3 +201,25 @@ func TestStrayErrorsAmongBusyCallersAreSurvived(t *testing.T) {
 	stop()
 	callers.Wait()
 }
+
+func TestIdleConnectionIsQuietAndASilentServerIsStillNoticed(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t)
+	proxy := valkeytest.StartProxy(t, server.Addr)
+	conn := open(t, proxy.Addr+"?write_timeout=2s")
+	if err := ping(t.Context(), conn); err != nil {
+		t.Fatal(err)
+	}
+	client := must(conn.Client(t.Context()))
+	time.Sleep(2500 * time.Millisecond)
+	if stats, err := client.Do(t.Context(), client.B().Info().Section("commandstats").Build()).ToString(); !strings.Contains(stats, "cmdstat_ping:calls=2,") {
+		t.Errorf("want only this test's ping and Start's; got %v and %s", err, stats)
+	}
+
+	proxy.Set(valkeytest.Hang)
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second) // before valkey-go's own ping
+	defer cancel()
+	if err := ping(ctx, conn); err == nil || ctx.Err() != nil {
+		t.Errorf("got %v, want the connection to time out", err)
+	}
+}

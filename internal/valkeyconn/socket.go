@@ -4,54 +4,79 @@ import (
 	"bytes"
 	"fmt"
 	"net"
-	"sync/atomic"
+	"sync"
+	"time"
 )
 
-// A socket keeps from valkey-go any reply that no command asked for, such as the
-// "-ERR" with which some proxies hang up. valkey-go's background reader panics on
-// such a reply, and so ends the process; only an environment variable turns that
-// off. A socket counts commands and replies, and fails the connection instead.
+// A socket counts its commands and replies, which mends two faults of valkey-go.
+//
+// valkey-go's background reader panics, and so ends the process, on a reply that no
+// command asked for, such as the "-ERR" with which some proxies hang up. A socket
+// fails the connection instead.
+//
+// valkey-go notices a silent server only by pinging it every second, which some
+// hosts bill. A socket times the unanswered commands, so that pings can be rare.
 type socket struct {
 	net.Conn
-	release      func() bool // forgets the socket once it is closed
-	maySubscribe bool        // the URL names sentinels, to whose events valkey-go subscribes
+	release      func() bool   // forgets the socket once it is closed
+	maxSilence   time.Duration // while a command is unanswered
+	maySubscribe bool          // the URL names sentinels, to whose events valkey-go subscribes
 
+	mu                sync.Mutex
 	commands, replies framer
-	unanswered        atomic.Int64
-	subscribed        bool // messages now come unasked, so the count says nothing
+	unanswered        int
+	subscribed        bool        // messages now come unasked, so the count says nothing
+	watchdog          *time.Timer // nil until the first reply, which has the dial timeout
 }
 
 func (s *socket) Write(p []byte) (int, error) {
-	s.commands.scan(p, func(byte) bool {
-		s.unanswered.Add(1)
-		return true
-	})
+	s.mu.Lock()
+	wasIdle := s.unanswered == 0
+	s.commands.scan(p, func(byte) bool { s.unanswered++; return true })
+	if wasIdle && s.watchdog != nil {
+		s.watch()
+	}
+	s.mu.Unlock()
 	return s.Conn.Write(p)
 }
 
 func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if good := s.replies.scan(p[:n], s.expects); good < n {
 		line, _, _ := bytes.Cut(p[good:n], []byte("\r"))
 		return good, fmt.Errorf("the server, or a proxy before it, broke off with %.200q", line)
 	}
+	s.watch()
 	return n, err
+}
+
+// watch starts the wait for the server's next bytes afresh, if any are due.
+func (s *socket) watch() {
+	if s.watchdog == nil {
+		s.watchdog = time.AfterFunc(s.maxSilence, func() { _ = s.SetDeadline(time.Now()) })
+	}
+	if !s.subscribed && (s.unanswered > 0 || s.replies.inMessage()) {
+		s.watchdog.Reset(s.maxSilence)
+	} else {
+		s.watchdog.Stop()
+	}
 }
 
 // expects reports whether valkey-go can take a message of this RESP type now.
 func (s *socket) expects(kind byte) bool {
-	idle := s.unanswered.Load() == 0
-	if kind == '>' || kind == '*' && idle && s.maySubscribe { // a push, in RESP3 or RESP2
+	switch {
+	case kind == '>' || kind == '*' && s.unanswered == 0 && s.maySubscribe: // a push, in RESP3 or RESP2
 		s.subscribed = s.maySubscribe
-		return true
-	}
-	if s.subscribed {
+	case s.subscribed:
 		return kind != '-' && kind != '!'
+	case s.unanswered == 0:
+		return false
+	default:
+		s.unanswered--
 	}
-	if !idle {
-		s.unanswered.Add(-1)
-	}
-	return !idle
+	return true
 }
 
 func (s *socket) Close() error {
@@ -69,6 +94,8 @@ type framer struct {
 	values  int  // still to come in this message
 }
 
+func (f *framer) inMessage() bool { return f.kind != 0 || f.payload > 0 || f.values > 0 }
+
 // scan passes the type of each message that starts in p to accept, and returns
 // how many bytes come before the first that accept refuses.
 func (f *framer) scan(p []byte, accept func(kind byte) bool) int {
@@ -77,7 +104,7 @@ func (f *framer) scan(p []byte, accept func(kind byte) bool) int {
 		case f.payload > 0:
 			n := min(f.payload, len(p)-i)
 			f.payload, i = f.payload-n, i+n-1
-		case f.kind == 0 && f.values == 0 && !accept(c):
+		case !f.inMessage() && !accept(c):
 			return i
 		case f.kind == 0:
 			f.kind, f.size, f.values = c, 0, max(f.values-1, 0)

@@ -40,7 +40,9 @@ func ParseURL(raw string) (valkey.ClientOption, error) {
 	opt.DisableCache = true
 	opt.DisableRetry = true     // callers decide when to try again
 	opt.AlwaysPipelining = true // without it, a canceled context is ignored until the reply
-	opt.PipelineMultiplex = -1  // one small connection for each node is plenty
+	opt.ConnWriteTimeout = cmp.Or(max(opt.ConnWriteTimeout, 0), 10*time.Second)
+	opt.Dialer.KeepAlive = 30 * time.Second // between pings while idle; see socket
+	opt.PipelineMultiplex = -1              // one small connection for each node is plenty
 	opt.RingScaleEachConn = 8
 	opt.ReadBufferEachConn, opt.WriteBufferEachConn = 64<<10, 64<<10
 	opt.ClusterOption.MaxMovedRedirections = 16
