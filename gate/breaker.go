@@ -53,6 +53,8 @@ type suspension struct {
 // turns at the trials, the least recently tried first, so that a fleet makes no more
 // trials than one replica would.
 type peers struct {
+	count, queued int // how many there are, and how many of them find a queue
+
 	since   instant // when the latest of them opened
 	tried   instant // the latest of their trials
 	ahead   int     // how many have their turn before this replica

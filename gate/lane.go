@@ -33,9 +33,10 @@ type lane struct {
 	gate *Gate
 	name string
 
-	engine  circuit
-	limiter limiter     // guarded by engine.mu
-	limited atomic.Bool // the limiter may be on
+	engine    circuit
+	limiter   limiter     // guarded by engine.mu
+	diagnosis diagnosis   // guarded by engine.mu
+	limited   atomic.Bool // the limiter may be on
 
 	own        *account // the one with the engine's name
 	declared   sync.Map // the set of other declared accounts that it has used
@@ -70,12 +71,8 @@ func (l *lane) update(c *circuit, now instant, change func()) {
 		c.mu.Unlock()
 		return
 	}
-	if c == &l.engine && c.cause.Status == engine.StatusTimeout {
-		if was == closed {
-			l.limiter.opened(now, &c.usual)
-			l.limited.Store(l.limiter.on(now))
-		}
-		l.limiter.lastOpen = now
+	if c == &l.engine {
+		l.diagnose(was, now)
 	}
 	c.resting.Store(c.state != closed)
 	is, cause, rest := c.state, c.cause, c.due(now)-now
@@ -89,6 +86,23 @@ func (l *lane) update(c *circuit, now instant, change func()) {
 		l.announce(c, slog.LevelWarn, "suspended", "why", why(cause), "for", rest)
 	case is == closed:
 		l.announce(c, slog.LevelInfo, "resumed")
+	}
+}
+
+// diagnose starts the limiter when an answer ends a suspension that a queue caused.
+// engine.mu is held.
+func (l *lane) diagnose(was state, now instant) {
+	switch b, d := &l.engine.breaker, &l.diagnosis; {
+	case b.cause.Status != engine.StatusTimeout:
+		d.own, d.majority = false, false
+	case was == closed:
+		d.opened(now, &b.usual)
+		l.limiter = limiter{}
+	case b.state == closed && b.usual.answered == now:
+		if d.ended = now; d.majority {
+			l.limiter = newLimiter(now, d.patience, b.usual.gap)
+			l.limited.Store(true)
+		}
 	}
 }
 
@@ -142,7 +156,7 @@ func (l *lane) resume(by instant) (ended bool) {
 			}
 			if c == &l.engine && l.limiter.since <= by {
 				ended = l.limiter.on(now) || ended
-				l.limiter.lift()
+				l.limiter, l.diagnosis = limiter{}, diagnosis{}
 			}
 		})
 	}

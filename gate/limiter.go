@@ -1,13 +1,19 @@
 package gate
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"time"
 )
 
 const (
+	// targetShare is the share of the callers' deadline that answers should take. It is
+	// the same on every replica, or the one that allowed most would push the others out.
+	targetShare = 0.55
+
 	// gain is the most by which the limit changes in one round trip, as a share of itself.
-	gain = 0.3
+	gain = 0.2
 
 	// relapse is how soon a second suspension for timeouts shows that there is a queue.
 	relapse = 30 * time.Second
@@ -18,78 +24,98 @@ const (
 	lifetime = 5 * time.Minute
 )
 
-// A limiter keeps the calls in flight to a saturated engine few enough to be answered
-// in time. It is off until the breaker has opened on timeouts that followed a queue.
-// It reads no clock, and is not safe for concurrent use.
-type limiter struct {
-	limit    float64 // 0 while off; below 1, a pause follows each call
-	floor    float64
-	target   time.Duration // the latency to keep to
-	patience time.Duration // the callers' deadline
+// A diagnosis tells whether a suspension for timeouts is due to a queue or to a hang.
+// Only a queue calls for a limit.
+type diagnosis struct {
+	patience time.Duration // the latency of the latest call that timed out
+	ended    instant       // when the last such suspension did
 
-	inFlight []instant // when each call was sent, oldest first
-	pause    instant   // no call goes before this
-	since    instant
-	refused  instant
-
-	// These two are kept up while the limiter is off.
-	timeout  time.Duration // the latency of the latest call that timed out
-	lastOpen instant       // when the breaker was last open on timeouts
+	own, majority bool // this replica finds a queue, and so do most that share the suspension
 }
 
-// opened takes in that the breaker has opened on timeouts.
-// A queue delays the answers before it stops them, and a hang does not.
-func (l *limiter) opened(now instant, usual *baseline) {
-	patience := l.timeout
-	queued := usual.last > max(patience/3, usual.latency*5/4)
-	if l.on(now) || usual.gap > 0 && (queued || now-l.lastOpen < relapse) {
-		// By Little's law, this many calls in flight keep up the recent pace of answers.
-		target := max(patience*2/3, usual.latency*5/4)
-		limit := float64(target) / float64(max(usual.gap, time.Microsecond))
-		*l = limiter{limit: limit, floor: limit / 8, target: target, patience: patience, since: now, refused: now}
+// opened takes in the start of a suspension for timeouts. A queue delays the answers
+// before it stops them, and a hang does not.
+func (d *diagnosis) opened(now instant, usual *baseline) {
+	delayed := usual.last > d.patience/3 && (usual.last > usual.latency*5/4 || usual.answers < 16)
+	d.own = delayed || now-d.ended < relapse
+	d.majority = d.own
+}
+
+// vote takes in the peers' findings. A replica has few answers to go by, and one
+// without a limit would undo the others' restraint.
+func (d *diagnosis) vote(p peers) {
+	if p.count > 0 {
+		d.majority = 2*(p.queued+int(oneIf(d.own))) > p.count
 	}
 }
+
+// A limiter keeps the calls in flight to a saturated engine few enough to be answered
+// in time. The zero value is off. It reads no clock, and is not safe for concurrent use.
+type limiter struct {
+	limit    float64 // the mean number of calls in flight, which may be below 1
+	floor    float64
+	patience time.Duration // the callers' deadline
+	latency  time.Duration // a moving average
+
+	busy    []instant // when each place that is taken comes free, in order
+	since   instant
+	refused instant // when it last refused a call
+	helped  instant // when a lower limit last seemed able to shorten the latency
+}
+
+// newLimiter returns a limiter that is on. By Little's law, its first limit keeps up the
+// pace at which the engine was answering.
+func newLimiter(now instant, patience, gap time.Duration) limiter {
+	l := limiter{patience: patience, since: now, refused: now, helped: now}
+	l.limit = float64(l.target()) / float64(cmp.Or(gap, l.target(), 1))
+	l.floor = l.limit / 8
+	return l
+}
+
+func (l *limiter) target() time.Duration { return time.Duration(targetShare * float64(l.patience)) }
 
 // on reports whether there is a limit, after lifting one that has had its time.
 func (l *limiter) on(now instant) bool {
 	if l.limit > 0 && (now-l.refused > quiet || now-l.since > lifetime) {
-		l.lift()
+		*l = limiter{}
 	}
 	return l.limit > 0
 }
 
-func (l *limiter) lift() { *l = limiter{} }
-
-// admit takes a place for a call, if one is free. A call that has outlived the
-// callers' deadline holds none, since it may never end.
+// admit takes a place for a call, if one is free. The call holds it no longer than the
+// callers' deadline, since it may never end.
 func (l *limiter) admit(now instant) bool {
-	stale, _ := slices.BinarySearch(l.inFlight, now-l.patience)
-	l.inFlight = l.inFlight[stale:]
-	if float64(len(l.inFlight)) >= l.limit || now < l.pause {
+	free, _ := slices.BinarySearch(l.busy, now+1)
+	if l.busy = l.busy[free:]; float64(len(l.busy)) >= l.limit {
 		l.refused = now
 		return false
 	}
-	l.inFlight = append(l.inFlight, now)
+	l.hold(now + l.patience)
 	return true
 }
 
-// release frees the place that was taken at an instant.
-func (l *limiter) release(taken instant) {
-	if i, held := slices.BinarySearch(l.inFlight, taken); held {
-		l.inFlight = slices.Delete(l.inFlight, i, i+1)
-	}
+func (l *limiter) hold(until instant) {
+	i, _ := slices.BinarySearch(l.busy, until)
+	l.busy = slices.Insert(l.busy, i, until)
 }
 
-// adjust moves the limit by the latency of a call that was answered or timed out.
-// The change is proportional to the error, plus a small additive increase that, as
-// in AIMD, brings the replicas' limits together.
+// release frees the place that was taken at an instant. Places are whole and the limit
+// is not, so the place stays empty for long enough to make up the difference.
+func (l *limiter) release(taken, now instant, latency time.Duration) {
+	if i, held := slices.BinarySearch(l.busy, taken+l.patience); held {
+		l.busy = slices.Delete(l.busy, i, i+1)
+	}
+	l.hold(now + time.Duration(float64(min(latency, l.patience))*(math.Ceil(l.limit)/l.limit-1)))
+}
+
+// adjust moves the limit by the latency of a call that was answered or timed out, in
+// proportion to its distance from the target.
 func (l *limiter) adjust(now instant, latency time.Duration) {
-	headroom := min(max(3*(1-float64(latency)/float64(l.target)), -1), 1)
-	l.limit += gain * headroom * min(l.limit, 1)
-	switch {
-	case l.limit < l.floor:
-		l.lift() // fewer calls have not made the engine quicker, so it has no queue
-	case l.limit < 1:
-		l.pause = now + time.Duration(float64(latency)*(1/l.limit-1))
+	headroom := min(max(3*(1-float64(latency)/float64(l.target())), -1), 1)
+	l.limit = max(l.limit+gain*headroom*min(l.limit, 1), l.floor)
+	if l.latency += (latency - l.latency) / 8; l.latency <= l.target() || l.limit > 2*l.floor {
+		l.helped = now
+	} else if now-l.helped > 6*l.patience {
+		*l = limiter{} // fewer calls have not made the engine quicker, so it has no queue
 	}
 }

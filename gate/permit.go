@@ -93,9 +93,6 @@ func (p *permit) pass() error {
 func (p *permit) passBreaker(c *circuit, trial *bool, now instant) (err error) {
 	l, patience := p.lane, p.deadline()-now
 	l.update(c, now, func() {
-		if c == &l.engine && c.state != closed {
-			l.limiter.refused = now // the limit is for when the breaker closes, however late that is
-		}
 		if *trial && c.state != waiting {
 			return
 		}
@@ -114,16 +111,15 @@ func (p *permit) passLimiter(now instant) error {
 	l := p.lane
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
-	now = max(now, l.gate.now()) // under the lock, so that places are in order
 	switch {
 	case !l.limiter.on(now):
 		l.limited.Store(false)
-	case p.place != 0, p.engineTrial:
+	case p.place != 0:
 	case l.limiter.admit(now):
 		p.place = now
 	default:
 		l.lastLimited.Store(int64(now))
-		return &engine.RefusedError{Cause: engine.CauseSaturated, Until: time.Now().Add(l.limiter.target)}
+		return &engine.RefusedError{Cause: engine.CauseSaturated, Until: time.Now().Add(l.limiter.target())}
 	}
 	return nil
 }
@@ -168,10 +164,10 @@ func (p *permit) Settle(report callpath.Report) (credits int64) {
 		counted := p.record(&l.engine, &o, failed && !accountFailed, p.engineTrial)
 		timedOut := counted && o.Status == engine.StatusTimeout
 		if timedOut {
-			l.limiter.timeout = o.latency
+			l.diagnosis.patience = o.latency
 		}
 		if p.place != 0 && p.place >= l.limiter.since && l.limiter.on(o.now) {
-			if l.limiter.release(p.place); timedOut || o.Status == engine.StatusOK {
+			if l.limiter.release(p.place, o.now, o.latency); timedOut || o.Status == engine.StatusOK {
 				l.limiter.adjust(o.now, o.latency)
 			}
 		}

@@ -33,9 +33,12 @@ func (l *lane) trouble(c clock, now instant) gatestore.Trouble {
 	if b.state == closed {
 		return gatestore.Trouble{At: c.time(now)}
 	}
+	l.engine.mu.Lock()
+	queued := l.diagnosis.own
+	l.engine.mu.Unlock()
 	return gatestore.Trouble{
 		At: c.time(max(b.wanted, b.tried)), Since: c.time(b.since), Tried: c.time(b.tried), Until: c.time(b.due(now)),
-		Status: b.cause.Status, Reason: b.cause.Reason, Account: ofAccount, Asked: b.state == waiting,
+		Status: b.cause.Status, Reason: b.cause.Reason, Account: ofAccount, Asked: b.state == waiting, Queued: queued,
 	}
 }
 
@@ -114,7 +117,13 @@ func (l *lane) hear(k *link, now instant) {
 	}
 	for _, ofAccount := range [...]bool{false, true} {
 		c := l.circuit(ofAccount)
-		l.update(c, now, func() { c.hear(peersOf(&c.breaker, ofAccount, heard, k, now), now) })
+		l.update(c, now, func() {
+			p := peersOf(&c.breaker, ofAccount, heard, k, now)
+			if !ofAccount && c.state != closed {
+				l.diagnosis.vote(p)
+			}
+			c.hear(p, now)
+		})
 	}
 }
 
@@ -131,6 +140,7 @@ func peersOf(b *breaker, ofAccount bool, heard *gatestore.Notes, k *link, now in
 			now-at > active || since < max(answered, b.usual.answered) {
 			continue
 		}
+		p.count, p.queued = p.count+1, p.queued+int(oneIf(t.Queued))
 		p.since, p.tried, p.expires = max(p.since, since), max(p.tried, tried), max(p.expires, at+active)
 		if tried < b.tried || tried == b.tried && id < k.id {
 			p.ahead++

@@ -47,6 +47,7 @@ type Trouble struct {
 	Reason  engine.Reason `json:"reason,omitzero"`
 	Account bool          `json:"account,omitzero"` // the engine's only account is to blame
 	Asked   bool          `json:"asked,omitzero"`   // a rate limit named Until
+	Queued  bool          `json:"queued,omitzero"`  // its timeouts seem due to a queue
 }
 
 // Lapses returns when t is no longer believed.
