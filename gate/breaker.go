@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/callpath"
 )
 
 // A rest is a fifth of the suspension so far, within these bounds. With the time
@@ -109,8 +108,8 @@ func (b *breaker) due(now instant) instant {
 
 func (b *breaker) rest(from instant) time.Duration {
 	longest := longestRest
-	tooFast := b.cause.Status == engine.StatusRateLimited && b.cause.Reason != engine.ReasonQuota
-	if callpath.BlamesAccount(b.cause) && !tooFast {
+	if why := b.cause.Reason; b.cause.Status == engine.StatusBlocked ||
+		why == engine.ReasonAuth || why == engine.ReasonQuota || why == engine.ReasonBadRequest {
 		longest = longestDenial
 	}
 	return min(max((from-b.since)/5, shortestRest), longest)
@@ -146,7 +145,7 @@ func (b *breaker) failed(o outcome) bool {
 		return false // the caller gave the engine less time than it needs
 	}
 	if s.failures++; s.failures == 1 {
-		s.began, s.first = max(o.now-o.latency, b.usual.answered), o.now
+		s.began, s.first = b.usual.silentSince(o.now-o.latency), o.now
 	}
 	s.patience = max(s.patience, o.patience)
 

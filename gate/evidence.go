@@ -62,6 +62,15 @@ func (b *baseline) silence() time.Duration {
 	return min(max(missedAnswers*b.gap, leastSpan), longestSilence)
 }
 
+// silentSince returns when answers began to be missed, if the first call to fail was
+// sent at an instant. After a lull, none is due until a latency has passed.
+func (b *baseline) silentSince(sent instant) instant {
+	if sent-b.answered > b.silence() {
+		return sent + b.latency
+	}
+	return max(sent, b.answered)
+}
+
 // trials returns how many calls it takes to be fairly sure of an answer.
 func (b *baseline) trials() int { return 1 + int(2*b.failures) }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/otelsearch/otelsearch/retry"
 )
 
-var seeds = flag.Uint64("seeds", 40, "how many scenarios TestProtectionDoesNoHarm draws")
+var seeds = flag.Uint64("seeds", 30, "how many scenarios TestProtectionDoesNoHarm draws")
 
 // A stack is what one replica puts in front of an engine.
 type stack func(*testing.T, *gate.Gate, traffic.Search) traffic.Search

@@ -12,7 +12,8 @@ const (
 	// the same on every replica, or the one that allowed most would push the others out.
 	targetShare = 0.55
 
-	// gain is the most by which the limit changes in one round trip, as a share of itself.
+	// gain is the most by which the limit falls in one round trip, as a share of itself.
+	// It can rise twice as fast.
 	gain = 0.2
 
 	// relapse is how soon a second suspension for timeouts shows that there is a queue.
@@ -111,7 +112,7 @@ func (l *limiter) release(taken, now instant, latency time.Duration) {
 // adjust moves the limit by the latency of a call that was answered or timed out, in
 // proportion to its distance from the target.
 func (l *limiter) adjust(now instant, latency time.Duration) {
-	headroom := min(max(3*(1-float64(latency)/float64(l.target())), -1), 1)
+	headroom := min(max(3*(1-float64(latency)/float64(l.target())), -1), 2)
 	l.limit = max(l.limit+gain*headroom*min(l.limit, 1), l.floor)
 	if l.latency += (latency - l.latency) / 8; l.latency <= l.target() || l.limit > 2*l.floor {
 		l.helped = now

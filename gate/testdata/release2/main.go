@@ -1,5 +1,6 @@
 // This program is built against release 2. For each number that it reads, it makes
 // up to that many calls under a monthly quota of 300, and prints how many passed.
+// For a negative number the calls meet a rate limit.
 package main
 
 import (
@@ -24,9 +25,13 @@ func main() {
 		if _, err := fmt.Scan(&calls); err != nil {
 			return
 		}
+		verdict := engine.Verdict{}
+		if calls < 0 {
+			calls, verdict = -calls, engine.Verdict{Status: engine.StatusRateLimited, RetryAfter: time.Hour}
+		}
 		for range calls {
 			if permit, err := g.Admit(context.Background(), "brave"); err == nil {
-				permit.Done(engine.Verdict{}, time.Millisecond)
+				permit.Done(verdict, time.Millisecond)
 				passed++
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"net"
 	"testing"
+	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/valkey-io/valkey-go"
@@ -21,6 +22,7 @@ func VirtualValkey(t testing.TB) (valkey.Client, *miniredis.Miniredis) {
 	client, err := valkey.NewClient(valkey.ClientOption{
 		InitAddress: []string{"virtual"}, ForceSingleClient: true, DisableCache: true, DisableRetry: true,
 		AlwaysPipelining: true, PipelineMultiplex: -1, RingScaleEachConn: 8,
+		Dialer: net.Dialer{KeepAlive: 1000 * time.Hour}, // or the client's pings would count as commands
 		DialCtxFn: func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
 			near, far := net.Pipe()
 			server.ServeConn(far)
