@@ -7,6 +7,9 @@ import (
 	"github.com/otelsearch/otelsearch/quality"
 )
 
+// The readouts of these signals have a second line, with the step's lost calls.
+var lossSignals = []quality.Signal{quality.Traffic, quality.Unanswered, quality.Errors, quality.Blocked, quality.RateLimited}
+
 // A chart is a plot with axes, under the signal's value over the whole period.
 type chart struct {
 	figure
@@ -44,16 +47,19 @@ func newChart(r quality.Report, s quality.Signal, whole figure, p *plot, losses 
 	if strings.HasSuffix(number(1), "%") {
 		label = number
 	}
-	for _, at := range [...]float64{0, 0.5, 1} {
-		c.Y = append(c.Y, tick{percent(at), label(p.high - at*(p.high-p.low))})
+	for _, y := range [...]float64{0, 0.5, 1} {
+		c.Y = append(c.Y, tick{percent(y), label(p.high - y*(p.high-p.low))})
+	}
+	if !slices.Contains(lossSignals, s) {
+		losses = nil
 	}
 	for _, pt := range p.points {
 		value := p.name(pt.Start) + ": " + s.Format(pt.Value)
 		if pt.Judged {
 			value += ", usually " + number(pt.Low) + " to " + number(pt.High)
 		}
-		at := p.position(pt.Start)
-		c.Steps = append(c.Steps, step{pt.Start.Unix(), percent(at), percent(p.position(pt.Start.Add(p.step)) - at), value, losses[pt.Start.Unix()]})
+		x := p.position(pt.Start)
+		c.Steps = append(c.Steps, step{pt.Start.Unix(), percent(x), percent(p.position(pt.Start.Add(p.step)) - x), value, losses[pt.Start.Unix()]})
 	}
 	return c
 }

@@ -285,3 +285,28 @@ func TestPlaceholderSaysWhatItNeeds(t *testing.T) {
 	get(t, d, "/?engine=web", http.StatusServiceUnavailable, "needs Valkey", "VALKEY_URL", "staging")
 	get(t, d.MetricsHandler(), "/", http.StatusServiceUnavailable, "VALKEY_URL")
 }
+
+func TestCreditsAreListedForEachDayOfThePeriod(t *testing.T) {
+	var days []stats.Day
+	for ago, credits := range []int64{30, 2000, 0, 7} {
+		day := answered("web", time.Now().UTC().AddDate(0, 0, -ago), 10, 0)
+		day.Detail.Credits = credits
+		days = append(days, day)
+	}
+	d, _ := newDashboard(t, days)
+	_, panel, _ := strings.Cut(get(t, d, "/?engine=web&days=3", http.StatusOK, "2,030 in all"), "<h2>Credits by day")
+	want := []string{days[0].Start.Format("Mon 2 Jan") + "</dt><dd>30", days[1].Start.Format("Mon 2 Jan") + "</dt><dd>2,000"}
+	if got := matches(`<dt>(.*?)<svg`, panel); !slices.Equal(got, want) {
+		t.Errorf("the credits are %q, want %q", got, want)
+	}
+}
+
+func TestRefusalsForOurOwnRateAreShownButNotAsAnswers(t *testing.T) {
+	day := answered("web", time.Now(), 30, 10)
+	day.Detail.Minutes[0].Refused[engine.CauseRate] = 60
+	d, _ := newDashboard(t, []stats.Day{day})
+	body := get(t, d, "/?engine=web&minutes", http.StatusOK, "\n10 of 40 calls lost (auth), 60 refused (rate)")
+	if got := matches(`class="(?:other|lost)" d="M\d+,1000v-(\d+)`, body); !slices.Equal(got, []string{"700", "100"}) {
+		t.Errorf("the bar's unanswered and lost parts are %q thousandths high, want 700 and 100", got)
+	}
+}

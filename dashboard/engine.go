@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/printable"
 	"github.com/otelsearch/otelsearch/quality"
 	"github.com/otelsearch/otelsearch/stats"
@@ -72,13 +73,19 @@ func newEnginePage(e watch.Engine, charts *quality.Charts, w window) *enginePage
 	return p
 }
 
-// lostText says how many calls were lost and why. It is empty if none was.
+// lostText says how many calls were lost or refused, and why. It is empty if none was.
 func lostText(c *stats.Counts) string {
-	lost, calls := quality.Lost(c)
-	if lost == 0 {
-		return ""
+	var parts []string
+	if lost, calls := quality.Lost(c); lost > 0 {
+		parts = append(parts, printable.Count(lost)+" of "+plural(calls, "call")+" lost"+because(quality.MainReason(c)))
 	}
-	return printable.Count(lost) + " of " + plural(calls, "call") + " lost" + because(quality.MainReason(c))
+	// Package quality leaves these out, since they say nothing of the engine.
+	for _, cause := range [...]engine.Cause{engine.CauseRate, engine.CauseOverload} {
+		if n := c.Refused[cause]; n > 0 {
+			parts = append(parts, printable.Count(n)+" refused"+because(cause.String()))
+		}
+	}
+	return strings.Join(parts, ", ")
 }
 
 // signalFigure gives a signal the name and value that it has in enginestats.

@@ -35,7 +35,10 @@ func (d *Dashboard) MetricsHandler() http.Handler {
 			http.Error(w, needsValkey, http.StatusServiceUnavailable)
 			return
 		}
-		v, err := d.view(r.Context())
+		s, err := d.watcher.Wait(r.Context())
+		if err == nil {
+			err = s.Err
+		}
 		if err != nil {
 			http.Error(w, "cannot read the stats from Valkey: "+err.Error(), http.StatusServiceUnavailable)
 			return
@@ -43,7 +46,7 @@ func (d *Dashboard) MetricsHandler() http.Handler {
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 		out := bufio.NewWriter(w)
 		defer out.Flush()
-		writeMetrics(out, v.Snapshot)
+		writeMetrics(out, s)
 	})
 }
 

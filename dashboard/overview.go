@@ -112,8 +112,8 @@ func newRow(v *view, e watch.Engine) row {
 			traffic.Notes = append(traffic.Notes, plural(detail.Credits, "credit"))
 		}
 	}
-	if r.Incident != nil && len(r.Incident.Findings) > 0 {
-		r.Spark = spark(v, r.Incident)
+	if i := r.Incident; i != nil && len(i.Findings) > 0 && !i.Down { // the strip shows an outage
+		r.Spark = spark(v, i)
 	}
 	return r
 }

@@ -76,6 +76,7 @@ func (d *Dashboard) enginePage(ctx context.Context, v *view, query url.Values, e
 		if err == nil {
 			e.Days = append(older, e.Days...)
 			charts = quality.NewCharts(e.Days, v.Time)
+			e.Report.Incidents = append(charts.EarlierIncidents(name), e.Report.Incidents...)
 		} else if tooOld {
 			period = held
 		}
@@ -84,7 +85,7 @@ func (d *Dashboard) enginePage(ctx context.Context, v *view, query url.Values, e
 		if len(e.Days) == 0 {
 			return page{status: http.StatusNotFound, Title: "No such engine", Message: fmt.Sprintf("There are no stats for %.200q in the last %d days.", name, maxDays)}, err
 		}
-		e.Report = quality.Report{Engine: name, State: quality.InsufficientData}
+		e.Report.Engine, e.Report.State = name, quality.InsufficientData
 		e.Calibration = quality.Calibration{Weight: 1, Reliability: 1, Health: 1, Trust: 1}
 	}
 	return page{status: http.StatusOK, Title: name, Engine: newEnginePage(e, charts, period)}, err

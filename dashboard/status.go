@@ -79,7 +79,7 @@ func newStatus(e watch.Engine, now time.Time) status {
 		Weight: fmt.Sprintf("%.2f", e.Calibration.Weight), Factors: factorsText(e.Calibration),
 	}
 	if e.Gate.Suspension != nil {
-		s.Notes = append(s.Notes, suspensionNote(s.Engine, e.Gate.Suspension, now))
+		s.Notes = append(s.Notes, resumeNote(s.Engine))
 	}
 	for _, q := range e.Gate.Quotas {
 		s.Notes = append(s.Notes, quotaNote(s.Engine, q, now))
@@ -124,29 +124,24 @@ func factorsText(c quality.Calibration) string {
 // shellSafe matches the names that a shell and the CLI's flag parser leave as they are.
 var shellSafe = regexp.MustCompile(`^\w[\w.:/-]*$`)
 
-func suspensionNote(name string, s *stats.Suspension, now time.Time) note {
+// resumeNote follows an incident's text, which tells of the suspension itself.
+func resumeNote(name string) note {
 	if !shellSafe.MatchString(name) {
 		name = "ENGINE"
 	}
-	text := "Suspended by the gate" + because(s.Why()) + ". The next call is a trial."
-	switch {
-	case s.Operator && s.Until.IsZero():
-		text = "Suspended by an operator, with no end set."
-	case s.Operator:
-		text = "Suspended by an operator until " + clock(s.Until, now) + "."
-	case s.Until.After(now): // with seconds, since most waits are under a minute
-		text = "Suspended by the gate" + because(s.Why()) + ". The next trial call is at " + clock(s.Until, now) + s.Until.Format(":05.")
-	}
-	return note{text + " To let calls through now, run", "enginestats resume " + name, true}
+	return note{"To end the suspension now, run", "enginestats resume " + name, true}
 }
 
 func quotaNote(name string, q stats.Quota, now time.Time) note {
 	text := "Quota for the " + q.Period
+	if q.Account != name {
+		text += " of account " + printable.Text(q.Account)
+	}
 	text += fmt.Sprintf(": %s of %s credits left. ", printable.Count(q.Left), printable.Count(q.Limit))
 	if !q.RunsOut.IsZero() {
-		text += "At this pace it runs out at " + clock(q.RunsOut, now) + ". "
+		text += "At this pace it runs out " + at(q.RunsOut, now) + ". "
 	}
-	return note{Text: text + "It renews at " + clock(q.Resets, now) + ".", Urgent: q.Left == 0 || !q.RunsOut.IsZero()}
+	return note{Text: text + "It renews " + at(q.Resets, now) + ".", Urgent: q.Left == 0 || !q.RunsOut.IsZero()}
 }
 
 // recoveredText sums up the last day's incidents of an engine that has no open one.
@@ -159,8 +154,8 @@ func recoveredText(r quality.Report, now time.Time) string {
 	for _, i := range ended {
 		lost += i.Lost
 	}
-	return fmt.Sprintf("Recovered at %s%s. In the last 24 hours, %s lost %s.",
-		clock(ended[0].End, now), because(ended[0].Reason), plural(len(ended), "incident"), plural(lost, "call"))
+	return fmt.Sprintf("Recovered %s%s. In the last 24 hours, %s lost %s.",
+		at(ended[0].End, now), because(ended[0].Reason), plural(len(ended), "incident"), plural(lost, "call"))
 }
 
 // incidentsSince returns a copy of the incidents that were open at or after t, latest first.
@@ -177,22 +172,22 @@ func incidentsSince(all []quality.Incident, t time.Time) (incidents []quality.In
 // succeed while its first engine fails and its second pays, so this must be said.
 func chainText(days []stats.Day, now time.Time) string {
 	_, today := lastDays(now, 1).sum(days)
-	if today == nil {
+	if today == nil || today.Chained == (stats.ChainResults{}) {
 		return ""
 	}
-	var sentences, reasons []string
-	passed := passedOver(today.Chained)
+	used, passed := today.Chained.Answered, passedOver(today.Chained)
+	text := fmt.Sprintf("Fallback chains used its answer in %s of %s searches today", printable.Count(used), printable.Count(used+total(passed)))
+	var reasons []string
 	for _, f := range shares(passed) {
 		reasons = append(reasons, f.Value+" "+f.Name)
 	}
-	if n := total(passed); n > 0 {
-		sentences = append(sentences, fmt.Sprintf("Fallback chains passed it over in %s of %s searches today (%s).",
-			printable.Count(n), printable.Count(n+today.Chained.Answered), strings.Join(reasons, ", ")))
+	if len(reasons) > 0 {
+		text += ", and passed it over in the rest (" + strings.Join(reasons, ", ") + ")"
 	}
 	if n := today.Backup.Calls; n > 0 {
-		sentences = append(sentences, "It took "+plural(n, "call")+" today as another engine’s backup.")
+		text += ". It was the backup for " + plural(n, "call") + " that an earlier engine had not answered well"
 	}
-	return strings.Join(sentences, " ")
+	return text + "."
 }
 
 // unknownText says what the stats cannot tell of an engine, and what they would need.

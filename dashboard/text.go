@@ -16,7 +16,16 @@ func clock(t, now time.Time) string {
 	if t = t.In(now.Location()); t.Format(time.DateOnly) == now.Format(time.DateOnly) {
 		return t.Format("15:04")
 	}
-	return t.Format("15:04 on " + dayLayout)
+	return t.Format(dayLayout + " 15:04")
+}
+
+// at is clock with its prepositions, as in "on Tue 5 Jan at 00:00".
+func at(t, now time.Time) string {
+	text := clock(t, now)
+	if date := strings.LastIndexByte(text, ' '); date >= 0 {
+		return "on " + text[:date] + " at" + text[date:]
+	}
+	return "at " + text
 }
 
 // words turns a name such as "rate_limited" into words.

@@ -13,7 +13,7 @@ import (
 )
 
 // A request waits for Valkey for readTimeout, so that a frozen Valkey is reported
-// before a browser or Prometheus gives up on this server. Once a read has failed,
+// before the page's script gives up on this server. Once a read has failed,
 // requests wait only for retryTimeout, so that the pages stay usable.
 const (
 	readTimeout  = 5 * time.Second

@@ -124,8 +124,13 @@ func (w window) isUnfinished(t time.Time) bool {
 	return t.Add(w.step).After(w.now)
 }
 
-// Clock writes a time within the window.
-func (w window) Clock(t time.Time) string { return clock(t, w.now) }
+// During writes when an incident lasted, with each date that is needed.
+func (w window) During(i quality.Incident) string {
+	if i.Open() {
+		return clock(i.Start, w.now) + " to now"
+	}
+	return clock(i.Start, w.now) + " to " + clock(i.End, i.Start)
+}
 
 // name writes the step that starts at t.
 func (w window) name(t time.Time) string {

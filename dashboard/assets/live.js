@@ -78,20 +78,20 @@ addEventListener("input", ({ target }) => {
   clearTimeout(typing);
   latestRequest++;
   typing = setTimeout(() => {
-    history.replaceState(history.state, "", "?" + new URLSearchParams(target.value ? { q: target.value } : {}));
+    history.replaceState(null, "", "?" + new URLSearchParams(target.value ? { q: target.value } : {}));
     refresh();
   }, typingPause);
 });
 
-// The keyboard keeps its place across page loads: through the history entry on
-// Back, and through the session's storage when the period changes.
+// The focus survives Back, a reload and a change of period. The session's storage
+// holds, for each address, the element to focus there.
 const placeOf = (node) => [node.closest("[data-key]")?.dataset.key, node.getAttribute("href") ?? node.ariaLabel].join();
-addEventListener("focusin", ({ target }) => history.replaceState({ place: placeOf(target) }, ""));
-addEventListener("click", ({ target }) => target.matches(".periods a") && sessionStorage.setItem("otelsearch.place", placeOf(target)));
+addEventListener("pagehide", () => sessionStorage.setItem(location.href, placeOf(document.activeElement)));
+addEventListener("click", ({ target }) => target.matches(".periods a") && sessionStorage.setItem(target.href, placeOf(target)));
 addEventListener("pageshow", () => {
-  const returning = history.state?.place, place = returning ?? sessionStorage.getItem("otelsearch.place");
-  [...document.querySelectorAll("a, input, .axes")].find((node) => placeOf(node) === place)?.focus({ preventScroll: !!returning });
-  sessionStorage.removeItem("otelsearch.place");
+  const returning = performance.getEntriesByType("navigation")[0].type !== "navigate";
+  const candidates = document.querySelectorAll(returning ? "a, input, .axes" : ".periods [aria-current]");
+  [...candidates].find((node) => placeOf(node) === sessionStorage.getItem(location.href))?.focus({ preventScroll: returning });
 });
 
 // Each chart shows the numbers of the step that was chosen in it, or of its last.

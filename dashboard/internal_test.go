@@ -50,3 +50,36 @@ func TestWideUsualRangeDoesNotFlattenTheLine(t *testing.T) {
 		t.Errorf("the axis ends at %v, want 500", p.high)
 	}
 }
+
+func TestAxisLabelsAreShort(t *testing.T) {
+	for v, want := range map[float64]string{0: "0", 0.25: "0.25", 800: "800", 1000: "1k", 15_000: "15k", 1.2e6: "1.2M", -6e9: "-6G", 1e19: "10E"} {
+		if got := compact(v); got != want {
+			t.Errorf("compact(%v) = %s, want %s", v, got, want)
+		}
+	}
+}
+
+func TestOnlyTheRunningStepIsUnfinished(t *testing.T) {
+	zone, err := time.LoadLocation("Europe/Berlin")
+	if err != nil {
+		t.Fatal(err)
+	}
+	now := time.Date(2026, 10, 25, 23, 30, 10, 0, zone) // in the 25th hour of the day
+	for _, w := range []window{lastMinutes(now), lastDays(now, 1), lastDays(now, 30)} {
+		running := now.Truncate(w.step)
+		if w.step == day {
+			running = dayStart(now, 1)
+		}
+		if !w.isUnfinished(running) || w.isUnfinished(running.Add(-w.step)) {
+			t.Errorf("by %s, the steps are %q and %q", w.Step(), w.name(running.Add(-w.step)), w.name(running))
+		}
+	}
+}
+
+func TestResumeCommandHoldsOnlyANameThatAShellLeavesAlone(t *testing.T) {
+	for name, want := range map[string]string{"brave-2.eu": "brave-2.eu", "a b": "ENGINE", "$(id)": "ENGINE", "--all": "ENGINE", "web\n": "ENGINE"} {
+		if got := resumeNote(name).Command; got != "enginestats resume "+want {
+			t.Errorf("for %q the command is %q", name, got)
+		}
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
@@ -14,7 +13,8 @@ import (
 )
 
 func TestOpenPageShowsANewFindingAndSaysWhenItsServerHasGone(t *testing.T) {
-	all := seed.Sample(time.Now().UTC(), 20)
+	t.Parallel()
+	all := seed.Sample(now(), 20)
 	b := newTab(t, renamed(all, "web", "web"))
 	b.open("")
 	b.until(`document.querySelector("h1").textContent == "No engine is degraded"`)
@@ -28,8 +28,9 @@ func TestOpenPageShowsANewFindingAndSaysWhenItsServerHasGone(t *testing.T) {
 }
 
 func TestOutageShowsANoticeAndKeepsTheReadersPlace(t *testing.T) {
-	days := seed.Sample(time.Now().UTC(), 20)
-	b := newTab(t, days)
+	t.Parallel()
+	b := newTab(t, seed.Sample(now(), 20))
+	b.valkey.Do("SAVE") // so that a restarted server has the stats from its first answer on
 	b.do(chromedp.EmulateViewport(1000, 400))
 	for _, c := range []struct{ name, query, prepare, kept string }{
 		{"focus in the filter", "", `document.querySelector("input").focus()`, `document.activeElement.matches("input")`},
@@ -45,9 +46,10 @@ func TestOutageShowsANoticeAndKeepsTheReadersPlace(t *testing.T) {
 		}
 		fail := b.valkey.Freeze
 		if c.query == "" {
-			fail = func() func() { b.valkey.Kill(); return func() { b.valkey.Start(); b.store(days) } }
+			fail = func() func() { b.valkey.Kill(); return func() { b.valkey.Start() } }
 		}
 		end := fail()
+		b.match("the first notice", b.shows(".notice", "."), "cannot be read from Valkey.*out of date")
 		b.until(noticeSays("out of date"))
 		undisturbed("in the outage")
 		end()
@@ -56,8 +58,34 @@ func TestOutageShowsANoticeAndKeepsTheReadersPlace(t *testing.T) {
 	}
 }
 
+func TestPagesLoadedInAnOutageAreTruthfulAndCanBeFiltered(t *testing.T) {
+	t.Parallel()
+	b := newTab(t, seed.Sample(now(), 90))
+	b.open("?engine=web&days=42")
+	held := b.text(keyed("Traffic") + " figcaption")
+	b.open("?engine=web&days=90")
+	whole := b.text(keyed("Traffic") + " figcaption")
+	b.match("the traffic", whole, "over 90 days")
+
+	thaw := b.valkey.Freeze()
+	b.shows(".notice", "cannot be read from Valkey")
+	b.has(keyed("Traffic")+" figcaption", whole) // an open page keeps its 90 days
+	b.open("")
+	b.do(chromedp.SendKeys(chromedp.CSS("input"), "wi"))
+	b.shows("article bdi", "^wiki$")
+	b.has(".notice", "cannot be read from Valkey")
+
+	b.open("?engine=web&days=90")
+	b.has(keyed("Traffic")+" figcaption", held)
+	b.has("main", "over 42 days", "over 90 days")
+	b.screenshots("outage")
+	thaw()
+	b.shows(keyed("Traffic")+" figcaption", whole)
+}
+
 func TestFilterIsKeptAndTheListFollowsIt(t *testing.T) {
-	b := newTab(t, seed.Sample(time.Now().UTC(), 20))
+	t.Parallel()
+	b := newTab(t, seed.Sample(now(), 20))
 	b.open("")
 	listed := func(n int) { t.Helper(); b.until(fmt.Sprintf(`document.querySelectorAll("article").length == %d`, n)) }
 	b.do(chromedp.SendKeys(chromedp.CSS("input"), "wi"), chromedp.Blur(chromedp.CSS("input")))
@@ -75,7 +103,8 @@ func TestFilterIsKeptAndTheListFollowsIt(t *testing.T) {
 }
 
 func TestClickThatSpansARefreshArrives(t *testing.T) {
-	all := seed.Sample(time.Now().UTC(), 20)
+	t.Parallel()
+	all := seed.Sample(now(), 20)
 	b := newTab(t, renamed(all, "web", "web"))
 	b.open("")
 	link := b.box("article a")
@@ -92,7 +121,8 @@ func TestClickThatSpansARefreshArrives(t *testing.T) {
 }
 
 func TestAnyPointOfAChartCanBeReadAndStays(t *testing.T) {
-	b := newTab(t, seed.Sample(time.Now().UTC(), 20))
+	t.Parallel()
+	b := newTab(t, seed.Sample(now(), 20))
 	b.do(chromedp.EmulateViewport(360, 900, chromedp.EmulateMobile, chromedp.EmulateTouch))
 	b.open("?engine=web&days=30")
 	steps := b.texts("figure:first-child .axes title")
