@@ -27,6 +27,7 @@ const tenantsKept = 10_000
 // nothing of a tenant goes to Valkey. A tenant may have a key for each provider, so
 // it has a breaker for each engine.
 type tenants struct {
+	seed       maphash.Seed
 	mu         sync.Mutex
 	young, old map[tenantKey]*account
 }
@@ -38,7 +39,7 @@ type tenantKey struct {
 
 // find returns a tenant's account. If there is none it makes one, or returns nil.
 func (t *tenants) find(l *lane, name string, create bool) *account {
-	key := tenantKey{l, maphash.String(l.gate.seed, name)}
+	key := tenantKey{l, maphash.String(t.seed, name)}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	a := t.young[key]

@@ -41,8 +41,8 @@ func (b *baseline) add(now instant, latency time.Duration, failures int) {
 	if b.answers++; b.answers == 1 {
 		b.latency = latency
 	} else {
-		b.gap += (min(now-b.answered, b.silence()) - b.gap) / time.Duration(min(b.answers-1, 32))
-		b.latency += (min(latency, 4*b.latency+time.Millisecond) - b.latency) / time.Duration(min(b.answers, 512))
+		b.gap = average(b.gap, min(now-b.answered, b.silence()), b.answers-1, 32)
+		b.latency = average(b.latency, min(latency, 4*b.latency+time.Millisecond), b.answers, 512)
 	}
 	b.answered, b.sent, b.last = now, max(b.sent, now-latency), latency
 
@@ -55,6 +55,15 @@ func (b *baseline) add(now instant, latency time.Duration, failures int) {
 	default:
 		b.failures = 0
 	}
+}
+
+// average takes in the n'th sample. It gives their mean until there are memory of them,
+// and an exponential moving average from then on.
+func average(mean, sample time.Duration, n, memory int) time.Duration {
+	if n >= memory { // inlined, this divides by a constant, which is many times quicker
+		return mean + (sample-mean)/time.Duration(memory)
+	}
+	return mean + (sample-mean)/time.Duration(n)
 }
 
 // silence returns the longest time without an answer that is no cause for alarm.

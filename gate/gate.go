@@ -46,7 +46,6 @@ type Gate struct {
 
 	lanes    sync.Map                  // an engine's name to its *lane
 	shortcut [256]atomic.Pointer[lane] // the first lane for each hash of a name, which is quicker to find
-	seed     maphash.Seed
 
 	declared map[string]*account // never changed after New
 	tenants  tenants
@@ -79,7 +78,7 @@ func newGate(opts []Option) (*Gate, error) {
 	}
 	g := &Gate{
 		clock: newClock(), log: c.log, ledger: ledger.New(conn, c.layout, c.log, plans),
-		seed: maphash.MakeSeed(), declared: map[string]*account{}, unused: newUnusedLimits(c),
+		tenants: tenants{seed: maphash.MakeSeed()}, declared: map[string]*account{}, unused: newUnusedLimits(c),
 	}
 	for name := range plans {
 		g.declared[name] = &account{circuit: circuit{account: name}, limits: g.ledger.Account(name)}
@@ -145,7 +144,11 @@ func (g *Gate) Resume(name string) bool {
 func (g *Gate) Close() error { return g.close() }
 
 func (g *Gate) lane(name string) *lane {
-	slot := &g.shortcut[maphash.String(g.seed, name)%uint64(len(g.shortcut))]
+	var hash byte // a collision costs only the lookup below, so a weak hash will do
+	for i := range len(name) {
+		hash = hash*31 + name[i]
+	}
+	slot := &g.shortcut[hash]
 	if l := slot.Load(); l != nil && l.name == name {
 		return l
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/gatestore"
@@ -87,6 +88,18 @@ func (l *lane) update(c *circuit, now instant, change func()) {
 	case is == closed:
 		l.announce(c, slog.LevelInfo, "resumed")
 	}
+}
+
+// answered gives c an answer. A closed breaker stays closed, so it needs less than update.
+func (l *lane) answered(c *circuit, now instant, latency time.Duration) {
+	c.mu.Lock()
+	if c.state == closed {
+		c.answered(now, latency)
+		c.mu.Unlock()
+		return
+	}
+	c.mu.Unlock()
+	l.update(c, now, func() { c.answered(now, latency) })
 }
 
 // diagnose starts the limiter when an answer ends a suspension that a queue caused.

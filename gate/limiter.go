@@ -113,7 +113,8 @@ func (l *limiter) release(taken, now instant, latency time.Duration) {
 // proportion to its distance from the target.
 func (l *limiter) adjust(now instant, latency time.Duration) {
 	headroom := min(max(3*(1-float64(latency)/float64(l.target())), -1), 2)
-	l.limit = max(l.limit+gain*headroom*min(l.limit, 1), l.floor)
+	// A small limit gets few answers to steer by, and would oscillate at the full gain.
+	l.limit = max(l.limit+gain*headroom*min(l.limit/2, 1), l.floor)
 	if l.latency += (latency - l.latency) / 8; l.latency <= l.target() || l.limit > 2*l.floor {
 		l.helped = now
 	} else if now-l.helped > 6*l.patience {

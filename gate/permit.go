@@ -133,36 +133,55 @@ func (p *permit) deadline() instant {
 
 // Done implements [engine.Permit].
 func (p *permit) Done(v engine.Verdict, latency time.Duration) {
-	report := callpath.Report{Verdict: v, Latency: latency, Delivery: callpath.DeliveryOf(v, nil)}
+	report := callpath.Report{Verdict: v, Latency: latency}
 	if v.Status == engine.StatusShed {
 		report.Delivery = callpath.Unsent
+	} else if v.Status != engine.StatusOK {
+		report.Delivery = callpath.DeliveryOf(v, nil)
 	}
-	p.Settle(report)
+	p.end(&report)
 }
 
 // Settle implements [callpath.Permit].
-func (p *permit) Settle(report callpath.Report) (credits int64) {
+func (p *permit) Settle(report callpath.Report) (credits int64) { return p.end(&report) }
+
+func (p *permit) end(report *callpath.Report) (credits int64) {
+	l, a := p.lane, p.account
+	now, latency := l.gate.now(), max(report.Latency, 0)
+	if a != nil && a.limits != nil {
+		credits = p.reservation.Settle(report)
+	}
+	if report.Verdict.Status == engine.StatusOK && p.place == 0 {
+		if a != nil {
+			l.answered(&a.circuit, now, latency)
+		}
+		l.answered(&l.engine, now, latency)
+	} else {
+		p.judge(&outcome{Verdict: report.Verdict, now: now, latency: latency, patience: never})
+	}
+	l.gate.link.noteCall()
+	*p = permit{}
+	permits.Put(p)
+	return credits
+}
+
+// judge gives an outcome to the breakers and the limiter. A failure counts against the
+// account or the engine, and says nothing of the other.
+func (p *permit) judge(o *outcome) {
 	l := p.lane
-	o := outcome{Verdict: report.Verdict, now: l.gate.now(), latency: max(report.Latency, 0), patience: never}
 	if o.Status == engine.StatusTimeout {
 		o.patience = p.deadline() - (o.now - o.latency)
 	}
-	// A failure counts against the account or the engine, and says nothing of the other.
 	failed := o.Status != engine.StatusOK && o.Status != engine.StatusCanceled && o.Status != engine.StatusShed
 	accountFailed := failed && callpath.BlamesAccount(o.Verdict)
-
 	if p.account == nil && accountFailed {
 		p.account = l.gate.tenants.find(l, p.payer, true)
 	}
 	if a := p.account; a != nil {
-		l.update(&a.circuit, o.now, func() { p.record(&a.circuit, &o, accountFailed, p.accountTrial) })
-		if a.limits != nil {
-			credits = p.reservation.Settle(&report)
-		}
+		l.update(&a.circuit, o.now, func() { p.record(&a.circuit, o, accountFailed, p.accountTrial) })
 	}
 	l.update(&l.engine, o.now, func() {
-		counted := p.record(&l.engine, &o, failed && !accountFailed, p.engineTrial)
-		timedOut := counted && o.Status == engine.StatusTimeout
+		timedOut := p.record(&l.engine, o, failed && !accountFailed, p.engineTrial) && o.Status == engine.StatusTimeout
 		if timedOut {
 			l.diagnosis.patience = o.latency
 		}
@@ -172,10 +191,6 @@ func (p *permit) Settle(report callpath.Report) (credits int64) {
 			}
 		}
 	})
-	l.gate.link.noteCall()
-	*p = permit{}
-	permits.Put(p)
-	return credits
 }
 
 // record gives an outcome to a breaker, and reports whether it counted as a failure.

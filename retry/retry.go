@@ -79,7 +79,10 @@ func WithRetryIf(retryIf func(error) bool) Option {
 //
 // Every attempt must send the same query. So a query that holds an [io.Reader],
 // which the first attempt used up, is not retried; an [*http.Request] is, if it
-// has GetBody.
+// has GetBody. An [*http.Response] that a retry replaces is closed.
+//
+// Directly around otelsearch.Wrap it allocates nothing. If ctx ends during a wait,
+// the error wraps both the context's and the engine's.
 func Wrap[Q, R any](next engine.Engine[Q, R], opts ...Option) engine.Engine[Q, R] {
 	if arg.IsNil(next) {
 		panic("retry: the engine is nil")

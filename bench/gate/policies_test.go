@@ -88,9 +88,9 @@ func refused(err error) bool {
 		errors.Is(err, circuitbreaker.ErrOpen) || errors.Is(err, adaptivelimiter.ErrExceeded)
 }
 
-// run sends a load through so many replicas to the engine that makeEngine returns.
-func (p policy) run(t *testing.T, replicas int, load traffic.Load, makeEngine func() traffic.Search) (calls traffic.Calls) {
-	body := func(t *testing.T) {
+// with runs body, whose protect function starts one more replica of a fleet.
+func (p policy) with(t *testing.T, body func(protect func(traffic.Search) traffic.Search)) {
+	run := func(t *testing.T) {
 		opts := []gate.Option{gate.WithLogger(slog.New(slog.DiscardHandler))}
 		if *realTime {
 			opts = append(opts, gate.WithURL(valkeytest.Start(t).Addr))
@@ -98,20 +98,27 @@ func (p policy) run(t *testing.T, replicas int, load traffic.Load, makeEngine fu
 			client, _ := traffic.VirtualValkey(t)
 			opts = append(opts, gate.WithClient(client))
 		}
+		body(func(search traffic.Search) traffic.Search { return p.protect(t, search, opts) })
+	}
+	if *realTime {
+		run(t)
+	} else {
+		synctest.Test(t, run)
+	}
+}
+
+// run sends a load through so many replicas to the engine that makeEngine returns.
+func (p policy) run(t *testing.T, replicas int, load traffic.Load, makeEngine func() traffic.Search) (calls traffic.Calls) {
+	p.with(t, func(protect func(traffic.Search) traffic.Search) {
 		var search traffic.Search
 		var fleet []traffic.Search
 		random := rand.New(rand.NewPCG(load.Seed, 0))
 		for range replicas { // started at odd moments, as in life
-			fleet = append(fleet, p.protect(t, func(ctx context.Context) error { return search(ctx) }, opts))
+			fleet = append(fleet, protect(func(ctx context.Context) error { return search(ctx) }))
 			time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
 		}
 		search = makeEngine()
 		calls = load.Run(fleet)
-	}
-	if *realTime {
-		body(t)
-	} else {
-		synctest.Test(t, body)
-	}
+	})
 	return calls
 }
