@@ -31,7 +31,7 @@ func TestOneKeysTroubleRestsOnlyThatKey(t *testing.T) {
 			log := new(logtest.Log)
 			g := newGate(t, gate.WithClient(client), gate.WithLogger(slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))))
 			dead, up := paidBy(t, secret, name, g, (&mock{err: err}).search), new(mock).search
-			_, refusedWith := untilRefused(t, dead)
+			refusedWith := untilRefused(t, dead)
 			r := refusal(t, refusedWith, engine.CauseSuspended)
 			time.Sleep(100 * ms)
 			if s := suspension(t, client); s != nil {
@@ -52,7 +52,7 @@ func TestOneKeysTroubleRestsOnlyThatKey(t *testing.T) {
 func TestAnOutageRestsTheEngineForEveryAccount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g, m := newGate(t), &mock{err: status(503)}
-		_, _ = untilRefused(t, paidBy(t, "a", name, g, m.search), paidBy(t, "b", name, g, m.search))
+		_ = untilRefused(t, paidBy(t, "a", name, g, m.search), paidBy(t, "b", name, g, m.search))
 		if r := refusal(t, paidBy(t, "c", name, g, m.search)(t.Context()), engine.CauseSuspended); r.Account != "" {
 			t.Errorf("got %+v", r)
 		}

@@ -119,8 +119,12 @@ func (b *breaker) rest(from instant) time.Duration {
 func (b *breaker) answered(now instant, latency time.Duration) {
 	b.usual.add(now, latency, b.streak.failures)
 	b.streak = streak{}
-	if b.state != closed && now-latency >= b.until {
+	switch {
+	case b.state == closed:
+	case now-latency >= b.until:
 		b.close()
+	default:
+		b.since = b.tried // any earlier trouble is over, and only the wait remains
 	}
 }
 

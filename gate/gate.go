@@ -121,7 +121,7 @@ func (g *Gate) Admit(ctx context.Context, name string) (engine.Permit, error) {
 func (g *Gate) Resume(name string) bool {
 	var was gatestore.Notes
 	var order gatestore.Order
-	if g.link.store != nil {
+	if g.link.store != nil && !g.link.stopped.Load() {
 		ctx, cancel := context.WithTimeout(context.Background(), briefTimeout)
 		defer cancel()
 		var err error

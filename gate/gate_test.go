@@ -39,7 +39,7 @@ func TestItWorksAndClosesWithAValkeyThatWasNeverThere(t *testing.T) {
 	}
 	defer g.Close()
 	search := through(t, g, (&mock{err: retryAfter(time.Hour)}).search)
-	if _, _ = untilRefused(t, search); !g.Resume(name) || refused(search(t.Context())) {
+	if _ = untilRefused(t, search); !g.Resume(name) || refused(search(t.Context())) {
 		t.Error("Resume does not end this replica's suspension")
 	}
 	valkeytest.Eventually(t, "it says so", func() bool { return log.Count("cannot use Valkey") == 1 })

@@ -82,12 +82,12 @@ var quick = traffic.Latency{Median: 50 * ms, Sigma: 0.5}
 
 // virtualFleet returns search behind each of n gates, in a synctest bubble. More
 // than one share a Valkey, and have heard of each other.
-func virtualFleet(t *testing.T, n int, search traffic.Search, opts ...gate.Option) []traffic.Search {
+func virtualFleet(t *testing.T, n int, search traffic.Search) []traffic.Search {
 	t.Helper()
-	if n > 1 {
-		opts = append(opts, sharing(t))
+	if n == 1 {
+		return fleet(t, n, search)
 	}
-	return fleet(t, n, search, opts...)
+	return fleet(t, n, search, sharing(t))
 }
 
 func fleet(t *testing.T, n int, search traffic.Search, opts ...gate.Option) (replicas []traffic.Search) {
@@ -118,18 +118,18 @@ func within(d time.Duration, search traffic.Search) error {
 	return search(ctx)
 }
 
-// untilRefused calls the replicas in turn, a hundred times a second, and returns how
-// many calls passed before one was refused.
-func untilRefused(t *testing.T, replicas ...traffic.Search) (passed int, err error) {
+// untilRefused calls the replicas in turn, a hundred times a second, and returns the
+// first refusal.
+func untilRefused(t *testing.T, replicas ...traffic.Search) error {
 	t.Helper()
-	for ; passed < 10_000; passed++ {
-		if err := within(time.Second, replicas[passed%len(replicas)]); refused(err) {
-			return passed, err
+	for i := range 10_000 {
+		if err := within(time.Second, replicas[i%len(replicas)]); refused(err) {
+			return err
 		}
 		time.Sleep(10 * ms)
 	}
 	t.Fatal("no call was refused")
-	return 0, nil
+	return nil
 }
 
 // A mock is an engine that answers at once, as it has been told to, and counts its calls.

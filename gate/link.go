@@ -35,7 +35,7 @@ type link struct {
 	id             string
 	store          *gatestore.Store // nil without Valkey
 	called, urgent chan struct{}
-	away           atomic.Bool
+	away, stopped  atomic.Bool
 
 	// These belong to the link's goroutine.
 	clock  clock     // Valkey's, which all replicas share; zero until it has answered
@@ -76,6 +76,7 @@ func (k *link) start() (stop func()) {
 		}
 	}()
 	return func() {
+		k.stopped.Store(true)
 		cancel()
 		<-done
 		k.flush()

@@ -43,7 +43,7 @@ func TestRestsStartShortAndGrowToSuitTheReason(t *testing.T) {
 			search := through(t, newGate(t), (&mock{err: err}).search)
 			var rests []time.Duration
 			for range 40 {
-				_, refusedWith := untilRefused(t, search)
+				refusedWith := untilRefused(t, search)
 				r := refusal(t, refusedWith, engine.CauseSuspended)
 				if rests = append(rests, time.Until(r.Until)+10*ms); r.Reason != engine.Judge(err).Reason || r.Account != "" || r.Asked {
 					t.Fatalf("got %+v", r)
@@ -75,7 +75,7 @@ func TestANamedWaitCostsOneCallForEachReplica(t *testing.T) {
 func TestAnOldSuspensionRefusesNoBurst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		search := through(t, newGate(t), during(0, 10*time.Second, traffic.After(ms, traffic.ErrServer)).Search)
-		_, _ = untilRefused(t, search)
+		_ = untilRefused(t, search)
 		time.Sleep(minute)
 		if err := together(50, func() error { return within(time.Second, search) }); err != nil {
 			t.Error(err)

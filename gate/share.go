@@ -18,6 +18,9 @@ const (
 
 	// repeatEvery is how often a replica repeats a note that changes with every call.
 	repeatEvery = 20 * time.Second
+
+	// stale is the age at which news is no longer worth telling.
+	stale = time.Hour
 )
 
 // shared is what a replica has told and heard of one engine.
@@ -61,7 +64,8 @@ func (l *lane) untold(k *link, now instant) (n gatestore.Notes) {
 			continue
 		}
 		sent := k.clock.time(l.circuit(t.Account).snapshot().usual.sent).Truncate(time.Millisecond)
-		if sent.After(t.Since) && sent.After(n.Answered) && (!s.heard.Answered.After(t.Since) || sent.Sub(s.heard.Answered) > repeatEvery) {
+		known := s.heard.Answered.After(t.Since) && sent.Sub(s.heard.Answered) < repeatEvery
+		if !known && sent.After(t.Since) && sent.After(n.Answered) && present.Sub(sent) < stale {
 			n.Answered = sent
 		}
 	}
@@ -72,7 +76,7 @@ func (l *lane) untold(k *link, now instant) (n gatestore.Notes) {
 
 	// An order is repeated in case Valkey has missed it, or has lost its data.
 	order := *l.order.Load()
-	missed := !s.heard.Order.At.IsZero() && s.heard.Order.At.UnixMilli() < order.At.UnixMilli()
+	missed := !s.heard.Order.At.IsZero() && s.heard.Order.At.UnixMilli() < order.At.UnixMilli() && present.Sub(order.At) < stale
 	if missed || present.Before(order.Until) && k.clock.time(instant(l.lastHalted.Load())).Sub(s.ordered) > repeatEvery {
 		n.Order = order
 	}

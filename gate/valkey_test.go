@@ -92,7 +92,7 @@ func TestAHungValkeyDelaysNoCall(t *testing.T) {
 	m, log := &mock{err: traffic.ErrServer}, new(logtest.Log)
 	search := fleet(t, 1, m.search, gate.WithURL(proxy.Addr), gate.WithLogger(log.Logger()))[0]
 	proxy.Set(valkeytest.Hang)
-	_, err := untilRefused(t, search)
+	err := untilRefused(t, search)
 	_ = refusal(t, err, engine.CauseSuspended)
 	m.set(nil)
 	valkeytest.Eventually(t, "calls pass, and the log tells of Valkey", func() bool {
