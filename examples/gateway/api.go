@@ -11,7 +11,7 @@ import (
 	"github.com/otelsearch/otelsearch/engine"
 )
 
-// A query and a page are the gateway's own types, which otelsearch never sees into.
+// A query and a page are the gateway's own types, which pass through otelsearch whole.
 type (
 	query struct{ Text, Language string }
 	page  struct {

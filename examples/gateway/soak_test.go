@@ -19,7 +19,7 @@ func TestSoak(t *testing.T) {
 		t.Skip("give it a duration, as in -soak 2m")
 	}
 	const clients, pause, rounds = 12, 100 * time.Millisecond, 2
-	plan := int64(soak.Seconds()) * 30 // enough for the first round, and not for the second
+	plan := int64(soak.Seconds()) * 100 // runs out in the second round, after Valkey has restarted twice
 	f, start := startFleet(t, 3, "-credits", fmt.Sprint(plan)), time.Now()
 	http.DefaultTransport.(*http.Transport).MaxIdleConnsPerHost = clients
 
@@ -65,6 +65,9 @@ func TestSoak(t *testing.T) {
 		samples := uint64(len(faults) * len(f.urls))
 		t.Logf("after %d searches and %d credits, a replica has %.1f MB of live heap and %d goroutines", f.searches.Load(),
 			f.apis["paid"].billed.Load(), float64(used[round].Heap/samples)/1e6, used[round].Goroutines/samples)
+	}
+	for end := time.Now().Add(*soak / 4); f.apis["paid"].billed.Load() < plan && time.Now().Before(end); {
+		time.Sleep(pause) // a slow machine has credits left
 	}
 	stopLoad()
 	load.Wait()

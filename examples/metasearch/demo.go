@@ -42,8 +42,8 @@ var demoSearches = []struct{ query, wanted string }{
 	{"run a command", "os/exec.Command"},
 }
 
-// prepareDemo adds two engines, gives all of them a healthy past, and then breaks
-// those two.
+// prepareDemo adds two copies of bleve, gives every engine a healthy past, and then
+// breaks the copies.
 func prepareDemo(ctx context.Context, engines map[string]textEngine, docs []stdlib.Doc, valkeyURL string) error {
 	engines[staleName], engines[remoteName] = engines[bleveName], engines[bleveName]
 	err := simulateHistory(ctx, engines, valkeyURL, time.Now())

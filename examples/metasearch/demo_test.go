@@ -12,6 +12,7 @@ import (
 )
 
 func TestDemoShowsTheWholeLoopAndLeavesValkeyAlone(t *testing.T) {
+	t.Parallel() // it mostly waits
 	valkey := miniredis.RunT(t)
 	p := start(t, []string{"VALKEY_URL=" + valkey.Addr()}, "-demo")
 	answeredBy := func(a answer, name string) bool { return !a.Partial && slices.Contains(a.Results[0].Engines, name) }

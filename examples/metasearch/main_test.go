@@ -22,6 +22,7 @@ import (
 )
 
 func TestSearchesReachTheEmbeddedStoreAndTheDashboard(t *testing.T) {
+	t.Parallel() // it mostly waits
 	p := start(t, []string{smallGoroot(t)})
 	embedded := p.await(`Stats go to +(\S+)`)
 	if got := p.search("trim prefix").Results[0]; got.Title != "strings.TrimPrefix" || len(got.Engines) != len(engineNames) {
@@ -61,6 +62,7 @@ func TestSignalsFlush(t *testing.T) {
 }
 
 func TestUnusedConnectionDoesNotFailTheShutdown(t *testing.T) {
+	t.Parallel() // it mostly waits
 	p := start(t, []string{smallGoroot(t)})
 	// Package http counts such a connection's age in whole seconds, so it waits
 	// longest for one that is made as a second begins.
@@ -74,6 +76,7 @@ func TestUnusedConnectionDoesNotFailTheShutdown(t *testing.T) {
 }
 
 func TestSearchesWorkWithoutValkeyAndTheLossIsReported(t *testing.T) {
+	t.Parallel() // it mostly waits
 	p := start(t, []string{smallGoroot(t), "VALKEY_URL=valkey://:hunter2@" + valkeytest.FreeAddr(t)})
 	if a := p.search("split"); len(a.Results) == 0 || a.Partial {
 		t.Errorf("got %+v, want a whole answer", a)

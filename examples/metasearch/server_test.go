@@ -88,7 +88,10 @@ func TestLinksLeadOnlyToTheDocumentation(t *testing.T) {
 		found.Results[0].Link:               "https://pkg.go.dev/os#Remove",
 		"/open?doc=/evil.example&token=%00": "https://pkg.go.dev//evil.example",
 	} {
-		resp := must(http.DefaultTransport.RoundTrip(must(http.NewRequest(http.MethodGet, base+link, nil)))) // follows no redirect
+		resp, err := http.DefaultTransport.RoundTrip(must(http.NewRequest(http.MethodGet, base+link, nil))) // follows no redirect
+		if err != nil {
+			t.Fatal(err)
+		}
 		if resp.Body.Close(); resp.Header.Get("Location") != want {
 			t.Errorf("%s leads to %q, want %s", link, resp.Header.Get("Location"), want)
 		}
