@@ -31,7 +31,7 @@ type baseline struct {
 
 	gap      time.Duration // between answers
 	latency  time.Duration
-	last     time.Duration // the latency of the latest answer
+	last     time.Duration // the latency of the latest few calls that were answered
 	failures float64       // between answers
 }
 
@@ -44,7 +44,15 @@ func (b *baseline) add(now instant, latency time.Duration, failures int) {
 		b.gap = average(b.gap, min(now-b.answered, b.silence()), b.answers-1, 32)
 		b.latency = average(b.latency, min(latency, 4*b.latency+time.Millisecond), b.answers, 512)
 	}
-	b.answered, b.sent, b.last = now, max(b.sent, now-latency), latency
+	// The last answers to come before a hang are the slowest, so these go by the order of sending.
+	if b.answered = now; now-latency >= b.sent {
+		if b.settled() {
+			b.last = (b.last + latency) / 2
+		} else {
+			b.last = latency
+		}
+		b.sent = now - latency
+	}
 
 	// This average rises fast and falls slowly, since to underrate it refuses good calls.
 	switch change := float64(failures) - b.failures; {
@@ -65,6 +73,9 @@ func average(mean, sample time.Duration, n, memory int) time.Duration {
 	}
 	return mean + (sample-mean)/time.Duration(n)
 }
+
+// settled reports whether there have been enough answers for the averages to mean much.
+func (b *baseline) settled() bool { return b.answers >= 16 }
 
 // silence returns the longest time without an answer that is no cause for alarm.
 func (b *baseline) silence() time.Duration {

@@ -37,7 +37,7 @@ type diagnosis struct {
 // opened takes in the start of a suspension for timeouts. A queue delays the answers
 // before it stops them, and a hang does not.
 func (d *diagnosis) opened(now instant, usual *baseline) {
-	delayed := usual.last > d.patience/3 && (usual.last > usual.latency*5/4 || usual.answers < 16)
+	delayed := usual.last > d.patience/3 && (usual.last > usual.latency*5/4 || !usual.settled())
 	d.own = delayed || now-d.ended < relapse
 	d.majority = d.own
 }

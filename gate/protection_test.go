@@ -135,3 +135,15 @@ func TestAnEngineThatLosesItsQueueLosesItsLimit(t *testing.T) {
 		})
 	}
 }
+
+func TestAHangLeavesNoLimitOnASlowEngine(t *testing.T) {
+	for seed := range uint64(5) {
+		synctest.Test(t, func(t *testing.T) {
+			outage := during(10*time.Second, 15*time.Second, traffic.Hang)
+			outage.Up = traffic.Healthy(traffic.Latency{Median: 700 * ms, Sigma: 0.3}, 0, seed)
+			if back := load(50, 40*time.Second).Run(virtualFleet(t, 1, outage.Search)).Last(refused) - outage.To; back > 2*time.Second {
+				t.Errorf("seed %d: traffic was back after %v", seed, back)
+			}
+		})
+	}
+}
