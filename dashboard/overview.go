@@ -112,7 +112,7 @@ func newRow(v *view, e watch.Engine) row {
 			traffic.Notes = append(traffic.Notes, plural(detail.Credits, "credit"))
 		}
 	}
-	if i := r.Incident; i != nil && len(i.Findings) > 0 && !i.Down { // the strip shows an outage
+	if i := r.Incident; i != nil && len(i.Findings) > 0 && !i.Down && !i.Operator { // the strip shows an outage
 		r.Spark = spark(v, i)
 	}
 	return r

@@ -158,7 +158,7 @@ func TestLiveFleetShowsQuotasChainsAndSuspensions(t *testing.T) {
 	if failed := r.ask(chain, 128+60); failed > 0 {
 		t.Fatalf("%d of the chain's searches failed", failed)
 	}
-	r.ask(r.api("videos", http.StatusTooManyRequests), 1)
+	r.ask(r.api("videos", http.StatusTooManyRequests), 3)
 	conn, err := valkeyconn.Open(b.valkey.Addr)
 	b.check(err)
 	defer conn.Close()
