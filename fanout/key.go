@@ -91,16 +91,14 @@ func hostKey(host string) string {
 		}
 	}
 	host = strings.TrimSuffix(strings.ToLower(host), ".")
-	for _, alias := range [...]string{"www.", "m.", "mobile."} {
-		at := 0
-		if !strings.HasPrefix(host, alias) {
-			if at = strings.IndexByte(host, '.') + 1; alias == "www." || !strings.HasPrefix(host[at:], alias) {
-				continue
+	if site, ok := strings.CutPrefix(host, "www."); ok && strings.Contains(site, ".") {
+		host = site
+	}
+	for _, label := range [...]string{".m.", ".mobile."} {
+		if before, site, ok := strings.Cut("."+host, label); ok {
+			if suffix, _ := publicsuffix.PublicSuffix(site); suffix != site {
+				host = (before + "." + site)[1:]
 			}
-		}
-		rest := host[at+len(alias):]
-		if suffix, _ := publicsuffix.PublicSuffix(rest); suffix != rest {
-			host = host[:at] + rest
 		}
 	}
 	return host

@@ -57,12 +57,13 @@ func (g *GroupOf[Q, T]) merge(lists []list[T], limit int) []HitOf[T] {
 
 	tokens := tokensFor(voters, len(g.asked) < len(g.members) || g.hasChain.Load(), pages, overlap(agreements))
 	hits := make([]HitOf[T], len(pages))
+	names, ranks := make([]string, 0, 2*len(pages)), make([]int, 0, 2*len(pages)) // the hits share these arrays
 	for i, p := range pages {
-		hit := &hits[i]
-		hit.Engines, hit.Ranks, hit.Token = make([]string, len(p.votes)), make([]int, len(p.votes)), tokens[i]
-		for j, v := range p.votes {
-			hit.Engines[j], hit.Ranks[j] = voters[v.list].name, v.rank
+		hit, from := &hits[i], len(names)
+		for _, v := range p.votes {
+			names, ranks = append(names, voters[v.list].name), append(ranks, v.rank)
 		}
+		hit.Engines, hit.Ranks, hit.Token = slices.Clip(names[from:]), slices.Clip(ranks[from:]), tokens[i]
 		hit.Item, hit.Result = g.present(p, lists)
 	}
 	return hits
