@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,7 @@ type Call[R any] struct {
 	answers int64 // in the history when the call began
 	missed  bool  // the history knows that the call is overdue
 	start   time.Time
+	terms   callpath.Terms
 	queued  callpath.Stopwatch
 	scope   *scope
 	lease   *lease // nil for plain data
@@ -43,7 +45,7 @@ type PanicError struct {
 func (e *PanicError) Error() string { return fmt.Sprintf("engine panicked: %v", e.Value) }
 
 // run makes the call, and sends it to returned unless the search has abandoned it.
-func (e *Engine[Q, R]) run(ctx context.Context, c *Call[R], query Q, first bool, terms callpath.Terms, returned chan<- *Call[R]) {
+func (e *Engine[Q, R]) run(ctx context.Context, c *Call[R], query Q, first bool, returned chan<- *Call[R]) {
 	var (
 		result R
 		report callpath.Report
@@ -66,7 +68,7 @@ func (e *Engine[Q, R]) run(ctx context.Context, c *Call[R], query Q, first bool,
 		report, exited = callpath.Refusal(), false
 		return
 	}
-	result, report, err = callpath.Search(ctx, e.engine, query, terms)
+	result, report, err = callpath.Search(ctx, e.engine, query, c.terms)
 	exited = false
 
 	if r := report.Record; r != nil && !report.Chained && e.record.Load() != r {
@@ -82,6 +84,16 @@ func (e *Engine[Q, R]) run(ctx context.Context, c *Call[R], query Q, first bool,
 	if err == nil && report.Verdict.Status != engine.StatusOK {
 		err = errorFor(report.Verdict)
 	}
+}
+
+// growStack gives a new goroutine the 8 KB of stack that a call needs. The runtime
+// would otherwise grow it deep in the call, and moving all those frames takes a
+// third of the time that a search adds.
+//
+//go:noinline
+func growStack() {
+	var frame [4 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 // errorFor returns an error for a failure that came inside an answer.

@@ -139,23 +139,27 @@ func (f *Flight[Q, R]) Start(index int, e *Engine[Q, R], p Plan) *Call[R] {
 		return c
 	}
 
-	terms := callpath.Terms{WaitUntil: p.Start, GiveUp: f.terms.GiveUp, Bounded: true, Backup: p.Backup || f.terms.Backup}
+	c.terms = callpath.Terms{WaitUntil: p.Start, GiveUp: f.terms.GiveUp, Bounded: true, Backup: p.Backup || f.terms.Backup}
 	if p.MaxQueue > 0 {
-		if terms.GiveUp == nil && f.giveUp == nil {
-			f.giveUp = make(chan struct{})
-		}
-		if f.giveUp != nil {
-			terms.GiveUp = f.giveUp
+		if c.terms.GiveUp == nil { // or else an outer search decides
+			if f.giveUp == nil {
+				f.giveUp = make(chan struct{})
+			}
+			c.terms.GiveUp = f.giveUp
 		}
 		c.queued.Outer = f.terms.Queued
-		terms.WaitUntil, terms.Queued = f.lastTurn(e, p), &c.queued
+		c.terms.WaitUntil, c.terms.Queued = f.lastTurn(e, p), &c.queued
 	}
 	ctx := c.scope.ctx
 	if !e.plainAnswer {
 		c.lease = &lease{ctx}
 		ctx = c.lease
 	}
-	go e.run(ctx, c, f.query, f.sent == 1, terms, f.returned)
+	query, first, returned := f.query, f.sent == 1, f.returned
+	go func() {
+		growStack()
+		e.run(ctx, c, query, first, returned)
+	}()
 	return c
 }
 
