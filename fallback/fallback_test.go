@@ -170,14 +170,14 @@ func TestSpanSaysWhoAnsweredAndWhoWasPassedOver(t *testing.T) {
 	}
 	ended := spans.Ended()
 	chain := ended[3]
-	got := encode(chain.Attributes())
+	lines := []string{encode(chain.Attributes())}
 	for _, event := range chain.Events() {
-		got += "\n" + encode(event.Attributes)
+		lines = append(lines, encode(event.Attributes))
 	}
 	const want = `search.chain.accepted=true,search.chain.index=2,search.engine.name=c
 search.chain.result=refused,search.engine.name=a,search.refusal.cause=quota
 search.chain.result=failed,search.engine.name=b,search.status=error`
-	if got != want || ended[0].Parent().SpanID() != chain.SpanContext().SpanID() {
+	if got := strings.Join(lines, "\n"); got != want || ended[0].Parent().SpanID() != chain.SpanContext().SpanID() {
 		t.Errorf("got\n%s", got)
 	}
 }

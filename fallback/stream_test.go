@@ -94,7 +94,7 @@ func TestRequestIsSentAgainOnlyIfItsBodyCanBe(t *testing.T) {
 	defer server.Close()
 	type httpEngine = engine.Engine[*http.Request, *http.Response]
 	withKey := func(key string) httpEngine {
-		return engine.Func(func(ctx context.Context, req *http.Request) (*http.Response, error) {
+		return engine.Func(func(ctx context.Context, req *http.Request) (*http.Response, error) { //nolint:bodyclose // the chain or its caller does
 			if req.Header.Add("Key", key); key == "spent" {
 				return nil, engine.ErrRefused
 			}
@@ -114,7 +114,7 @@ func TestRequestIsSentAgainOnlyIfItsBodyCanBe(t *testing.T) {
 		{"spent", io.MultiReader(strings.NewReader("otters")), "otters"},
 		{"bad", io.MultiReader(strings.NewReader("otters")), "can be sent only once"},
 	} {
-		chain := must(fallback.New([]httpEngine{withKey(c.first), withKey("good")}))
+		chain := must(fallback.New([]httpEngine{withKey(c.first), withKey("good")})) //nolint:bodyclose // this is no response
 		resp, err := chain.Search(t.Context(), must(http.NewRequest(http.MethodPost, server.URL, c.body)))
 		var got string
 		if err != nil {

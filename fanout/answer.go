@@ -31,11 +31,11 @@ type HitOf[T any] struct {
 	Token   string   // for [GroupOf.Chosen], on any replica; it needs no escaping in a URL
 }
 
-// The ready-made types' answer and hit.
-type (
-	Answer = AnswerOf[engine.Result]
-	Hit    = HitOf[engine.Result]
-)
+// An Answer is the answer of a [Group].
+type Answer = AnswerOf[engine.Result]
+
+// A Hit is a hit of a [Group].
+type Hit = HitOf[engine.Result]
 
 // Missing says why an engine gave no answer. A call that the search stopped waiting
 // for has [engine.StatusTimeout] and [engine.ReasonLate], whatever it is counted as
