@@ -94,12 +94,14 @@ func hostKey(host string) string {
 	if site, ok := strings.CutPrefix(host, "www."); ok && strings.Contains(site, ".") {
 		host = site
 	}
-	for _, label := range [...]string{".m.", ".mobile."} {
-		if before, site, ok := strings.Cut("."+host, label); ok {
+	for rest := host; rest != ""; {
+		label, site, _ := strings.Cut(rest, ".")
+		if label == "m" || label == "mobile" {
 			if suffix, _ := publicsuffix.PublicSuffix(site); suffix != site {
-				host = (before + "." + site)[1:]
+				return strings.TrimSuffix(host, rest) + site
 			}
 		}
+		rest = site
 	}
 	return host
 }

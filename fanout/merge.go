@@ -76,6 +76,7 @@ func (g *GroupOf[Q, T]) tally(lists []list[T]) []page {
 		total += len(l.items)
 	}
 	pages, byKey := make([]page, 0, total), make(map[string]int, total)
+	firstVotes := make([]vote, total) // most pages have no other
 	for i, l := range lists {
 		weight, rank := g.weightOf(l.voter), 0
 		for j, item := range l.items {
@@ -83,7 +84,7 @@ func (g *GroupOf[Q, T]) tally(lists []list[T]) []page {
 			at, seen := byKey[key]
 			if !seen || key == "" {
 				at = len(pages)
-				byKey[key], pages = at, append(pages, page{order: at})
+				byKey[key], pages = at, append(pages, page{order: at, votes: firstVotes[at : at : at+1]})
 			}
 			p := &pages[at]
 			if n := len(p.votes); n > 0 && p.votes[n-1].list == i {
