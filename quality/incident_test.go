@@ -225,6 +225,44 @@ func TestFaultThatDipsIsOneIncident(t *testing.T) {
 	}
 }
 
+func TestYoungEnginesFaultDoesNotBecomeUsual(t *testing.T) {
+	for _, bad := range []call{serverError, offTopic} {
+		play(phase{0, answered}, phase{3 * minute, mix(0.35, bad, answered)}).want(t, 2*hour, quality.Degraded, 1)
+	}
+}
+
+func TestOutageInTheFirstMinutesIsListed(t *testing.T) {
+	for _, outage := range []func(script, time.Duration, time.Duration, call) script{script.gated, script.with} {
+		s := outage(flawless, 25*second, 45*second, serverError)
+		for _, after := range []time.Duration{130 * second, 10 * minute} {
+			if r := s.report(t, after); len(r.Incidents) != 1 || r.Incidents[0].Lost != 135 {
+				t.Errorf("after %v got %+v", after, r.Incidents)
+			}
+		}
+	}
+}
+
+func TestIncidentDoesNotEndBeforeAnAnswer(t *testing.T) {
+	s := play(phase{0, answered}, phase{5*minute + 5*second, serverError}, phase{6*minute + 5*second, unasked}, phase{7 * minute, serverError})
+	s.perSecond = 0.15
+	for after := 6 * minute; after < 9*minute; after += 5 * second {
+		s.want(t, after, quality.Degraded, 1)
+	}
+}
+
+func TestFirstNightsAndWeekendsRhythmIsNoFaultButAStepIs(t *testing.T) {
+	saturday := midnight.Add(3 * day)
+	faults := []simulate.Fault{newFrom(noon), {From: saturday, Until: saturday.Add(2 * day), Change: func(p *profile) { p.Results *= 0.7 }}}
+	for n := range time.Duration(9) { // results sink for nine hours, and rise again
+		faults = append(faults, simulate.Fault{From: noon.Add((n + 5) * hour), Until: noon.Add((23 - n) * hour), Change: func(p *profile) { p.Results *= 0.95 }})
+	}
+	for _, now := range []time.Time{noon.Add(14 * hour), saturday.Add(6 * hour), saturday.Add(40 * hour)} {
+		expect(t, calm(200, faults...).Days(now, 6), now, quality.Healthy)
+		broken := slices.Concat(faults, since(now.Add(-hour), func(p *profile) { p.Results *= 0.7 }))
+		expect(t, calm(200, broken...).Days(now, 6), now, quality.Degraded, quality.Results)
+	}
+}
+
 func TestEngineThatLosesARaceIsNotSaidToFail(t *testing.T) {
 	r := play(phase{0, canceled}).want(t, 5*minute, quality.Degraded, 1)
 	wantText(t, r.Current().Text, "Its callers have given up first since 12:00 UTC on Wed 10 Jun, after 120 ms on average: none of 900 calls was answered.")

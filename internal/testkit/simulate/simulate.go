@@ -72,9 +72,10 @@ func NewFleet(seed uint64, engines ...Engine) Fleet {
 func (f Fleet) Days(now time.Time, n int) []stats.Day {
 	days := make([]stats.Day, 0, n*len(f.Engines))
 	y, m, d := now.Add(-1).Date()
+	calendar := store.Layout{Location: now.Location()}
 	for _, e := range f.Engines {
 		for back := n - 1; back >= 0; back-- {
-			if day := f.day(e, time.Date(y, m, d-back, 0, 0, 0, 0, now.Location()), now); day.Queries > 0 || day.Detail != nil && len(day.Detail.Hours) > 0 {
+			if day := f.day(e, calendar.Day(time.Date(y, m, d-back, 12, 0, 0, 0, now.Location())), now); day.Queries > 0 || day.Detail != nil && len(day.Detail.Hours) > 0 {
 				days = append(days, day)
 			}
 		}
@@ -99,7 +100,7 @@ func (f Fleet) day(e Engine, start, now time.Time) stats.Day {
 	}
 
 	t := newTally(f.Buckets, now.Add(-store.KeptMinutes*time.Minute))
-	for hour, end := start, start.AddDate(0, 0, 1); hour.Before(end) && hour.Before(now); hour = hour.Add(time.Hour) {
+	for hour, end := start, (store.Layout{Location: start.Location()}).NextDay(start); hour.Before(end) && hour.Before(now); hour = hour.Add(time.Hour) {
 		by, rng := ofDay, f.rand(e.Name, hour.Unix()+1)
 		for i := range by {
 			by[i] *= 1 + swing[i]*math.Cos(2*math.Pi*float64(hour.Hour()-14)/24)

@@ -33,12 +33,12 @@ func blameShifts(shifts []shift) (blamed, unjudged string) {
 	for i, name := range fleet.Names {
 		e := fleet.Load(name)
 		gap := e.Examine(timeline.Agreement).Gap
-		e.Release()
 		if s := shifts[i]; s.after >= 0 && s.after < s.before/2 {
-			if gap = fleet.excuse(name, &Episode{Figure: timeline.Agreement, Value: s.after, Usual: s.before, Since: since}); gap == "" {
+			if gap = e.excuse(&Episode{Figure: timeline.Agreement, Value: s.after, Usual: s.before, Since: since}); gap == "" {
 				blamed += name
 			}
 		}
+		e.Release()
 		if gap == LittleOverlap || gap == PeerFell {
 			unjudged += name
 		}

@@ -131,7 +131,8 @@ func (l *learner) learn(g *gauge, x *timeline.Series, now time.Time) *Baseline {
 // beforeFault returns how many of the samples came before any lasting change for
 // the worse. It is binary segmentation: it cuts at the likeliest change point, for as
 // long as the later part is beyond the limit. The earlier part keeps a quarter of the
-// calls, so that a lucky start is not the standard for ever.
+// calls, so that a lucky start is not the standard for ever, unless the change is
+// beyond luck.
 func beforeFault(g *gauge, samples []Sample, least int, now time.Time) int {
 	enough := max(timeline.Total(samples).N/4, leastCalls)
 	for {
@@ -140,7 +141,8 @@ func beforeFault(g *gauge, samples []Sample, least int, now time.Time) int {
 		best, bestScore := 0, 0.0
 		for i := 1; i < len(samples); i++ {
 			early.Add(samples[i-1].Ratio)
-			if i < least || early.N < enough {
+			sure := g.beyondLuck > 0 && early.N >= leastCalls && whole.Minus(early).Value()-early.Value() >= g.beyondLuck
+			if i < least || early.N < enough && !sure {
 				continue
 			}
 			if lack := g.worse * (whole.Sum*early.N - early.Sum*whole.N); lack > 0 {

@@ -98,7 +98,7 @@ func newEpisode(f timeline.Figure, kind Kind, first, last *timeline.Period) Epis
 var gauges = [...]*gauge{
 	timeline.Traffic: &trafficGauge, timeline.Latency: &latencyGauge, timeline.Agreement: &agreementGauge,
 	timeline.Results: &yieldGauge, timeline.Score: &yieldGauge,
-	timeline.Empty: &shareGauge, timeline.OffTopic: &shareGauge, timeline.Partial: &shareGauge,
+	timeline.Empty: &shareGauge, timeline.OffTopic: &offTopicGauge, timeline.Partial: &shareGauge,
 	timeline.Unanswered: &failureGauge, timeline.Errors: &failureGauge, timeline.Blocked: &failureGauge, timeline.RateLimited: &failureGauge,
 }
 
@@ -138,7 +138,7 @@ func (e *Engine) Examine(f timeline.Figure) Result {
 		}
 	}
 	r.Episodes = slices.DeleteFunc(r.Episodes, func(episode Episode) bool {
-		excuse := e.fleet.excuse(e.Name, &episode)
+		excuse := e.excuse(&episode)
 		if excuse != "" && episode.Open() {
 			r.Gap = excuse
 		}
@@ -166,12 +166,14 @@ func (e *Engine) gap(f timeline.Figure, r *Result) Gap {
 }
 
 // excuse returns why an episode may not be the engine's doing, or "".
-func (f *Fleet) excuse(name string, e *Episode) Gap {
+func (e *Engine) excuse(episode *Episode) Gap {
 	switch {
-	case followsQueries(e) && queriesChanged(f.empties(), e.Since):
+	case e.mayBeRhythm(episode):
+		return ShortHistory
+	case followsQueries(episode) && queriesChanged(e.fleet.empties(), episode.Since):
 		return QueriesChanged
-	case e.Figure == timeline.Agreement:
-		return excuseAgreement(name, e, f.compared(), f.Now)
+	case episode.Figure == timeline.Agreement:
+		return excuseAgreement(e.Name, episode, e.fleet.compared(), e.Now)
 	default:
 		return ""
 	}

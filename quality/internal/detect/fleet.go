@@ -2,8 +2,8 @@
 //
 // A CUSUM (cusum.go) compares each figure with the engine's own baseline
 // (baseline.go, rhythm.go, noise.go). Plain failure needs no baseline (streak.go,
-// outage.go), and is never learned from. Last, the rest of the fleet can show that
-// a change was not the engine's doing (agreement.go, queries.go).
+// outage.go), and is never learned from. Last, an episode is dropped if it may not
+// be the engine's doing (agreement.go, queries.go, young.go).
 package detect
 
 import (

@@ -16,6 +16,9 @@ type gauge struct {
 	// engine is. On the root scale they are for a usual value of 1.
 	callNoise, dayNoise float64
 
+	// beyondLuck is a rise that no lucky start explains, or zero if there is none.
+	beyondLuck float64
+
 	spiky bool // the figure has no bound, and the odd large value is usual
 }
 
@@ -34,7 +37,8 @@ var (
 	}
 
 	// failureGauge is for shares of calls that got no answer.
-	failureGauge = shareGauge
+	failureGauge  = gauge{scale: shareScale, worse: 1, callNoise: 0.5, limit: shareGauge.limit, beyondLuck: 0.2}
+	offTopicGauge = failureGauge
 
 	// The ten results of one query agree or disagree together, so each tells less than a call would.
 	agreementGauge = gauge{

@@ -121,7 +121,7 @@ func (e *Engine) runs(kind Kind, bad func(*timeline.Entry) bool) (episodes []Epi
 			return episodes
 		}
 		end := first + 1
-		for end < len(rest) && bad(rest[end]) {
+		for end < len(rest) && (bad(rest[end]) || kind == Burst && rest[end].Answers() <= 0) { // only an answer ends a burst
 			end++
 		}
 		last := rest[end-1]

@@ -170,7 +170,9 @@ func Incident(i *incident.Incident, gate stats.Gate) string {
 	}
 	if reason != "" && i.Lost.Sum > 0 {
 		verb := "got"
-		if open {
+		if open && i.Lost.Sum == 1 {
+			verb = "has had"
+		} else if open {
 			verb = "have had"
 		}
 		sentences = append(sentences, fmt.Sprintf("%s of %s %s no answer %s (main reason: %s).",
