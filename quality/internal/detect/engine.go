@@ -74,7 +74,7 @@ type Kind uint8
 
 // The kinds.
 const (
-	Burst     Kind = iota // calls were lost for a small part of a period
+	Burst     Kind = iota // calls were lost, but too briefly for the other kinds
 	Mostly                // most calls failed
 	Worse                 // the figure was worse than usual
 	Mending               // answers are back after a streak, but too few to be sure

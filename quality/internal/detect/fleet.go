@@ -17,11 +17,11 @@ import (
 	"github.com/otelsearch/otelsearch/stats"
 )
 
-// These two are on most lines of the package.
-type (
-	Ratio  = timeline.Ratio  // a sum over a number of calls
-	Sample = timeline.Sample // a ratio in a period
-)
+// Ratio is short for a type that is on most lines of this package.
+type Ratio = timeline.Ratio
+
+// Sample is another.
+type Sample = timeline.Sample
 
 // witnesses is how many of the busiest engines stand for the fleet.
 const witnesses = 15
@@ -88,7 +88,7 @@ var engines = sync.Pool{New: func() any { return new(Engine) }}
 func (f *Fleet) Load(name string) *Engine {
 	e := engines.Get().(*Engine)
 	e.fleet, e.Name, e.Now = f, name, f.Now
-	e.History.Load(f.Days[name], f.Now)
+	e.Load(f.Days[name], f.Now)
 	e.findOutages()
 	return e
 }
