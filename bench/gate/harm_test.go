@@ -67,7 +67,7 @@ func harmCases() []harmCase {
 		timed("403 for 2 s in every 5 min", load(5, 31*minute), func(now time.Duration) traffic.Search {
 			return failingIf(now%(5*minute) > 5*minute-2*second, status(403))
 		}),
-		{"ten calls get 429 for 1 s, under retry", func(protect func(traffic.Search) traffic.Search) traffic.Calls {
+		{"twelve calls get 429 for 1 s, under retry", func(protect func(traffic.Search) traffic.Search) traffic.Calls {
 			start := time.Now()
 			search := protect(func(ctx context.Context) error {
 				return failingIf(time.Since(start) < second, &engine.HTTPError{StatusCode: 429, RetryAfter: second})(ctx)
