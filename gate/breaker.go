@@ -66,6 +66,7 @@ type outcome struct {
 	now      instant
 	latency  time.Duration
 	patience time.Duration // of a call that ran out of time; otherwise never
+	pending  int           // calls in flight that may yet bring the engine's first answer
 }
 
 // admit reports whether a call with so much time may go, and whether it is a trial.
@@ -166,7 +167,7 @@ func (b *breaker) failed(o outcome) bool {
 		if b.trials = min(b.trials, b.usual.trials()-1); b.trials == 0 {
 			b.state, b.tried = open, o.now
 		}
-	case b.state != open && b.state != halfOpen && s.showsOutage(o.now, &b.usual):
+	case b.state != open && b.state != halfOpen && s.showsOutage(o.now, &b.usual) && s.failures > o.pending:
 		b.suspend(open, o.now)
 	}
 	b.lastFailure, b.cause = o.now, o.Verdict

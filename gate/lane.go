@@ -39,6 +39,10 @@ type lane struct {
 	diagnosis diagnosis   // guarded by engine.mu
 	limited   atomic.Bool // the limiter may be on
 
+	// Until the engine's first answer its latency is unknown, so its calls in flight are counted.
+	proven atomic.Bool
+	early  atomic.Int64
+
 	own        *account // the one with the engine's name
 	declared   sync.Map // the set of other declared accounts that it has used
 	ownUsed    atomic.Bool

@@ -18,6 +18,7 @@ type permit struct {
 	payer   string   // the account's name
 	account *account // nil for a tenant with no failures
 
+	early                     bool // it is counted in lane.early
 	engineTrial, accountTrial bool
 	place                     instant // when it took a place at the limiter, or 0
 	reservation               ledger.Reservation
@@ -54,6 +55,9 @@ func (l *lane) admit(ctx context.Context) (engine.Permit, error) {
 	if err != nil {
 		p.Settle(callpath.Refusal())
 		return nil, err
+	}
+	if p.early = !l.proven.Load(); p.early {
+		l.early.Add(1)
 	}
 	return p, nil
 }
@@ -148,6 +152,11 @@ func (p *permit) Settle(report callpath.Report) (credits int64) { return p.end(&
 func (p *permit) end(report *callpath.Report) (credits int64) {
 	l, a := p.lane, p.account
 	now, latency := l.gate.now(), max(report.Latency, 0)
+	if p.early {
+		if l.early.Add(-1); report.Verdict.Status == engine.StatusOK {
+			l.proven.Store(true)
+		}
+	}
 	if a != nil && a.limits != nil {
 		credits = p.reservation.Settle(report)
 	}
@@ -171,6 +180,8 @@ func (p *permit) judge(o *outcome) {
 	l := p.lane
 	if o.Status == engine.StatusTimeout {
 		o.patience = p.deadline() - (o.now - o.latency)
+	} else if !l.proven.Load() {
+		o.pending = int(l.early.Load())
 	}
 	failed := o.Status != engine.StatusOK && o.Status != engine.StatusCanceled && o.Status != engine.StatusShed
 	accountFailed := failed && callpath.BlamesAccount(o.Verdict)

@@ -84,14 +84,13 @@ func TestChallengesThatComeAtOnceSuspendNothing(t *testing.T) {
 	})
 }
 
-func TestErrorsThatOutrunTheAnswersAfterALullSuspendNothing(t *testing.T) {
+func TestErrorsThatOutrunTheAnswersSuspendNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		slow, failing := traffic.Latency{Median: 2 * time.Second}, 0.0
+		slow := traffic.Latency{Median: 2 * time.Second}
 		burst := traffic.Load{PerSecond: 100, For: 5 * time.Second}
 		g := newGate(t)
-		for range 2 {
-			refusesNothing(t, burst.Run([]traffic.Search{through(t, g, traffic.Healthy(slow, failing, 1))}))
-			failing = 0.2
+		for range 2 { // at a cold start, and after a lull
+			refusesNothing(t, burst.Run([]traffic.Search{through(t, g, traffic.Healthy(slow, 0.2, 1))}))
 			time.Sleep(minute)
 		}
 	})
