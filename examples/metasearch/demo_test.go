@@ -35,8 +35,6 @@ func TestDemoShowsTheWholeLoopAndLeavesValkeyAlone(t *testing.T) {
 	if a.Weights[staleName] > 0.1 || a.Faults[staleName] == "" {
 		t.Errorf("stale is broken, and the answer has %v and %v", a.Weights, a.Faults)
 	}
-	checkRelevance(t, p.url)
-
 	for _, path := range []string{"/", "/stats/"} {
 		if _, body := get(t, p.url+path); !strings.Contains(body, "is simulated") {
 			t.Errorf("%s does not say that history is simulated", path)
@@ -48,4 +46,9 @@ func TestDemoShowsTheWholeLoopAndLeavesValkeyAlone(t *testing.T) {
 	if n := valkey.TotalConnectionCount(); n != 0 {
 		t.Errorf("the demo made %d connections to VALKEY_URL", n)
 	}
+
+	t.Logf("the demo's weights are %v", a.Weights)
+	engines := sharedEngines()
+	engines[staleName], engines[remoteName] = scrambled(engines[bleveName], sharedDocs()), engines[bleveName]
+	checkRelevance(t, serveKit(t, newKit(t), engines, a.Weights))
 }

@@ -30,7 +30,7 @@ func newEngines(docs []stdlib.Doc) (map[string]textEngine, error) {
 
 // newGroup counts every call to the engines, rests those that fail, lets the guard
 // cancel a costly search, and merges the answers by weight.
-func newGroup(k *kit.Kit, engines map[string]textEngine) (*fanout.Group, error) {
+func newGroup(k *kit.Kit, engines map[string]textEngine, weight func(engine string) float64) (*fanout.Group, error) {
 	wrapped := map[string]textEngine{}
 	for name, e := range engines {
 		counted, err := kit.Wrap(k, name, e, engine.Describe)
@@ -50,7 +50,7 @@ func newGroup(k *kit.Kit, engines map[string]textEngine) (*fanout.Group, error) 
 		delete(wrapped, remoteName)
 	}
 	// A pattern can rightly take seconds, so no engine is cut off before the timeout.
-	return fanout.New(wrapped, fanout.WithWeights(k.Weight), fanout.WithTimeout(searchTimeout), fanout.WithMinWait(searchTimeout))
+	return fanout.New(wrapped, fanout.WithWeights(weight), fanout.WithTimeout(searchTimeout), fanout.WithMinWait(searchTimeout))
 }
 
 // checkingPatterns goes outside Wrap. A user's bad pattern then never becomes a

@@ -78,7 +78,7 @@ func serveMetrics(t *testing.T, valkeyURL, pushURL string) (k *kit.Kit, baseURL 
 	t.Setenv("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", pushURL)
 	t.Setenv("OTEL_METRIC_EXPORT_INTERVAL", "1000")
 	k = must(openKit(t.Context(), valkeyURL, ""))
-	return k, serveKit(t, k, sharedEngines())
+	return k, serveKit(t, k, sharedEngines(), nil)
 }
 
 func TestPrometheusShowsValkeysTotals(t *testing.T) {

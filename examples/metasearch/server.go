@@ -45,7 +45,7 @@ type server struct {
 }
 
 func newServer(k *kit.Kit, engines map[string]textEngine, label string) (*server, error) {
-	group, err := newGroup(k, engines)
+	group, err := newGroup(k, engines, k.Weight)
 	return &server{k, group, slices.Sorted(maps.Keys(engines)), label}, err
 }
 

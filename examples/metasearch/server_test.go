@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/http/httptest"
@@ -18,16 +19,23 @@ import (
 
 // serve runs the server in this process, on a store of its own.
 func serve(t *testing.T, engines map[string]textEngine, settings ...func(*overload.Settings)) (baseURL string) {
-	k := must(kit.Open(kit.Config{URL: miniredis.RunT(t).Addr(), Guard: true}))
-	return serveKit(t, k, engines, settings...)
+	return serveKit(t, newKit(t), engines, nil, settings...)
 }
 
-func serveKit(t *testing.T, k *kit.Kit, engines map[string]textEngine, settings ...func(*overload.Settings)) (baseURL string) {
+func newKit(t *testing.T) *kit.Kit {
+	return must(kit.Open(kit.Config{URL: miniredis.RunT(t).Addr(), Guard: true}))
+}
+
+// serveKit ranks by fixed weights, since on a busy machine a test's own searches
+// could change the kit's. An engine that weights lacks has 1.
+func serveKit(t *testing.T, k *kit.Kit, engines map[string]textEngine, weights map[string]float64, settings ...func(*overload.Settings)) (baseURL string) {
 	t.Cleanup(func() { _ = k.Close(t.Context()) })
 	for _, change := range append(settings, patient) {
 		must(0, k.Guard().Update(change))
 	}
-	web := httptest.NewServer(must(newServer(k, engines, "")).routes())
+	s := must(newServer(k, engines, ""))
+	s.group = must(newGroup(k, engines, func(name string) float64 { return cmp.Or(weights[name], 1) }))
+	web := httptest.NewServer(s.routes())
 	t.Cleanup(web.Close)
 	return web.URL
 }
