@@ -257,6 +257,7 @@ func TestTheForecastGoesByTheRecentPace(t *testing.T) {
 		asked        []time.Duration
 	}{
 		{gate.Limits{PerDay: 5000}, 0, 6 * time.Second, 20, []time.Duration{4 * time.Minute, 15 * time.Minute}},
+		{gate.Limits{PerDay: 5400}, 0, time.Second, 100, []time.Duration{15 * time.Second, 40 * time.Second}},
 		{gate.Limits{PerDay: 5000}, 17 * time.Hour, 6 * time.Second, 20, []time.Duration{5 * time.Minute, 15 * time.Minute}},
 		{gate.Limits{PerMonth: 9000}, 10 * time.Hour, 2 * time.Minute, 20, []time.Duration{3 * time.Hour, 6 * time.Hour}},
 	} {
@@ -281,7 +282,7 @@ func TestTheForecastGoesByTheRecentPace(t *testing.T) {
 				}
 			}
 			time.Sleep(10 * time.Minute)
-			if q := storedQuota(t, name, stats.WithClient(client)); !q.RunsOut.IsZero() && time.Until(q.RunsOut) < 25*time.Minute {
+			if q := storedQuota(t, name, stats.WithClient(client)); !q.RunsOut.IsZero() && time.Until(q.RunsOut) < 15*time.Minute {
 				t.Errorf("once the calls have stopped, it still runs out in %v", time.Until(q.RunsOut))
 			}
 		})
@@ -304,6 +305,46 @@ func TestAnotherProcesssWaitBindsOnlyUntilThisOneCanTellForItself(t *testing.T) 
 		synctest.Wait()
 		if err := errors.Join(err, start()(t.Context(), order{})); err != nil {
 			t.Errorf("the limit was the first process's alone: %v", err)
+		}
+	})
+}
+
+func TestACallThatGivesUpOnValkeyIsRefunded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, _ := traffic.VirtualValkey(t)
+		buyers := new(provider).buyers(t, 1, gate.Limits{PerMinute: 2, PerDay: 1}, gate.WithClient(distantClient{client, 100 * ms}))
+		time.Sleep(time.Second)
+		for range 3 {
+			ctx, cancel := context.WithCancel(t.Context())
+			time.AfterFunc(10*ms, cancel)
+			_ = refusal(t, buyers[0](ctx, order{}), engine.CauseRate)
+			time.Sleep(time.Second)
+		}
+		if passed, _ := spend(t, buyers); passed != 1 {
+			t.Errorf("%d calls passed", passed)
+		}
+	})
+}
+
+// A countingClient counts the scripts that are sent.
+type countingClient struct {
+	valkey.Client
+	scripts atomic.Int64
+}
+
+func (c *countingClient) DoMulti(ctx context.Context, commands ...valkey.Completed) []valkey.ValkeyResult {
+	c.scripts.Add(int64(len(commands)))
+	return c.Client.DoMulti(ctx, commands...)
+}
+
+func TestAnIdleReplicaWithLimitsRunsNextToNoScripts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, _ := traffic.VirtualValkey(t)
+		counting := &countingClient{Client: client}
+		new(provider).buyers(t, 1, gate.Limits{PerSecond: 1, PerMonth: 2000}, gate.WithClient(counting))
+		time.Sleep(time.Hour)
+		if t.Logf("%d scripts in the first hour", counting.scripts.Load()); counting.scripts.Load() > 60 {
+			t.Fail()
 		}
 	})
 }

@@ -12,8 +12,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/valkey-io/valkey-go"
+
+	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/fanout"
 	"github.com/otelsearch/otelsearch/gate"
+	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/internal/testkit/traffic"
 )
 
@@ -208,5 +213,120 @@ func TestReplicasKeepToAShareOfTheRateWhileValkeyIsAway(t *testing.T) {
 				t.Errorf("each replica should say each once:\n%s", log)
 			}
 		})
+	}
+}
+
+func TestABurstOfSearchesInAFanOutAllGoAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGate(t, sharing(t), gate.WithLimits(name, gate.Limits{PerMinute: 100}))
+		e, errWrap := otelsearch.Wrap(name, engine.Func(func(context.Context, engine.Query) (engine.Response, error) {
+			return engine.Response{Results: []engine.Result{{URL: "https://go.dev/"}}}, nil
+		}), engine.Describe, otelsearch.WithGate(g))
+		group, err := fanout.New(map[string]engine.Engine[engine.Query, engine.Response]{name: e})
+		if err := errors.Join(errWrap, err); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(2 * time.Minute)
+		start := time.Now()
+		var callers sync.WaitGroup
+		for range 8 {
+			callers.Go(func() {
+				if answer, err := group.Search(t.Context(), engine.Query{Text: "go"}); err != nil || len(answer.Hits) != 1 || time.Since(start) > 0 {
+					t.Errorf("%+v, %v, after %v", answer, err, time.Since(start))
+				}
+			})
+		}
+		callers.Wait()
+	})
+}
+
+func TestAWaitForATurnKeepsToTheCallsTerms(t *testing.T) {
+	aloneAndShared(t, gate.Limits{PerSecond: 1, PerDay: 3}, func(t *testing.T, _ *provider, buyers []buyer) {
+		start, giveUp := time.Now(), make(chan struct{})
+		time.AfterFunc(300*ms, func() { close(giveUp) })
+		for i, c := range []struct {
+			terms  callpath.Terms
+			passes bool
+			at     time.Duration
+		}{
+			{callpath.Terms{WaitUntil: start.Add(-time.Second)}, true, 0},
+			{callpath.Terms{WaitUntil: start.Add(time.Second)}, false, 0},
+			{callpath.Terms{GiveUp: giveUp}, false, 300 * ms},
+			{callpath.Terms{WaitUntil: start.Add(2 * time.Second)}, true, 1040 * ms}, // the turn that was given up
+			{callpath.Terms{}, true, 2090 * ms},                                      // and its credit
+		} {
+			err := buyers[0](callpath.Dispatch(t.Context(), c.terms), order{})
+			if (err == nil) != c.passes || time.Since(start) != c.at {
+				t.Errorf("call %d: %v, at %v", i, err, time.Since(start))
+			}
+		}
+	})
+}
+
+// A distantClient adds a round trip in virtual time.
+type distantClient struct {
+	valkey.Client
+	roundTrip time.Duration
+}
+
+func (c distantClient) DoMulti(ctx context.Context, commands ...valkey.Completed) []valkey.ValkeyResult {
+	time.Sleep(c.roundTrip / 2)
+	defer time.Sleep(c.roundTrip / 2)
+	return c.Client.DoMulti(ctx, commands...)
+}
+
+func TestLimitsHoldFarFromValkeyWhateverTheDeadline(t *testing.T) {
+	t.Parallel()
+	for _, replicas := range []int{1, 4} {
+		for _, deadline := range []time.Duration{60 * ms, 180 * ms, time.Second} {
+			synctest.Test(t, func(t *testing.T) {
+				client, _ := traffic.VirtualValkey(t)
+				run := func(limits gate.Limits, prefix string, load traffic.Load) *provider {
+					p := new(provider)
+					buyers := p.buyers(t, replicas, limits, gate.WithPrefix(prefix), gate.WithClient(distantClient{client, 100 * ms}))
+					time.Sleep(2 * time.Second)
+					load.Deadline = deadline
+					calls := load.Run(ordering(buyers, func() order { return order{takes: 10 * ms} }))
+					if n := calls.Count(func(err error) bool { return err != nil && !refused(err) }); n > 0 {
+						t.Errorf("%d calls timed out", n)
+					}
+					time.Sleep(time.Second)
+					return p
+				}
+				// Calls that cannot wait go by shares, which leave a few credits, and whose turns may coincide.
+				least, blind := int64(100), replicas > 1 && deadline < 100*ms
+				if blind {
+					least -= 2 * int64(replicas)
+				}
+				if p := run(gate.Limits{PerDay: 100}, "quota", traffic.Load{PerSecond: 150, For: 2 * time.Second}); p.billed() > 100 || p.billed() < least {
+					t.Errorf("%d credits of 100 were billed", p.billed())
+				}
+				p := run(gate.Limits{PerMinute: 20}, "window", traffic.Load{PerSecond: 1, For: 2 * time.Minute})
+				if p.keptTo(t, 20, time.Minute); p.billed() < 30 {
+					t.Errorf("only %d calls of 40 were made", p.billed())
+				}
+				p = run(gate.Limits{PerSecond: 2}, "spaced", traffic.Load{PerSecond: 10, For: 15 * time.Second})
+				if !blind {
+					p.keptTo(t, 2, time.Second)
+				}
+				if p.billed() < 20 || p.billed() > 32 {
+					t.Errorf("%d calls were made in 15 s", p.billed())
+				}
+			})
+		}
+	}
+}
+
+func TestLimitsWithoutValkeyAllocateNothing(t *testing.T) {
+	g := newGate(t, gate.WithLimits(name, gate.Limits{PerMinute: 1e9, PerMonth: 1e9}))
+	account := func() {
+		permit, err := g.Admit(context.Background(), name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		permit.Done(engine.Verdict{}, ms)
+	}
+	if n := testing.AllocsPerRun(1000, account); n > 0 {
+		t.Errorf("a call allocates %v times", n)
 	}
 }

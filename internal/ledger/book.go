@@ -90,9 +90,9 @@ func (r *reply) parse(values []string) error {
 	if len(values) != 4 {
 		return fmt.Errorf("the script gave %d values, not 4", len(values))
 	}
-	micros, err := strconv.ParseInt(values[0], 10, 64)
+	clock, err := strconv.ParseInt(values[0], 10, 64)
 	replicas, err2 := strconv.ParseInt(values[2], 10, 64)
-	r.now, r.epoch, r.replicas = time.UnixMicro(micros), values[1], replicas
+	r.now, r.epoch, r.replicas = time.UnixMicro(clock), values[1], replicas
 	return errors.Join(err, err2, json.Unmarshal([]byte(values[3]), &r.answer))
 }
 

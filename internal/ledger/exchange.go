@@ -1,13 +1,9 @@
 package ledger
 
 import (
-	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/otelsearch/otelsearch/engine"
 )
 
 // A journal numbers an account's messages to Valkey, so that each call is counted
@@ -23,6 +19,7 @@ type journal struct {
 	inFlight   int       // messages of this round; 0 if the next one starts another
 	stale      bool      // Valkey needs a full message, even if no count has changed
 	heard      time.Time // zero until Valkey has first answered
+	granted    time.Time // when it last granted a claim
 
 	awaited chan struct{} // to be closed by the reply to the next message, or nil
 }
@@ -71,13 +68,13 @@ type claimMessage struct {
 
 // An answer is the script's to a message.
 type answer struct {
-	Outcome  string                `json:"outcome"`
-	Turn     int64                 `json:"turn"` // from now; the first free one, if the claim got none
-	Next     int64                 `json:"next"` // from now
-	Wait     int64                 `json:"wait"`
-	Quotas   map[Period]snapshot   `json:"quotas"`
-	Logs     map[string]requestLog `json:"logs"`
-	ShortFor int64                 `json:"short_for"` // the end of the period that lacks the credits
+	Outcome string                `json:"outcome"`
+	Turn    int64                 `json:"turn"` // from now; the first free one, if the claim got none
+	Next    int64                 `json:"next"` // from now
+	Wait    int64                 `json:"wait"`
+	Quotas  map[Period]snapshot   `json:"quotas"`
+	Logs    map[string]requestLog `json:"logs"`
+	Renews  int64                 `json:"renews"` // the end of the period that lacks the credits
 }
 
 // The outcomes of a message.
@@ -165,96 +162,7 @@ func (a *Account) hear(m *message, r *reply, v view) bool {
 		}
 	}
 	if complete {
-		a.rate.hear(v.now().Add(time.Duration(r.Next)*time.Microsecond-r.took), r.Logs)
+		a.rate.hear(v.now().Add(micros(r.Next)-r.took), r.Logs)
 	}
 	return true
-}
-
-// ask makes a claim in Valkey, and completes r if the claim is granted. mu is held,
-// except while it waits. The reply is heard even if the call has stopped waiting.
-func (a *Account) ask(ctx context.Context, c *claim, r Reservation, v view) (Reservation, error) {
-	claim := &claimMessage{Credits: c.credits, Patience: min(max(c.patience()-v.roundTrip, 0), horizon).Microseconds(), Bound: a.wait.binds()}
-	if r.turn.requests == 0 {
-		claim.Requests = c.requests
-	}
-	// Until Valkey has first answered, a share would be a guess. A process that makes
-	// one call must not go by that.
-	patience := v.patience()
-	if a.journal.heard.IsZero() {
-		patience = timeout
-	}
-	overdue := make(chan struct{})
-	watchdog := time.AfterFunc(patience, func() {
-		a.link.lose(errUnanswered)
-		close(overdue)
-	})
-
-	m, done, hurry := a.message(claim), make(chan struct{}), time.NewTimer(c.spare())
-	defer hurry.Stop()
-	abandoned, result, err := false, r, errUnanswered
-	a.link.send(m, func(reply *reply) {
-		watchdog.Stop()
-		v, now := a.lock()
-		defer a.unlock()
-		defer close(done)
-		if err = errAgain; a.hear(m, reply, v) {
-			result, err = a.grant(r, claim, reply, now)
-		}
-		if err == nil && abandoned {
-			a.charge(r.charged, -r.credits)
-			if claim.Requests > 0 {
-				a.rate.giveBack(result.turn, now)
-			}
-		}
-	})
-
-	a.mu.Unlock()
-	hurried := false
-	select {
-	case <-done:
-	case <-overdue:
-		c.alone = true
-	case <-hurry.C:
-		hurried = true
-	case <-c.GiveUp:
-	case <-ctx.Done():
-	}
-	a.mu.Lock()
-
-	if abandoned = errors.Is(err, errUnanswered); !abandoned {
-		return result, err
-	}
-	if c.alone = c.alone || hurried && (!a.journal.heard.IsZero() || a.link.view().state == away); c.alone {
-		return r, errAgain
-	}
-	return r, a.refusal(engine.CauseOther, time.Time{})
-}
-
-var errUnanswered = errors.New("no answer in time")
-
-// grant completes r by Valkey's decision on its claim. mu is held.
-func (a *Account) grant(r Reservation, claim *claimMessage, reply *reply, now time.Time) (Reservation, error) {
-	// The wait began at some moment of the round trip, and the call must not be early.
-	wait := time.Duration(reply.Turn) * time.Microsecond
-	switch reply.Outcome {
-	case noCredit:
-		return r, a.refusal(engine.CauseQuota, time.UnixMilli(reply.ShortFor))
-	case noTurn:
-		return r, a.refusal(engine.CauseRate, time.Now().Add(wait))
-	case waiting:
-		if a.wait.bound.IsZero() {
-			a.wait.bound = time.Now()
-		}
-		refusal := a.refusal(engine.CauseSuspended, time.Now().Add(time.UnixMilli(reply.Wait).Sub(now)))
-		refusal.Asked = true
-		return r, refusal
-	}
-	if claim.Requests > 0 {
-		r.turn = turn{now.Add(wait), reply.now.Add(wait), claim.Requests, 1}
-		a.rate.own = r.turn
-		a.rate.own.due = r.turn.due.Add(-reply.took)
-	}
-	r.wait = reply.Wait
-	a.charge(r.charged, r.credits)
-	return r, nil
 }

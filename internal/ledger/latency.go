@@ -26,9 +26,10 @@ func (l *latency) observe(r *callpath.Report) {
 	}
 }
 
-// spare returns how much of the time before its deadline a call can spend waiting.
-func (l *latency) spare(allowed time.Duration) time.Duration {
-	need := l.mean + 4*l.deviation + oversleep
+// spare returns how much of the time before its deadline a call can spend waiting,
+// if the wait may overrun by slack.
+func (l *latency) spare(allowed, slack time.Duration) time.Duration {
+	need := l.mean + 4*l.deviation + slack
 	if !l.known {
 		need = min(allowed/4, 250*time.Millisecond)
 	}

@@ -5,8 +5,9 @@
 // Valkey is away, each replica keeps to a share of what it last knew to be left.
 // docs/limits.md has the rules and the keys.
 //
-// rate.go and quota.go decide, given the time. account.go makes a call wait,
-// exchange.go and ledger.lua keep the count exact, and link.go tracks Valkey.
+// A rate and a quota are given the time, and do no I/O. A call passes through
+// reserve.go, ask.go and settle.go. exchange.go and ledger.lua keep the count exact,
+// link.go tracks whether Valkey is there, and usage.go reads for operators.
 package ledger
 
 import (

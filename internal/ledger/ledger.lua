@@ -128,88 +128,112 @@ local function opens(w, log, due, requests)
   end
 end
 
-local function account(m)
-  local name, claim, quotas, windows = m.account, m.claim, m.quotas or {}, m.windows or {}
-  local mine = quotas[1] and read(replica, name) or {}
-  for _, told in ipairs(quotas) do
+-- loadRate returns the next evenly spaced turn, in µs, and each window's log with a
+-- replica's changes.
+local function loadRate(m, account)
+  local rate = {next = micros - CATCH_UP, logs = {}}
+  if m.interval > 0 then
+    rate.next = math.max(rate.next, (tonumber(redis.call('HGET', calls, 'turn:' .. m.account) or '0') or 0) + m.interval)
+  end
+  for i, w in ipairs(m.windows) do
+    local log = account.logs and account.logs[w.name] or {}
+    for leaves, n in pairs(w.known or {}) do log[leaves] = math.max(log[leaves] or 0, n) end
+    for leaves, n in pairs(w.changes or {}) do log[leaves] = (log[leaves] or 0) + n end
+    rate.logs[i] = log
+  end
+  return rate
+end
+
+local function firstTurn(m, rate, requests)
+  local due = m.interval > 0 and rate.next or micros
+  for i, w in ipairs(m.windows) do
+    if w.name ~= 'second' or requests > 1 then due = opens(w, rate.logs[i], due, requests) end
+  end
+  return due
+end
+
+local function takeTurn(m, rate, due, requests)
+  if m.interval > 0 then
+    rate.next = due + math.min(requests * m.interval, KEEP * 1000000)
+    write(calls, 'turn:' .. m.account, text(rate.next - m.interval))
+  end
+  for i, w in ipairs(m.windows) do
+    local slot = math.floor(w.span / SLOTS)
+    local leaves = text(math.floor((math.floor(due / 1000) + w.span) / slot) * slot + slot)
+    rate.logs[i][leaves] = (rate.logs[i][leaves] or 0) + requests
+  end
+end
+
+-- currentLogs returns the logs by name, without what can delay no later turn, or nil.
+local function currentLogs(m, rate)
+  local logs = {}
+  for i, w in ipairs(m.windows) do
+    local log = prune(rate.logs[i], (w.name == 'second' and rate.next or micros - CATCH_UP) / 1000)
+    logs[w.name] = next(log) and log or nil
+  end
+  return next(logs) and logs or nil
+end
+
+-- Messages
+
+-- decide grants a claim from every quota and from the rate, or from none.
+local function decide(m, account, counts, parts, rate)
+  local claim = m.claim
+  if account.wait and claim.bound then return {outcome = 'wait'} end
+  for i = #counts, 1, -1 do -- the month first, since it never ends before the day
+    local q = counts[i]
+    if q.used + claim.credits > tonumber(q.limit) then return {outcome = 'quota', renews = q.resets} end
+  end
+  local turn = 0
+  if claim.requests > 0 then
+    turn = firstTurn(m, rate, claim.requests) - micros
+    if turn > claim.patience then return {outcome = 'rate', turn = turn} end
+    takeTurn(m, rate, micros + turn, claim.requests)
+  end
+  for i, q in ipairs(counts) do
+    q.used, parts[i].granted = q.used + claim.credits, parts[i].granted + claim.credits
+  end
+  return {outcome = 'granted', turn = turn}
+end
+
+-- noteEngines lets operators look an account up by its engines, until the period ends.
+local function noteEngines(m)
+  for _, engine in ipairs(m.engines or {}) do
+    local uses = read(accounts, 'engine:' .. engine)
+    uses[m.account] = m.quotas[1] and m.quotas[#m.quotas].resets or now + KEEP * 1000
+    write(accounts, 'engine:' .. engine, uses)
+  end
+end
+
+local function receive(m)
+  m.quotas, m.windows = m.quotas or {}, m.windows or {}
+  local mine = m.quotas[1] and read(replica, m.account) or {}
+  for _, told in ipairs(m.quotas) do
     if now < told.start or now >= told.resets or m.round < (mine.round or 0) then return {outcome = 'outdated'} end
   end
 
-  local stored, answer = read(accounts, 'account:' .. name), {outcome = 'noted'}
-  stored.wait = m.wait.set or stored.wait
-  if stored.wait and stored.wait <= math.max(now, m.wait.clear or 0) then stored.wait = nil end
-  answer.wait = stored.wait
+  local account, counts, parts = read(accounts, 'account:' .. m.account), {}, {}
+  account.wait = m.wait.set or account.wait
+  if account.wait and account.wait <= math.max(now, m.wait.clear or 0) then account.wait = nil end
+  for i, told in ipairs(m.quotas) do counts[i], parts[i] = reconcile(m, told, account, mine) end
+  local rate = loadRate(m, account)
 
-  local counts, parts = {}, {}
-  for i, told in ipairs(quotas) do
-    counts[i], parts[i] = reconcile(m, told, stored, mine)
-    if claim and counts[i].used + claim.credits > tonumber(told.limit) then answer.short_for = told.resets end
-  end
+  local answer = m.claim and decide(m, account, counts, parts, rate) or {outcome = 'noted'}
 
-  local requests, due, logs = claim and claim.requests or 0, micros, {}
-  local free = micros - CATCH_UP
-  if m.interval > 0 then
-    free = math.max(free, (tonumber(redis.call('HGET', calls, 'turn:' .. name) or '0') or 0) + m.interval)
-    due = free
-  end
-  for i, w in ipairs(windows) do
-    local log = stored.logs and stored.logs[w.name] or {}
-    for leaves, n in pairs(w.known or {}) do log[leaves] = math.max(log[leaves] or 0, n) end
-    for leaves, n in pairs(w.changes or {}) do log[leaves] = (log[leaves] or 0) + n end
-    if requests > (w.name == 'second' and 1 or 0) then due = opens(w, log, due, requests) end
-    logs[i] = log
-  end
-  answer.turn = math.min(due - micros, 1e13)
-
-  if not claim then
-  elseif stored.wait and claim.bound then answer.outcome = 'wait'
-  elseif answer.short_for then answer.outcome = 'quota'
-  elseif requests > 0 and answer.turn > claim.patience then answer.outcome = 'rate'
-  else
-    answer.outcome = 'granted'
-    for i, q in ipairs(counts) do
-      q.used, parts[i].granted = q.used + claim.credits, parts[i].granted + claim.credits
+  account.logs = currentLogs(m, rate)
+  answer.wait, answer.next, answer.logs = account.wait, rate.next - micros, account.logs
+  if m.quotas[1] then
+    answer.quotas = {}
+    for i, told in ipairs(m.quotas) do
+      local q = counts[i]
+      save(m.account, told.period, account, q)
+      answer.quotas[told.period] = {used = q.used, mine = parts[i].granted + parts[i].rest, since = q.since, version = q.version}
     end
-    if requests > 0 and m.interval > 0 then
-      free = due + math.min(requests * m.interval, KEEP * 1000000)
-      write(calls, 'turn:' .. name, text(free - m.interval))
-    end
-    for i, w in ipairs(windows) do
-      local slot = math.floor(w.span / SLOTS)
-      local leaves = text(math.floor((math.floor(due / 1000) + w.span) / slot) * slot + slot)
-      logs[i][leaves] = (logs[i][leaves] or 0) + requests
-    end
-  end
-  answer.next = free - micros
-
-  stored.logs = nil
-  for i, w in ipairs(windows) do
-    local log = prune(logs[i], (w.name == 'second' and free or micros - CATCH_UP) / 1000)
-    if next(log) then
-      stored.logs = stored.logs or {}
-      stored.logs[w.name] = log
-    end
-  end
-  answer.logs = stored.logs
-
-  for i, told in ipairs(quotas) do
-    local q = counts[i]
-    save(name, told.period, stored, q)
-    answer.quotas = answer.quotas or {}
-    answer.quotas[told.period] = {used = q.used, mine = parts[i].granted + parts[i].rest, since = q.since, version = q.version}
-  end
-  write(accounts, 'account:' .. name, stored)
-  if quotas[1] then
     mine.round, mine.seq = m.round, math.max(m.seq, mine.seq or 0)
-    write(replica, name, mine)
+    write(replica, m.account, mine)
   end
-
-  -- Operators look quotas up by engine. An engine's use of an account lapses with the period.
-  for _, engine in ipairs(m.engines or {}) do
-    local uses = read(accounts, 'engine:' .. engine)
-    uses[name] = quotas[1] and quotas[#quotas].resets or now + KEEP * 1000
-    write(accounts, 'engine:' .. engine, uses)
-  end
+  write(accounts, 'account:' .. m.account, account)
+  noteEngines(m)
   return answer
 end
 
@@ -252,5 +276,5 @@ if operation ~= 'account' or epoch ~= ARGV[3] then
   redis.call('HSET', accounts, 'fleet', epoch .. ' ' .. replicas)
   for _, key in ipairs(KEYS) do keep(key) end
 end
-if operation == 'account' then answer = account(cjson.decode(ARGV[4])) end
+if operation == 'account' then answer = receive(cjson.decode(ARGV[4])) end
 return {text(micros), epoch, replicas, cjson.encode(answer)}

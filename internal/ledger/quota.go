@@ -55,6 +55,8 @@ func (q *quota) hear(s snapshot, complete bool) {
 		return
 	}
 	if q.known = s; complete {
-		q.divided = s
+		// What Valkey holds for this replica beyond its calls is about to go back to all.
+		returning := max(s.Mine-q.spent, 0)
+		q.divided = snapshot{Used: s.Used - returning, Mine: s.Mine - returning}
 	}
 }

@@ -117,6 +117,11 @@ func (r *rate) giveBack(t turn, now time.Time) {
 		r.spare = slices.Insert(r.spare, i, t)
 		return
 	}
+	r.unlog(t)
+}
+
+// unlog takes a turn's requests out of the windows.
+func (r *rate) unlog(t turn) {
 	for i := range r.windows {
 		r.windows[i].add(t, -1)
 	}

@@ -183,11 +183,15 @@ func (u *Usage) periodPace(now time.Time) float64 {
 // of what is left. Its pace is the least over any span from a few minutes to that
 // long, so a batch that has ended has none.
 func (u *Usage) recentPace(now time.Time) (pace float64) {
-	const reach, furthest, shortest = 12, 24 * time.Hour, 2 * time.Minute
+	const (
+		reach, furthest = 12, 24 * time.Hour
+		shortest        = 2 * time.Minute  // of the spans, unless the count is younger
+		youngest        = 10 * time.Second // of counts
+	)
 	left, spans := float64(u.Limit-u.Used), 0
 	for i, s := range u.samples {
 		span, used := now.Sub(time.UnixMilli(s.At)), float64(u.Used-s.Used)
-		if span < shortest && (i < len(u.samples)-1 || span < shortest/2) {
+		if span < shortest && (i < len(u.samples)-1 || span < youngest) {
 			continue
 		}
 		if spans++; spans == 1 || used/float64(span) < pace {
