@@ -47,7 +47,7 @@ func TestCallsThatNobodyBillsSpendNothing(t *testing.T) {
 		"a refused connection": {&net.OpError{Op: "dial", Err: errors.New("no route to host")}, time.Hour},
 	} {
 		t.Run(why, func(t *testing.T) {
-			aloneAndShared(t, gate.Limits{PerMonth: 20}, func(t *testing.T, p *provider, buyers []buyer) {
+			aloneAndShared(t, gate.Limits{PerMonth: 20}, func(t *testing.T, _ *provider, buyers []buyer) {
 				calls := traffic.Load{PerSecond: 80 / c.lasts.Seconds(), For: c.lasts, Deadline: time.Second}.
 					Run(ordering(buyers, func() order { return order{fails: c.err} }))
 				if n := calls.Count(func(err error) bool {

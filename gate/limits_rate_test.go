@@ -88,7 +88,7 @@ func TestNoLimiterSeesARequestTooManyAndTheRateIsUsed(t *testing.T) {
 
 func TestAWindowLetsABurstGoAtOnce(t *testing.T) {
 	for limits, burst := range map[gate.Limits]int{{PerMinute: 100}: 8, {PerMinute: 30}: 30, {PerHour: 50}: 50} {
-		aloneAndShared(t, limits, func(t *testing.T, p *provider, buyers []buyer) {
+		aloneAndShared(t, limits, func(t *testing.T, _ *provider, buyers []buyer) {
 			for range 2 {
 				start := time.Now()
 				var callers sync.WaitGroup
