@@ -3,9 +3,7 @@ package gate_test
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -192,24 +190,3 @@ func (p *provider) keptTo(t testing.TB, limit int, span time.Duration) {
 		}
 	}
 }
-
-// A logbook is a log that can be read while it is written.
-type logbook struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *logbook) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logbook) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
-func (l *logbook) count(phrase string) int { return strings.Count(l.String(), phrase) }
-func (l *logbook) option() gate.Option     { return gate.WithLogger(slog.New(slog.NewTextHandler(l, nil))) }

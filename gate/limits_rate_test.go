@@ -19,6 +19,7 @@ import (
 	"github.com/otelsearch/otelsearch/fanout"
 	"github.com/otelsearch/otelsearch/gate"
 	"github.com/otelsearch/otelsearch/internal/callpath"
+	"github.com/otelsearch/otelsearch/internal/testkit/logtest"
 	"github.com/otelsearch/otelsearch/internal/testkit/traffic"
 )
 
@@ -193,8 +194,8 @@ func TestReplicasKeepToAShareOfTheRateWhileValkeyIsAway(t *testing.T) {
 	}{{gate.Limits{PerSecond: 6}, 6, time.Second}, {gate.Limits{PerMinute: 30}, 30, time.Minute}} {
 		synctest.Test(t, func(t *testing.T) {
 			client, server := traffic.VirtualValkey(t)
-			p, log := new(provider), new(logbook)
-			searches := ordering(p.buyers(t, 3, c.limits, gate.WithClient(client), log.option()), plainOrder)
+			p, log := new(provider), new(logtest.Log)
+			searches := ordering(p.buyers(t, 3, c.limits, gate.WithClient(client), gate.WithLogger(log.Logger())), plainOrder)
 			time.Sleep(2 * time.Second)
 			start := time.Now()
 			load := traffic.Load{PerSecond: 6 * float64(c.limit) / c.span.Seconds(), For: 5 * c.span / 2, Deadline: time.Second}
@@ -209,7 +210,7 @@ func TestReplicasKeepToAShareOfTheRateWhileValkeyIsAway(t *testing.T) {
 			if n := len(p.arrivals()); n < 13*c.limit/2 || n > c.limit*int(1+time.Since(start)/c.span) {
 				t.Errorf("%d requests were made in %v", n, time.Since(start))
 			}
-			if log.count("cannot use Valkey for its limits") != 3 || log.count("can use Valkey for its limits again") != 3 {
+			if log.Count("cannot use Valkey for its limits") != 3 || log.Count("can use Valkey for its limits again") != 3 {
 				t.Errorf("each replica should say each once:\n%s", log)
 			}
 		})

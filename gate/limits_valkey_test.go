@@ -20,6 +20,7 @@ import (
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/gate"
+	"github.com/otelsearch/otelsearch/internal/testkit/logtest"
 	"github.com/otelsearch/otelsearch/internal/testkit/traffic"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/stats"
@@ -48,9 +49,9 @@ func useUp(t *testing.T, p *provider, buyers []buyer, least int64, next func() o
 
 // useAllLimits goes through each part of the script. Operators read at readURL.
 func useAllLimits(t *testing.T, url, readURL string) {
-	p, log := new(provider), new(logbook)
+	p, log := new(provider), new(logtest.Log)
 	limits := gate.Limits{PerSecond: 500, PerMinute: 1000, PerHour: 1000, PerDay: 60, PerMonth: 1 << 62}
-	first := newGate(t, gate.WithURL(url), log.option(), gate.WithLimits(name, limits))
+	first := newGate(t, gate.WithURL(url), gate.WithLogger(log.Logger()), gate.WithLimits(name, limits))
 	buy := p.behind(t, first, "web")
 	for i := range 20 {
 		o := order{Charge: engine.Charge{Account: name, Requests: 2, Credits: 2}, cost: 1}
@@ -65,8 +66,8 @@ func useAllLimits(t *testing.T, url, readURL string) {
 	if q := storedQuota(t, "web", stats.WithURL(readURL)); q.Left != 42 || q.Account != name {
 		t.Fatalf("operators see %+v\n%s", q, log)
 	}
-	useUp(t, p, p.buyers(t, 2, limits, gate.WithURL(url), log.option()), 60, plainOrder)
-	if p.billed() != 60 || log.count("NOPERM")+log.count("ERR") > 0 {
+	useUp(t, p, p.buyers(t, 2, limits, gate.WithURL(url), gate.WithLogger(log.Logger())), 60, plainOrder)
+	if p.billed() != 60 || log.Count("NOPERM")+log.Count("ERR") > 0 {
 		t.Errorf("%d credits of 60 were billed\n%s", p.billed(), log)
 	}
 }
@@ -289,17 +290,17 @@ func TestTwentyReplicasUseAPlanThroughARestartOfValkey(t *testing.T) {
 
 func TestAReplicaThatIsCutOffSpendsOnlyItsShareAndReportsIt(t *testing.T) {
 	t.Parallel()
-	addr, p, log := valkeytest.Start(t).Addr, new(provider), new(logbook)
+	addr, p, log := valkeytest.Start(t).Addr, new(provider), new(logtest.Log)
 	proxy, limits := valkeytest.StartProxy(t, addr), gate.Limits{PerDay: 302}
 	connected := p.buyers(t, 2, limits, gate.WithURL(addr))
 	err := errors.Join(connected[0].within(time.Minute, order{}), connected[1].within(time.Minute, order{}))
-	cutOff := p.buyers(t, 1, limits, gate.WithURL(proxy.Addr), log.option())
+	cutOff := p.buyers(t, 1, limits, gate.WithURL(proxy.Addr), gate.WithLogger(log.Logger()))
 	if err := errors.Join(err, cutOff[0].within(time.Minute, order{fails: traffic.ErrServer})); err != nil && !errors.Is(err, traffic.ErrServer) {
 		t.Fatal(err)
 	}
 	charged(t, addr, 2)
 	proxy.Set(valkeytest.Hang)
-	if exhaust(cutOff, plainOrder); p.billed() != 2+300/5 || log.count("cannot use Valkey for its limits") != 1 {
+	if exhaust(cutOff, plainOrder); p.billed() != 2+300/5 || log.Count("cannot use Valkey for its limits") != 1 {
 		t.Errorf("%d calls were made\n%s", p.billed(), log)
 	}
 	proxy.Set(valkeytest.Pass)
