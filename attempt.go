@@ -3,6 +3,7 @@ package otelsearch
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
@@ -46,31 +47,55 @@ func (m *meter) startSpan(ctx context.Context, a *attempt) (spanCtx context.Cont
 	return spanCtx
 }
 
-// An expiry counts a bounded call when its context ends, unless the engine returns first.
+// An expiry counts a call that its search has left behind when the call's context
+// ends, unless the engine returns first.
 type expiry struct {
 	attempt // a copy, since the engine's goroutine still has the original
-	cancel  func() bool
-	counted chan struct{}
+
+	mu      sync.Mutex
+	claimed bool        // by whoever counts the call
+	cancel  func() bool // nil until the context is watched
 }
 
 func (m *meter) bound(ctx context.Context, a *attempt) {
-	e := &expiry{attempt: *a, counted: make(chan struct{})}
+	e := &expiry{attempt: *a}
 	a.expiry, e.caller = e, nil // the caller hears when the engine returns, if it ever does
-	e.cancel = context.AfterFunc(ctx, func() {
-		defer close(e.counted)
-		e.Latency = time.Since(epoch) - e.start
+	a.terms.Deferred.Add(func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if !e.claimed {
+			e.cancel = context.AfterFunc(ctx, func() { m.expire(ctx, e) })
+		}
+	})
+}
+
+func (m *meter) expire(ctx context.Context, e *expiry) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.claimed {
+		e.claimed, e.Latency = true, time.Since(epoch)-e.start
 		m.failed(ctx, &e.attempt, ctx.Err())
 		m.finish(ctx, &e.attempt)
-	})
+	}
+}
+
+// claim reports whether the engine has returned before the call expired.
+func (e *expiry) claim() (first bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.cancel != nil {
+		e.cancel()
+	}
+	first, e.claimed = !e.claimed, true
+	return first
 }
 
 // stop ends the timing of a call, and reports whether it has yet to be counted.
 func (a *attempt) stop() bool {
 	a.Latency = time.Since(epoch) - a.start
-	if a.expiry == nil || a.expiry.cancel() {
+	if a.expiry == nil || a.expiry.claim() {
 		return true
 	}
-	<-a.expiry.counted
 	a.Report = a.expiry.Report
 	a.tellCaller()
 	return false
@@ -162,16 +187,24 @@ func (m *meter) refuse(a *attempt, err error) {
 	if !ok || refusal.Cause >= engine.NumCauses {
 		refusal = &engine.RefusedError{Cause: engine.CauseOther}
 	}
-	switch column := schema.RefusalColumn(refusal.Cause); {
-	case refusal.Operator:
-		m.record.Count(column, schema.Paused)
-	case a.charged() && m.isTenant(a) && refusal.Account != "":
-		m.record.Count(column, schema.TenantRefused)
-	default:
-		m.record.Refuse(refusal.Cause)
+	if tenant := a.charged() && m.isTenant(a) && refusal.Account != ""; a.terms.Deferred == nil {
+		m.countRefusal(refusal, tenant) // without allocating
+	} else {
+		a.terms.Deferred.Add(func() { m.countRefusal(refusal, tenant) })
 	}
 	a.tellCaller()
 	if a.span.started() {
 		a.span.refuse(refusal.Cause)
+	}
+}
+
+func (m *meter) countRefusal(refusal *engine.RefusedError, tenant bool) {
+	switch column := schema.RefusalColumn(refusal.Cause); {
+	case refusal.Operator:
+		m.record.Count(column, schema.Paused)
+	case tenant:
+		m.record.Count(column, schema.TenantRefused)
+	default:
+		m.record.Refuse(refusal.Cause)
 	}
 }

@@ -114,7 +114,7 @@ func (m *middleware[Q, R]) search(ctx context.Context, query Q, a *attempt) (res
 		}
 	}
 	a.start = time.Since(epoch)
-	if a.terms.Bounded {
+	if a.terms.Deferred != nil {
 		m.bound(ctx, a)
 	}
 

@@ -174,7 +174,9 @@ func TestBoundedCallIsCountedOnceWhenItsTimeIsUp(t *testing.T) {
 				defer cancel()
 				reports := make(chan callpath.Report)
 				go func() {
-					_, report, _ := callpath.Search(ctx, deaf, "q", callpath.Terms{Bounded: true})
+					left := new(callpath.Deferred)
+					left.Run()
+					_, report, _ := callpath.Search(ctx, deaf, "q", callpath.Terms{Deferred: left})
 					reports <- report
 				}()
 				time.Sleep(2 * time.Second)

@@ -17,7 +17,6 @@ import (
 	"github.com/otelsearch/otelsearch/internal/budget"
 	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/internal/flight"
-	"github.com/otelsearch/otelsearch/internal/record"
 )
 
 // A Chain is an ordered list of engines, and an [engine.Engine] itself. It is safe
@@ -25,10 +24,12 @@ import (
 // long each engine takes.
 type Chain[Q, R any] struct {
 	config
-	engines []*flight.Engine[Q, R]
-	places  []string // stand in for the names of engines that are not wrapped
-	hedges  budget.Budget
+	engines[Q, R]
+	places []string // stand in for the names of engines that are not wrapped
+	hedges budget.Budget
 }
+
+type engines[Q, R any] = flight.Chain[Q, R]
 
 // The budget for hedges. With the few that need no budget, they stay under a tenth.
 const (
@@ -74,35 +75,9 @@ func (c *Chain[Q, R]) Search(ctx context.Context, q Q) (R, error) {
 // A query that holds an [io.Reader] is sent to one engine only, the first that does
 // not refuse it. An [*net/http.Request] can be sent to several, if it has GetBody.
 func (c *Chain[Q, R]) Ask(ctx context.Context, q Q) (Answer[R], error) {
-	terms, _ := callpath.Inherited(ctx)
-	answer, _, err := c.ask(ctx, q, terms)
-	return answer, err
-}
-
-// SearchWithTerms is for this module's decorators, which need the verdict on the call
-// that decided the search.
-func (c *Chain[Q, R]) SearchWithTerms(ctx context.Context, q Q, terms callpath.Terms) (R, callpath.Report, error) {
-	answer, report, err := c.ask(ctx, q, terms)
-	return answer.Result, report, err
-}
-
-// Record is for this module's decorators. It returns nil, since each engine has its own.
-func (c *Chain[Q, R]) Record() *record.Record { return nil }
-
-// Records is for package fanout, which counts feedback for the engine that answered.
-func (c *Chain[Q, R]) Records() (records []*record.Record) {
-	for _, e := range c.engines {
-		if r := e.Record(); r != nil {
-			records = append(records, r)
-		}
-	}
-	return records
-}
-
-func (c *Chain[Q, R]) ask(ctx context.Context, q Q, terms callpath.Terms) (Answer[R], callpath.Report, error) {
-	// A user's decorator around the chain must hear the chain's report, and not each
-	// engine's. Nor may a Wrap around it take one engine's HTTP failure for the chain's.
-	outer := callpath.From(ctx)
+	// A decorator around the chain must hear the chain's report, and not each engine's.
+	// Nor may a Wrap around it take one engine's HTTP failure for the chain's.
+	terms, outer := callpath.Inherited(ctx)
 	if outer != nil {
 		ctx = callpath.Dispatch(ctx, terms)
 	}
@@ -124,5 +99,5 @@ func (c *Chain[Q, R]) ask(ctx context.Context, q Q, terms callpath.Terms) (Answe
 	if outer != nil {
 		outer.Put(&report, err)
 	}
-	return answer, report, err
+	return answer, err
 }

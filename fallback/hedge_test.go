@@ -135,7 +135,7 @@ func TestChainQueuesWhenNoEngineIsFree(t *testing.T) {
 				})
 				time.Sleep(ms)
 			}
-			if searches.Wait(); f.Counters()["a.chained.answered"]+f.Counters()["b.chained.answered"] != 4 {
+			if searches.Wait(); f.Counters()["a.chained.answered"]+f.Counters()["b.chained.answered"] != 4 || f.Counters()["a.ok"]+f.Counters()["a.rate"] != 4 {
 				t.Errorf("%s: the counters are %v", name, f.Counters())
 			}
 		})

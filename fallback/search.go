@@ -124,6 +124,8 @@ func (s *search[Q, R]) start(index int, plan flight.Plan) {
 	s.current = s.flight.Start(index, s.engines[index], plan)
 	if index == len(s.steps) {
 		s.steps = append(s.steps, step[R]{})
+	} else {
+		s.steps[index].Retract()
 	}
 	s.steps[index] = step[R]{Call: s.current, queued: plan.MaxQueue > 0}
 }

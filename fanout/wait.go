@@ -124,6 +124,7 @@ func (r *round[Q, R, T]) queue() {
 	plan.MaxQueue = plan.Timeout
 	for i, c := range r.calls {
 		if e := r.engines[r.asked[i].index]; r.plan.MaxQueue < r.timeout && c.Done && r.flight.CouldQueue(e, c, plan) {
+			c.Retract()
 			r.calls[i], r.lists[i] = r.flight.Start(i, e, plan), list[T]{}
 		}
 	}

@@ -258,6 +258,10 @@ func TestSearchWithoutHitsQueuesForATurn(t *testing.T) {
 				})
 			}
 			searches.Wait()
+			time.Sleep(time.Minute)
+			if n, want := f.counters(), int64(warm+4); n["a.ok"]+n["a.rate"] != want || n["b.ok"]+n["b.rate"] != want {
+				t.Errorf("after %d searches, the counters are %v", want, n)
+			}
 		})
 	}
 }

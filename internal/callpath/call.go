@@ -33,9 +33,10 @@ type Terms struct {
 	// Queued, if not nil, times the call's wait at the gate.
 	Queued *Stopwatch
 
-	// Bounded has the call counted as soon as its context ends, even if the engine
-	// ignores the context and never returns.
-	Bounded bool
+	// Deferred, if not nil, is run when the search is done with the call. From then
+	// on, the call is counted as soon as its context ends, even if the engine ignores
+	// the context and never returns.
+	Deferred *Deferred
 
 	// Backup marks a query that an earlier engine of a chain could not answer well
 	// or in time. Such queries are harder than most.

@@ -26,14 +26,15 @@ type Call[R any] struct {
 	// or the search when it stops waiting. Only that one writes the three fields above.
 	claimed atomic.Bool
 
-	history *history
-	answers int64 // in the history when the call began
-	missed  bool  // the history knows that the call is overdue
-	start   time.Time
-	terms   callpath.Terms
-	queued  callpath.Stopwatch
-	scope   *scope
-	lease   *lease // nil for plain data
+	history  *history
+	answers  int64 // in the history when the call began
+	missed   bool  // the history knows that the call is overdue
+	start    time.Time
+	terms    callpath.Terms
+	queued   callpath.Stopwatch
+	deferred callpath.Deferred
+	scope    *scope
+	lease    *lease // nil for plain data
 }
 
 // A PanicError is the error of an engine that panicked.
@@ -142,6 +143,9 @@ func (c *Call[R]) Refusal() *engine.RefusedError {
 	}
 	return new(engine.RefusedError)
 }
+
+// Retract keeps a refusal from being counted, since the engine is to be asked again.
+func (c *Call[R]) Retract() { c.deferred.Drop() }
 
 // Discard closes the call's answer, if that has a Close method.
 func (c *Call[R]) Discard() { discard(c.Result) }

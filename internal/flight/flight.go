@@ -43,10 +43,23 @@ func NewEngine[Q, R any](e engine.Engine[Q, R]) *Engine[Q, R] {
 // a user's decorator, that is known only once a call has returned.
 func (e *Engine[Q, R]) Record() *record.Record { return e.record.Load() }
 
+// A Chain holds a chain's engines. A type that embeds it is known to [RecordsOf],
+// and gains no exported method.
+type Chain[Q, R any] []*Engine[Q, R]
+
+func (c Chain[Q, R]) records() (records []*record.Record) {
+	for _, e := range c {
+		if r := e.Record(); r != nil {
+			records = append(records, r)
+		}
+	}
+	return records
+}
+
 // RecordsOf returns the records of e's engines, as far as they are known, if e is a chain.
 func RecordsOf[Q, R any](e engine.Engine[Q, R]) []*record.Record {
-	if chain, ok := e.(interface{ Records() []*record.Record }); ok {
-		return chain.Records()
+	if chain, ok := e.(interface{ records() []*record.Record }); ok {
+		return chain.records()
 	}
 	return nil
 }
@@ -139,7 +152,7 @@ func (f *Flight[Q, R]) Start(index int, e *Engine[Q, R], p Plan) *Call[R] {
 		return c
 	}
 
-	c.terms = callpath.Terms{WaitUntil: p.Start, GiveUp: f.terms.GiveUp, Bounded: true, Backup: p.Backup || f.terms.Backup}
+	c.terms = callpath.Terms{WaitUntil: p.Start, GiveUp: f.terms.GiveUp, Deferred: &c.deferred, Backup: p.Backup || f.terms.Backup}
 	if p.MaxQueue > 0 {
 		if c.terms.GiveUp == nil { // or else an outer search decides
 			if f.giveUp == nil {
@@ -155,7 +168,7 @@ func (f *Flight[Q, R]) Start(index int, e *Engine[Q, R], p Plan) *Call[R] {
 		c.lease = &lease{ctx}
 		ctx = c.lease
 	}
-	query, first, returned := f.query, f.sent == 1, f.returned
+	query, first, returned := f.query, len(f.calls) == 1, f.returned
 	go func() {
 		growStack()
 		e.run(ctx, c, query, first, returned)
@@ -238,6 +251,7 @@ func (f *Flight[Q, R]) abandon(c *Call[R], v engine.Verdict, err error) *Call[R]
 		return f.done(<-f.returned)
 	}
 	c.Report.Verdict, c.Err = v, err
+	c.deferred.Run()
 	return f.done(c)
 }
 
@@ -281,6 +295,11 @@ func (f *Flight[Q, R]) Leave(keep *Call[R]) {
 		close(f.giveUp)
 	}
 	for _, c := range f.calls {
+		if c.Report.Refused {
+			f.terms.Deferred.Add(c.deferred.Run) // an outer search too may ask again
+		} else {
+			c.deferred.Run()
+		}
 		switch {
 		case c == keep && c.lease != nil:
 			c.scope.follow(f.caller, c.lease)
