@@ -47,7 +47,7 @@ type RefusedError struct {
 	// Operator is set if the suspension is an operator's, made with "enginestats suspend".
 	Operator bool `json:",omitzero"`
 
-	// Asked is set if Until is the end of a wait that a rate limit named.
+	// Asked is set if the call is held back because a rate limit named a wait.
 	Asked bool `json:",omitzero"`
 }
 

@@ -49,6 +49,22 @@ func TestOneKeysTroubleRestsOnlyThatKey(t *testing.T) {
 	}
 }
 
+func TestATenantsErrorsThatOutrunItsAnswersRestNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, slow := newGate(t), traffic.Latency{Median: 2 * time.Second}
+		_ = through(t, g, traffic.After(slow.Median, nil))(t.Context())
+		flaky := traffic.Healthy(slow, 0.2, 1)
+		refusesNothing(t, traffic.Load{PerSecond: 100, For: 5 * time.Second}.Run([]traffic.Search{
+			paidBy(t, "tenant", name, g, func(ctx context.Context) error {
+				if flaky(ctx) != nil {
+					return status(429)
+				}
+				return nil
+			}),
+		}))
+	})
+}
+
 func TestAnOutageRestsTheEngineForEveryAccount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g, m := newGate(t), &mock{err: status(503)}

@@ -154,25 +154,28 @@ func (b *breaker) failed(o outcome) bool {
 	}
 	s.patience = max(s.patience, o.patience)
 
-	// A 503 may carry a stock Retry-After, so it is believed only once it is repeated.
-	named := o.Status == engine.StatusRateLimited && o.RetryAfter > 0 &&
-		(o.HTTPStatus < http.StatusInternalServerError || s.exceeds(2, &b.usual))
+	// An engine that sheds a few calls may give each a 503 with a stock Retry-After. So a
+	// repeated one only opens the breaker, and its wait is kept if a trial gets it too.
+	tripped := b.state == open || b.state == halfOpen
+	trial, named := tripped && o.now-o.latency >= b.since, namesWait(o.Verdict)
 	switch {
-	case named:
+	case named && (o.HTTPStatus < http.StatusInternalServerError || trial):
 		b.suspend(waiting, o.now)
 		b.until, b.streak = max(b.until, o.now+min(o.RetryAfter, longestWait)), streak{}
 	case o.now < b.until:
 		return true // the wait keeps its own cause
-	case b.state == halfOpen && o.now-o.latency >= b.since:
+	case b.state == halfOpen && trial:
 		if b.trials = min(b.trials, b.usual.trials()-1); b.trials == 0 {
 			b.state, b.tried = open, o.now
 		}
-	case b.state != open && b.state != halfOpen && s.showsOutage(o.now, &b.usual) && s.failures > o.pending:
+	case !tripped && s.failures > o.pending && (s.showsOutage(o.now, &b.usual) || named && s.exceeds(2, &b.usual)):
 		b.suspend(open, o.now)
 	}
 	b.lastFailure, b.cause = o.now, o.Verdict
 	return true
 }
+
+func namesWait(v engine.Verdict) bool { return v.Status == engine.StatusRateLimited && v.RetryAfter > 0 }
 
 func (b *breaker) suspend(to state, now instant) {
 	b.state, b.since, b.tried, b.wanted = to, cmp.Or(b.since, now), now, now

@@ -104,7 +104,7 @@ func (p *permit) passBreaker(c *circuit, trial *bool, now instant) (err error) {
 		if ok, *trial = c.admit(now, patience); !ok {
 			err = &engine.RefusedError{
 				Cause: engine.CauseSuspended, Reason: c.cause.Reason, Account: l.accountOf(c),
-				Until: time.Now().Add(c.due(now) - now), Asked: c.state == waiting,
+				Until: time.Now().Add(c.due(now) - now), Asked: namesWait(c.cause),
 			}
 		}
 	})
@@ -189,7 +189,13 @@ func (p *permit) judge(o *outcome) {
 		p.account = l.gate.tenants.find(l, p.payer, true)
 	}
 	if a := p.account; a != nil {
-		l.update(&a.circuit, o.now, func() { p.record(&a.circuit, o, accountFailed, p.accountTrial) })
+		latency := l.engine.snapshot().usual.latency
+		l.update(&a.circuit, o.now, func() {
+			if a.usual.answers == 0 { // so that its errors do not outrun its first answers
+				a.usual.latency = latency
+			}
+			p.record(&a.circuit, o, accountFailed, p.accountTrial)
+		})
 	}
 	l.update(&l.engine, o.now, func() {
 		timedOut := p.record(&l.engine, o, failed && !accountFailed, p.engineTrial) && o.Status == engine.StatusTimeout

@@ -58,7 +58,7 @@ func TestRestsStartShortAndGrowToSuitTheReason(t *testing.T) {
 }
 
 func TestANamedWaitCostsOneCallForEachReplica(t *testing.T) {
-	for code, most := range map[int]int64{429: 5, 503: 10} { // a 503 must say it twice
+	for code, most := range map[int]int64{429: 5, 503: 20} { // a 503 must be repeated, and then meet a trial
 		bubble(t, code, func(t *testing.T) {
 			outage := during(5*time.Second, 35*time.Second, nil)
 			outage.Down = func(context.Context) error {

@@ -166,6 +166,40 @@ func TestAStockRetryAfterOnARareErrorIsIgnored(t *testing.T) {
 	}
 }
 
+func TestAStockRetryAfterOnShedCallsCostsNoLongWait(t *testing.T) {
+	shed := &engine.HTTPError{StatusCode: 503, Status: engine.StatusRateLimited, RetryAfter: minute}
+	for _, share := range []float64{0.05, 0.2} {
+		bubble(t, share, func(t *testing.T) {
+			flaky := traffic.Healthy(traffic.Latency{Median: 200 * ms}, share, 1)
+			calls := load(50, 2*minute).Run(virtualFleet(t, 1, func(ctx context.Context) error {
+				if flaky(ctx) != nil {
+					return shed
+				}
+				return nil
+			}))
+			if n := calls.Count(refused); n > len(calls)/100 {
+				t.Errorf("%d of %d calls were refused", n, len(calls))
+			}
+		})
+	}
+	bubble(t, "all, for a moment", func(t *testing.T) {
+		blip := during(10*time.Second, 10300*ms, traffic.After(ms, shed))
+		if last := load(50, 20*time.Second).Run(virtualFleet(t, 1, blip.Search)).Last(refused); last > 11*time.Second {
+			t.Errorf("the last refusal was at %v", last)
+		}
+	})
+}
+
+func TestRetryWaitsOutAShort503(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		down := traffic.After(ms, &engine.HTTPError{StatusCode: 503, Status: engine.StatusRateLimited, RetryAfter: time.Second})
+		search := gateAndRetry(t, newGate(t), during(0, time.Second, down).Search)
+		if err := together(10, func() error { return within(5*time.Second, search) }); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestBriefBansCostLittleMoreThanTheyLast(t *testing.T) {
 	for _, replicas := range []int{1, 3} {
 		bubble(t, replicas, func(t *testing.T) {
