@@ -41,6 +41,9 @@ func (m *meter) admit(ctx context.Context, a *attempt) (err error) {
 		queued.Start()
 		defer queued.Stop()
 	}
+	if d := a.terms.Deadline; !d.IsZero() && time.Until(d) > 0 {
+		ctx = endingBy{ctx, d}
+	}
 	permit, err := m.gate.Admit(ctx, m.name)
 	if err == nil {
 		// The engine must not be blamed for a deadline that passed in the queue.
@@ -50,6 +53,19 @@ func (m *meter) admit(ctx context.Context, a *attempt) (err error) {
 		err = fmt.Errorf("%w: %w", engine.ErrRefused, err)
 	}
 	return err
+}
+
+// endingBy shows a gate the deadline that a chain keeps from an engine that streams.
+type endingBy struct {
+	context.Context
+	deadline time.Time
+}
+
+func (c endingBy) Deadline() (time.Time, bool) {
+	if own, ok := c.Context.Deadline(); ok && own.Before(c.deadline) {
+		return own, true
+	}
+	return c.deadline, true
 }
 
 // release tells the gate how a call that it admitted has ended.

@@ -176,3 +176,18 @@ func TestChainDoesNoHarm(t *testing.T) {
 		}
 	}
 }
+
+func TestHedgeComesBeforeADeadlineThatTheEngineOftenMisses(t *testing.T) {
+	mock.Bubble(t, func(t *testing.T) {
+		f := newFixture(mock.NewRig(), engines{mock.Taking(3, mock.LogNormal(700*ms, 0.5)), after(100 * ms)})
+		calls := traffic.Load{PerSecond: 7, For: 3 * time.Minute, Seed: 1}.Run([]traffic.Search{func(ctx context.Context) error {
+			ctx, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			_, err := f.Search(ctx, engine.Query{})
+			return err
+		}})
+		if failed := calls.Count(func(err error) bool { return err != nil }); failed*16 > len(calls) { // alone, the engine misses a quarter
+			t.Errorf("%d of %d searches failed, and the counters are %v", failed, len(calls), f.Counters())
+		}
+	})
+}

@@ -105,10 +105,13 @@ func (s *search[Q, R]) hedgeAt(plan flight.Plan) time.Time {
 	// Meanwhile other searches may find that the engine has stalled, or earn a hedge.
 	usual := max(pace.Usual, flight.Floor)
 	lookAgain := func(left time.Duration) time.Time { return now.Add(min(left, max(usual/8, flight.Floor))) }
-	if left := c.Due(usual, s.timeout).Sub(now); left > 0 {
+	// A hedge is of no use after the deadline, however long the engine usually takes.
+	if left := c.Due(max(min(usual, c.Allowed()*3/4), flight.Floor), s.timeout).Sub(now); left > 0 {
 		return lookAgain(left)
 	}
-	c.Missed()
+	if !c.Due(usual, s.timeout).After(now) {
+		c.Missed()
+	}
 	if left := c.Due(pace.Longest, s.timeout).Sub(now); left > 0 && !pace.Hanging && !s.hedges.Spend() {
 		return lookAgain(left)
 	}

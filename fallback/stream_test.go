@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/fallback"
 	"github.com/otelsearch/otelsearch/internal/testkit/mock"
@@ -48,6 +49,29 @@ func TestWinnerLastsAsLongAsItsCallerAndLosersAreClosed(t *testing.T) {
 		cancel()
 		if synctest.Wait(); !errors.Is(s.ctx.Err(), context.Canceled) {
 			t.Errorf("after the caller's, the winner's context has %v", s.ctx.Err())
+		}
+	})
+}
+
+// A hurriedGate refuses every call that has more than a second.
+type hurriedGate struct{}
+
+func (g hurriedGate) Admit(ctx context.Context, _ string) (engine.Permit, error) {
+	if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > time.Second {
+		return nil, engine.ErrRefused
+	}
+	return g, nil
+}
+
+func (hurriedGate) Done(engine.Verdict, time.Duration) {}
+
+func TestOnlyTheGateSeesTheTimeoutOfAStream(t *testing.T) {
+	mock.Bubble(t, func(t *testing.T) {
+		wrapped := must(otelsearch.Wrap("a", streaming(0, nil, nil), func(int, *stream) engine.Outcome { return engine.Outcome{Results: 1} },
+			append(mock.NewRig().Options, otelsearch.WithGate(hurriedGate{}))...))
+		chain := must(fallback.New([]engine.Engine[int, *stream]{wrapped}, fallback.WithTimeout(time.Second)))
+		if deadline, ok := must(chain.Search(t.Context(), 0)).ctx.Deadline(); ok {
+			t.Errorf("the engine had %v", time.Until(deadline))
 		}
 	})
 }

@@ -136,3 +136,34 @@ func TestEachEngineGetsARequestOfItsOwn(t *testing.T) {
 		t.Errorf("a body that cannot be made again gave %v", err)
 	}
 }
+
+func TestBodyThatHangsWhileItIsReadEndsWithTheSearch(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).Flush()
+		select {
+		case <-r.Context().Done():
+		case <-time.After(10 * time.Second):
+		}
+	}))
+	defer server.Close()
+	hanging := engine.Func(func(ctx context.Context, _ int) (*http.Response, error) { //nolint:bodyclose // items does
+		return server.Client().Do(must(http.NewRequestWithContext(ctx, http.MethodGet, server.URL, nil)))
+	})
+	for want, timeout := range map[error]time.Duration{context.DeadlineExceeded: 200 * ms, context.Canceled: time.Hour} {
+		ctx, cancel := context.WithCancel(t.Context())
+		got := want // if a loaded machine never gets as far as the body
+		items := func(resp *http.Response) []string {
+			defer resp.Body.Close()
+			if timeout == time.Hour {
+				cancel()
+			}
+			_, got = io.ReadAll(resp.Body)
+			return nil
+		}
+		group := must(fanout.Of(map[string]engine.Engine[int, *http.Response]{"a": hanging}, items, asURL, fanout.WithTimeout(timeout)))
+		if _, _ = group.Search(ctx, 0); !errors.Is(got, want) {
+			t.Errorf("reading ended with %v, want %v", got, want)
+		}
+		cancel()
+	}
+}

@@ -142,6 +142,7 @@ func (r *round[Q, R, T]) receive(c *flight.Call[R]) {
 		c.Discard()
 		return
 	}
+	defer r.flight.Watch(c)()
 	l.items, l.partial = r.items(c.Result), c.Report.Outcome.Partial
 	if response, ok := any(&c.Result).(*engine.Response); ok && response.Partial { // it may not be wrapped
 		l.partial = true

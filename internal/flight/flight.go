@@ -26,6 +26,7 @@ type Engine[Q, R any] struct {
 	engine                  engine.Engine[Q, R]
 	record                  atomic.Pointer[record.Record]
 	plainQuery, plainAnswer bool // see plainData
+	streams                 bool // see isStream
 }
 
 // NewEngine returns e with an empty history.
@@ -34,6 +35,7 @@ func NewEngine[Q, R any](e engine.Engine[Q, R]) *Engine[Q, R] {
 		engine:      e,
 		plainQuery:  plainData(reflect.TypeFor[Q](), map[reflect.Type]bool{}),
 		plainAnswer: plainData(reflect.TypeFor[R](), map[reflect.Type]bool{}),
+		streams:     isStream(reflect.TypeFor[R]()),
 	}
 	m.record.Store(callpath.RecordOf(e))
 	return m
@@ -71,7 +73,6 @@ func (e *Engine[Q, R]) OneShot(query Q) bool { return !e.plainQuery && resend.On
 // end it with [Flight.Leave].
 type Flight[Q, R any] struct {
 	caller context.Context
-	values context.Context // the caller's, without cancellation
 	query  Q
 	terms  callpath.Terms // of the call that this search is part of
 
@@ -89,7 +90,7 @@ type Flight[Q, R any] struct {
 // on which the search itself was called.
 func New[Q, R any](ctx context.Context, query Q, terms callpath.Terms, calls int) Flight[Q, R] {
 	return Flight[Q, R]{
-		caller: ctx, values: context.WithoutCancel(ctx), query: query, terms: terms,
+		caller: ctx, query: query, terms: terms,
 		calls: make([]*Call[R], 0, calls), returned: make(chan *Call[R], calls),
 	}
 }
@@ -142,7 +143,7 @@ func (f *Flight[Q, R]) Start(index int, e *Engine[Q, R], p Plan) *Call[R] {
 	if n := len(f.calls); p.Shared && n > 0 {
 		c.scope = f.calls[n-1].scope
 	} else {
-		c.scope = newScope(f.values, f.Deadline(p))
+		c.scope = newScope(f.caller, f.Deadline(p))
 	}
 	f.calls = append(f.calls, c)
 	f.pending++
@@ -165,7 +166,10 @@ func (f *Flight[Q, R]) Start(index int, e *Engine[Q, R], p Plan) *Call[R] {
 	}
 	ctx := c.scope.ctx
 	if !e.plainAnswer {
-		c.lease = &lease{ctx}
+		c.lease = &lease{ctx, ctx}
+		if e.streams {
+			c.lease.limit, c.terms.Deadline = f.caller, c.scope.deadline
+		}
 		ctx = c.lease
 	}
 	query, first, returned := f.query, len(f.calls) == 1, f.returned
@@ -174,6 +178,17 @@ func (f *Flight[Q, R]) Start(index int, e *Engine[Q, R], p Plan) *Call[R] {
 		e.run(ctx, c, query, first, returned)
 	}()
 	return c
+}
+
+// Watch ends c's context on time although the search is not in [Flight.Next], until
+// stop is called. A search needs that while it reads an answer that may be a stream.
+func (f *Flight[Q, R]) Watch(c *Call[R]) (stop func()) {
+	if c.lease == nil {
+		return func() {}
+	}
+	timer := time.AfterFunc(time.Until(c.scope.deadline), c.scope.expire)
+	unlink := context.AfterFunc(f.caller, c.scope.endWithCaller)
+	return func() { timer.Stop(); unlink() }
 }
 
 // Pending returns how many calls are not yet done.
@@ -200,7 +215,7 @@ func (f *Flight[Q, R]) Next(until time.Time) *Call[R] {
 		}
 		switch wait := time.Until(wake); {
 		case f.caller.Err() != nil:
-			oldest.scope.endWith(f.caller)
+			oldest.scope.endWithCaller()
 		case wait > 0:
 			f.setAlarm(wake, wait)
 			select {
@@ -302,7 +317,7 @@ func (f *Flight[Q, R]) Leave(keep *Call[R]) {
 		}
 		switch {
 		case c == keep && c.lease != nil:
-			c.scope.follow(f.caller, c.lease)
+			c.scope.follow(c.lease)
 		case !c.scope.runsOn:
 			c.scope.cancel(nil)
 		}

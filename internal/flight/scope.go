@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,27 +16,37 @@ import (
 // the context, which a winner that streams still needs. So ctx is derived from the
 // scope itself, which ends only when expire is called.
 type scope struct {
-	context.Context // the caller's, without cancellation
-	deadline        time.Time
-	propagate       func() // ends ctx with the scope's Err
+	caller    context.Context
+	expired   atomic.Bool
+	deadline  time.Time
+	propagate func() // ends ctx with the scope's Err
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	runsOn bool // a timer will expire it
 }
 
-func newScope(values context.Context, deadline time.Time) *scope {
-	s := &scope{Context: values, deadline: deadline}
+func newScope(caller context.Context, deadline time.Time) *scope {
+	s := &scope{caller: caller, deadline: deadline}
 	s.ctx, s.cancel = context.WithCancelCause(s)
 	return s
 }
 
-// Package context is the only user of these four methods. It looks at Done once, as
+// Package context is the only user of these five methods. It looks at Done once, as
 // it derives ctx, and reads Err only inside the function given to AfterFunc.
 
 func (s *scope) Deadline() (time.Time, bool) { return s.deadline, true }
 func (s *scope) Done() <-chan struct{}       { return open }
 func (s *scope) Err() error                  { return context.DeadlineExceeded }
+
+// Value hides the caller's cause from ctx as it expires. Hiding it all the time would
+// cost an allocation for each look-up.
+func (s *scope) Value(key any) any {
+	if s.expired.Load() {
+		return context.WithoutCancel(s.caller).Value(key)
+	}
+	return s.caller.Value(key)
+}
 
 func (s *scope) AfterFunc(f func()) (stop func() bool) {
 	s.propagate = f
@@ -45,14 +56,17 @@ func (s *scope) AfterFunc(f func()) (stop func() bool) {
 var open = make(chan struct{})
 
 // expire ends ctx with [context.DeadlineExceeded].
-func (s *scope) expire() { s.propagate() }
+func (s *scope) expire() {
+	s.expired.Store(true)
+	s.propagate()
+}
 
-// endWith ends ctx as the caller's context ended.
-func (s *scope) endWith(caller context.Context) {
-	if errors.Is(caller.Err(), context.DeadlineExceeded) {
+// endWithCaller ends ctx as the caller's context ended.
+func (s *scope) endWithCaller() {
+	if errors.Is(s.caller.Err(), context.DeadlineExceeded) {
 		s.expire()
 	} else {
-		s.cancel(context.Cause(caller))
+		s.cancel(context.Cause(s.caller))
 	}
 }
 
@@ -66,13 +80,20 @@ func (s *scope) runOn() {
 
 // A lease is the context that an engine is given if its answer may stream. The
 // stream is over, at the latest, when nothing refers to the lease.
-type lease struct{ context.Context }
+type lease struct {
+	context.Context
+	limit context.Context // whose deadline the engine is told
+}
+
+// Deadline is the caller's for a stream, and not the scope's. A gRPC server would end
+// a winner at the scope's, and [net/http.Client] would drop a later timeout of its own.
+func (l *lease) Deadline() (time.Time, bool) { return l.limit.Deadline() }
 
 // follow leaves ctx to end with the caller's context, as in a direct call. That may
 // live as long as the process, so the link is removed once the lease is garbage.
-func (s *scope) follow(caller context.Context, l *lease) {
-	if caller.Done() != nil {
-		stop := context.AfterFunc(caller, func() { s.endWith(caller) })
+func (s *scope) follow(l *lease) {
+	if s.caller.Done() != nil {
+		stop := context.AfterFunc(s.caller, s.endWithCaller)
 		runtime.AddCleanup(l, func(stop func() bool) { stop() }, stop)
 	}
 }
