@@ -41,7 +41,7 @@ func (m *meter) admit(ctx context.Context, a *attempt) (err error) {
 		queued.Start()
 		defer queued.Stop()
 	}
-	if d := a.terms.Deadline; !d.IsZero() && time.Until(d) > 0 {
+	if d := a.terms.EndsAt; !d.IsZero() && time.Until(d) > 0 {
 		ctx = endingBy{ctx, d}
 	}
 	permit, err := m.gate.Admit(ctx, m.name)

@@ -26,9 +26,9 @@ type Terms struct {
 	// takes a turn that is free now, and is otherwise refused.
 	WaitUntil time.Time
 
-	// Deadline is when the call is ended unless it has returned. It is zero if the
+	// EndsAt is when the call is ended unless it has returned. It is zero if the
 	// context says so, which that of a call for a stream does not.
-	Deadline time.Time
+	EndsAt time.Time
 
 	// GiveUp is closed once nobody wants the call to start. A call that is still
 	// waiting for its turn is then refused, and one that has started runs on.

@@ -168,7 +168,7 @@ func (f *Flight[Q, R]) Start(index int, e *Engine[Q, R], p Plan) *Call[R] {
 	if !e.plainAnswer {
 		c.lease = &lease{ctx, ctx}
 		if e.streams {
-			c.lease.limit, c.terms.Deadline = f.caller, c.scope.deadline
+			c.lease.limit, c.terms.EndsAt = f.caller, c.scope.deadline
 		}
 		ctx = c.lease
 	}
