@@ -45,7 +45,12 @@ type suspension struct {
 	wanted instant // when a call last asked to go
 	until  instant // the end of a named wait
 	trials int     // left, while half-open
-	peers  peers
+
+	// lull is the time in which a trial was long overdue, for want of calls. The trouble
+	// may not have lasted through it, so it does not lengthen the rests.
+	lull time.Duration
+
+	peers peers
 }
 
 // peers are the other replicas that rest the engine for the same outage. They take
@@ -75,6 +80,7 @@ func (b *breaker) admit(now instant, patience time.Duration) (ok, trial bool) {
 		return true, false
 	}
 	idle := now - b.wanted
+	b.lull += max(min(idle, now-b.due(now))-longestRest, 0)
 	b.wanted = now
 	switch {
 	case b.state == waiting:
@@ -113,7 +119,7 @@ func (b *breaker) rest(from instant) time.Duration {
 		why == engine.ReasonAuth || why == engine.ReasonQuota || why == engine.ReasonBadRequest {
 		longest = longestDenial
 	}
-	return min(max((from-b.since)/5, shortestRest), longest)
+	return min(max((from-b.since-b.lull)/5, shortestRest), longest)
 }
 
 // answered closes the breaker, unless the call was sent before a named wait ended.
@@ -125,7 +131,7 @@ func (b *breaker) answered(now instant, latency time.Duration) {
 	case now-latency >= b.until:
 		b.close()
 	default:
-		b.since = b.tried // any earlier trouble is over, and only the wait remains
+		b.since, b.lull = b.tried, 0 // any earlier trouble is over, and only the wait remains
 	}
 }
 
@@ -175,7 +181,9 @@ func (b *breaker) failed(o outcome) bool {
 	return true
 }
 
-func namesWait(v engine.Verdict) bool { return v.Status == engine.StatusRateLimited && v.RetryAfter > 0 }
+func namesWait(v engine.Verdict) bool {
+	return v.Status == engine.StatusRateLimited && v.RetryAfter > 0
+}
 
 func (b *breaker) suspend(to state, now instant) {
 	b.state, b.since, b.tried, b.wanted = to, cmp.Or(b.since, now), now, now

@@ -83,6 +83,22 @@ func TestAnOldSuspensionRefusesNoBurst(t *testing.T) {
 	})
 }
 
+func TestIdleHoursDoNotLengthenARest(t *testing.T) {
+	for _, err := range []error{status(403), retryAfter(time.Second)} {
+		bubble(t, err, func(t *testing.T) {
+			m := &mock{err: err}
+			replicas := virtualFleet(t, 1, m.search)
+			_ = untilRefused(t, replicas...)
+			time.Sleep(3 * time.Hour)
+			m.set(status(403))
+			time.AfterFunc(2*time.Second, func() { m.set(nil) })
+			if last := load(10, 3*minute).Run(replicas).Last(refused); last > 5*time.Second {
+				t.Errorf("after a ban of 2 s, the last refusal was at %v", last)
+			}
+		})
+	}
+}
+
 func TestASaturatedEngineGivesItsCapacity(t *testing.T) {
 	for _, c := range []struct {
 		replicas, workers int
