@@ -229,6 +229,19 @@ func TestACallThatCannotWaitForValkeyIsChargedOnce(t *testing.T) {
 	}
 }
 
+func TestAServerThatStartsWhileValkeyHangsSoonGoesByItsShare(t *testing.T) {
+	t.Parallel()
+	server, p, log := valkeytest.Start(t), new(provider), new(logtest.Log)
+	thaw := server.Freeze()
+	buy := p.buyers(t, 1, gate.Limits{PerDay: 70}, gate.WithURL(server.Addr), gate.WithLogger(log.Logger()))
+	valkeytest.Eventually(t, "Valkey is away", func() bool { return log.Count("cannot use Valkey for its limits") > 0 })
+	if exhaust(buy, plainOrder); p.billed() != 70/7 || log.Count("no answer in time") != 1 { // long before connecting times out
+		t.Errorf("%d calls were made\n%s", p.billed(), log)
+	}
+	thaw()
+	charged(t, server.Addr, p.billed())
+}
+
 func TestALostReplyIsChargedOnce(t *testing.T) {
 	t.Parallel()
 	addr, p := valkeytest.Start(t).Addr, new(provider)

@@ -19,6 +19,10 @@ const (
 	closeTimeout = time.Second
 	retryEvery   = 500 * time.Millisecond
 
+	// firstSign is how long a new replica gives Valkey to send anything. That takes
+	// three round trips with TLS.
+	firstSign = 700 * time.Millisecond
+
 	// rejoinFor is how long replicas keep to their shares once Valkey is back, so that
 	// all have reported their calls before any spends what seems to be left.
 	rejoinFor = 3 * time.Second
@@ -193,6 +197,21 @@ func (l *link) lose(err error) {
 func (l *link) start() {
 	if l.conn != nil {
 		l.running.Go(l.keepUp)
+		l.running.Go(l.expectSign)
+	}
+}
+
+// expectSign takes Valkey to be away if it is silent from the start. Otherwise a new
+// server would hold up or refuse every call until its first connection timed out.
+func (l *link) expectSign() {
+	if !sleep(l.ctx, firstSign, nil) || l.conn.Reached() {
+		return
+	}
+	l.mu.Lock()
+	answered := l.epoch != ""
+	l.mu.Unlock()
+	if !answered {
+		l.lose(errUnanswered)
 	}
 }
 

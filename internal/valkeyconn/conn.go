@@ -3,12 +3,14 @@
 package valkeyconn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/valkey-io/valkey-go"
 )
@@ -22,7 +24,13 @@ type Conn struct {
 
 	lock chan struct{} // a mutex that a context can give up on
 	link *link         // nil while there is none
+
+	reached atomic.Bool
 }
+
+// Reached reports whether a server has sent anything, which tells a distant one from
+// one that hangs while the first connection is made. It is false for a borrowed client.
+func (c *Conn) Reached() bool { return cmp.Or(c.owner, c).reached.Load() }
 
 // A link is a client that can be closed at once, even if its server hangs.
 type link struct {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -59,7 +60,7 @@ func TestReplyIsKeptWhenAStrayErrorFollowsInTheSamePacket(t *testing.T) {
 		_, _ = far.Read(make([]byte, 100))
 		_, _ = io.WriteString(far, "+PONG\r\n-ERR going away\r\n")
 	}()
-	s := &socket{Conn: near, release: func() bool { return true }, maxSilence: time.Minute}
+	s := &socket{Conn: near, release: func() bool { return true }, reached: new(atomic.Bool), maxSilence: time.Minute}
 	_, _ = io.WriteString(s, "*1\r\n$4\r\nPING\r\n")
 	if got, err := io.ReadAll(s); string(got) != "+PONG\r\n" || err == nil || !strings.Contains(err.Error(), "ERR going away") {
 		t.Errorf("read %q and %v", got, err)

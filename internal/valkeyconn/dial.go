@@ -31,7 +31,10 @@ func (c *Conn) dialer(life context.Context) dialFunc {
 			return nil, err
 		}
 		release := context.AfterFunc(life, func() { _ = conn.Close() })
-		return &socket{Conn: conn, release: release, maxSilence: c.option.ConnWriteTimeout, maySubscribe: c.option.Sentinel.MasterSet != ""}, nil
+		return &socket{
+			Conn: conn, release: release, reached: &c.reached,
+			maxSilence: c.option.ConnWriteTimeout, maySubscribe: c.option.Sentinel.MasterSet != "",
+		}, nil
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,6 +20,7 @@ import (
 type socket struct {
 	net.Conn
 	release      func() bool   // forgets the socket once it is closed
+	reached      *atomic.Bool  // set by the first reply
 	maxSilence   time.Duration // while a command is unanswered
 	maySubscribe bool          // the URL names sentinels, to whose events valkey-go subscribes
 
@@ -42,6 +44,9 @@ func (s *socket) Write(p []byte) (int, error) {
 
 func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
+	if n > 0 {
+		s.reached.Store(true)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if good := s.replies.scan(p[:n], s.expects); good < n {
