@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -307,6 +308,39 @@ func TestAnotherProcesssWaitBindsOnlyUntilThisOneCanTellForItself(t *testing.T) 
 			t.Errorf("the limit was the first process's alone: %v", err)
 		}
 	})
+}
+
+// A mortalClient sends nothing once its process has exited.
+type mortalClient struct {
+	valkey.Client
+	exited atomic.Bool
+}
+
+func (c *mortalClient) DoMulti(ctx context.Context, commands ...valkey.Completed) []valkey.ValkeyResult {
+	if c.exited.Load() {
+		return slices.Repeat([]valkey.ValkeyResult{valkey.NewErrorResult(io.EOF)}, len(commands))
+	}
+	return c.Client.DoMulti(ctx, commands...)
+}
+
+func TestAProcessThatExitsAfterItsCallLeavesItsRefundAndItsWait(t *testing.T) {
+	for _, roundTrip := range []time.Duration{400 * ms, 750 * ms} { // the second passes for a silence
+		for takes := 50 * ms; takes < time.Second; takes += 300 * ms { // some end while a greeting is on its way
+			synctest.Test(t, func(t *testing.T) {
+				client, _ := traffic.VirtualValkey(t)
+				p, limits, far := new(provider), gate.Limits{PerDay: 10}, &mortalClient{Client: distantClient{client, roundTrip}}
+				next := p.buyers(t, 1, limits, gate.WithClient(client))[0]
+				synctest.Wait()
+				_ = p.buyers(t, 1, limits, gate.WithClient(far))[0](t.Context(), order{takes: takes, fails: retryAfter(time.Hour)})
+				far.exited.Store(true)
+				time.Sleep(2 * time.Second)
+				err := next(t.Context(), order{})
+				if left := storedQuota(t, name, stats.WithClient(client)).Left; !refused(err) || left != 10 {
+					t.Errorf("%v away, after a call of %v, the next got %v, and %d credits are left", roundTrip, takes, err, left)
+				}
+			})
+		}
+	}
 }
 
 func TestACallThatGivesUpOnValkeyIsRefunded(t *testing.T) {

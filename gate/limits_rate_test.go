@@ -318,6 +318,18 @@ func TestLimitsHoldFarFromValkeyWhateverTheDeadline(t *testing.T) {
 	}
 }
 
+func TestACallDoesNotWaitForAReplyThatWouldComeTooLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, _ := traffic.VirtualValkey(t)
+		buy := new(provider).buyers(t, 1, gate.Limits{PerDay: 100}, gate.WithClient(distantClient{client, 200 * ms}))[0]
+		_ = buy(t.Context(), order{takes: 40 * ms})
+		time.Sleep(5 * time.Second)
+		if err := buy.within(120*ms, order{takes: 100 * ms}); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestLimitsWithoutValkeyAllocateNothing(t *testing.T) {
 	g := newGate(t, gate.WithLimits(name, gate.Limits{PerMinute: 1e9, PerMonth: 1e9}))
 	account := func() {

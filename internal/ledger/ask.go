@@ -26,7 +26,11 @@ type asking struct {
 // except while it waits.
 func (a *Account) ask(ctx context.Context, c *claim, r Reservation, v view) (Reservation, error) {
 	k := a.send(c, r, v)
-	hurry := time.NewTimer(c.spare(catchUp))
+	wait := c.spare(catchUp)
+	if wait < v.roundTrip { // the reply would be too late, so the engine gets all the time
+		wait = 0
+	}
+	hurry := time.NewTimer(wait)
 	defer hurry.Stop()
 	hurried := false
 
@@ -107,20 +111,20 @@ func (a *Account) denial(reply *reply, now time.Time) error {
 func (a *Account) accept(k *asking, reply *reply, now time.Time) {
 	r, requests := &k.reservation, k.message.Claim.Requests
 	// The wait began at some moment of the round trip, and the call must not be early.
-	granted := turn{now.Add(micros(reply.Turn)), reply.now.Add(micros(reply.Turn)), requests, 1}
+	given := turn{now.Add(micros(reply.Turn)), reply.now.Add(micros(reply.Turn)), requests, 1}
 	switch {
 	case !k.abandoned:
 		if requests > 0 {
-			r.turn, a.rate.own = granted, granted
-			a.rate.own.due = granted.due.Add(-reply.took) // and the next call must not be refused
+			r.turn, a.rate.own = given, given
+			a.rate.own.due = given.due.Add(-reply.took) // and the next call must not be refused
 		}
-		r.wait, a.journal.granted = reply.Wait, time.Now()
+		r.granted, r.wait, a.journal.granted = true, reply.Wait, time.Now()
 		a.charge(r.charged, r.credits)
 	case requests == 0:
 	case k.wentAlone: // the turn stands in for the call's own, which the windows will hear of
-		a.rate.unlog(granted)
+		a.rate.unlog(given)
 	default:
-		a.rate.giveBack(granted, now)
+		a.rate.giveBack(given, now)
 	}
 }
 

@@ -20,8 +20,6 @@ type journal struct {
 	stale      bool      // Valkey needs a full message, even if no count has changed
 	heard      time.Time // zero until Valkey has first answered
 	granted    time.Time // when it last granted a claim
-
-	awaited chan struct{} // to be closed by the reply to the next message, or nil
 }
 
 // A message is all that a replica has to tell about an account, and perhaps one
@@ -37,8 +35,6 @@ type message struct {
 	Claim   *claimMessage   `json:"claim,omitempty"`
 
 	Interval int64 `json:"interval"`
-
-	awaited chan struct{}
 }
 
 type quotaMessage struct {
@@ -122,7 +118,7 @@ func (a *Account) message(claim *claimMessage) *message {
 		m.Engines = slices.Collect(maps.Keys(a.engines))
 	}
 	j.inFlight++
-	j.stale, j.awaited, m.awaited = false, nil, j.awaited
+	j.stale = false
 	return m
 }
 
@@ -131,9 +127,6 @@ func (a *Account) hear(m *message, r *reply, v view) bool {
 	j, current := &a.journal, m.Round == a.journal.round && a.journal.inFlight > 0
 	if current {
 		j.inFlight--
-	}
-	if m.awaited != nil {
-		close(m.awaited)
 	}
 	if r.err != nil || r.Outcome == outdated {
 		if j.stale = true; current {

@@ -18,6 +18,7 @@ type Reservation struct {
 	turn    turn
 	credits int64
 	charged time.Time // a time in the periods that were charged
+	granted bool      // by Valkey, and not from this replica's share
 	wait    int64     // the stored wait in spite of which the call goes, or 0
 }
 
@@ -45,7 +46,7 @@ func (r Reservation) Settle(report *callpath.Report) (credits int64) {
 // settle returns the call's cost and, if Settle should linger, a channel that is
 // closed by Valkey's reply.
 func (a *Account) settle(r Reservation, report *callpath.Report) (credits int64, confirmed chan struct{}) {
-	v, now := a.lock()
+	_, now := a.lock()
 	defer a.unlock()
 	if report.Refused {
 		a.refund(r, now)
@@ -57,11 +58,23 @@ func (a *Account) settle(r Reservation, report *callpath.Report) (credits int64,
 	if a.wait.observe(report.Verdict, r.wait, now) {
 		a.journal.stale = true
 	}
-	if mayExit && v.state != away && a.unsent() && a.journal.awaited == nil {
-		confirmed = make(chan struct{})
-		a.journal.awaited = confirmed
+	if mayExit && r.granted && a.unsent() {
+		confirmed = a.tell()
 	}
 	return credits, confirmed
+}
+
+// tell sends the account's changes at once, whereas the link would first await its last
+// reply. The channel is closed when the round trip ends. mu is held.
+func (a *Account) tell() chan struct{} {
+	m, done := a.message(nil), make(chan struct{})
+	a.link.send(m, func(reply *reply) {
+		defer close(done)
+		v, _ := a.lock()
+		defer a.unlock()
+		a.hear(m, reply, v)
+	})
+	return done
 }
 
 // refund undoes the reservation of a call that was never made. mu is held.
