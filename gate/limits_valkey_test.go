@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -69,45 +68,6 @@ func useAllLimits(t *testing.T, url, readURL string) {
 	useUp(t, p, p.buyers(t, 2, limits, gate.WithURL(url), gate.WithLogger(log.Logger())), 60, plainOrder)
 	if p.billed() != 60 || log.Count("NOPERM")+log.Count("ERR") > 0 {
 		t.Errorf("%d credits of 60 were billed\n%s", p.billed(), log)
-	}
-}
-
-func TestLimitsOnEachKindOfServer(t *testing.T) {
-	t.Parallel()
-	valkeytest.Both(t, func(t *testing.T, addr string) { useAllLimits(t, addr, addr) })
-	t.Run("redis", func(t *testing.T) {
-		server := valkeytest.New(t)
-		server.Program = "redis-server"
-		server.Start()
-		useAllLimits(t, server.Addr, server.Addr)
-	})
-	t.Run("cluster", func(t *testing.T) {
-		addr := valkeytest.StartCluster(t)[0].Addr
-		useAllLimits(t, addr, addr)
-	})
-}
-
-func TestTheDocumentedACLIsEnoughForLimitsAndTheirKeysExpire(t *testing.T) {
-	t.Parallel()
-	page, err := os.ReadFile("../docs/gate.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	server := valkeytest.Start(t)
-	server.Do(strings.Fields(string(regexp.MustCompile(`ACL SETUSER gate .*`).Find(page)))...)
-	server.Do(strings.Fields("ACL SETUSER reader on >PASSWORD ~engine_stats* +scan +hmget +@connection")...)
-	server.Do("ZADD", gateKeys+"members", "1", "a replica that died long ago")
-	server.Do("HSET", gateKeys+"accounts", "account:"+name, "{damaged", "fleet", "?")
-	useAllLimits(t, "valkey://gate:PASSWORD@"+server.Addr, "valkey://reader:PASSWORD@"+server.Addr)
-
-	keys, _ := server.Do("KEYS", "*").AsStrSlice()
-	for _, key := range keys {
-		if ttl, _ := server.Do("TTL", key).AsInt64(); ttl <= 0 || !strings.HasPrefix(key, gateKeys) {
-			t.Errorf("key %s has the TTL %d", key, ttl)
-		}
-	}
-	if n, _ := server.Do("ZCARD", gateKeys+"members").AsInt64(); n != 2 {
-		t.Errorf("%d replicas are counted, and 2 run", n)
 	}
 }
 

@@ -56,6 +56,7 @@ func TestOnEachKindOfServer(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			url := start(t)
+			useAllLimits(t, url, url)
 			shareEverything(t, url, url)
 		})
 	}
@@ -70,19 +71,26 @@ func TestTheDocumentedACLIsEnoughAndEveryKeyExpires(t *testing.T) {
 	server := valkeytest.Start(t)
 	server.Do(strings.Fields(string(regexp.MustCompile(`ACL SETUSER gate .*`).Find(page)))...)
 	server.Do(strings.Fields("ACL SETUSER reader on >PASSWORD ~engine_stats* +scan +hmget +@connection")...)
-	const health = "engine_stats_gate:{engine_stats}:health"
+	const health = gateKeys + "health"
 	server.Do("HSET", health, "old", "answered 1 2 null")
-	server.Do("ZADD", "engine_stats_gate:{engine_stats}:news", "1", "old")
-	shareEverything(t, "valkey://gate:PASSWORD@"+server.Addr, "valkey://reader:PASSWORD@"+server.Addr)
+	server.Do("ZADD", gateKeys+"news", "1", "old")
+	server.Do("ZADD", gateKeys+"members", "1", "a replica that died long ago")
+	server.Do("HSET", gateKeys+"accounts", "account:"+name, "{damaged", "fleet", "?")
+	url, readURL := "valkey://gate:PASSWORD@"+server.Addr, "valkey://reader:PASSWORD@"+server.Addr
+	useAllLimits(t, url, readURL)
+	shareEverything(t, url, readURL)
 
 	keys, _ := server.Do("KEYS", "*").AsStrSlice()
 	for _, key := range keys {
-		if ttl, _ := server.Do("TTL", key).AsInt64(); ttl <= 0 || strings.HasPrefix(key, "engine_stats:") {
+		if ttl, _ := server.Do("TTL", key).AsInt64(); ttl <= 0 || !strings.HasPrefix(key, gateKeys) {
 			t.Errorf("key %s has the TTL %d", key, ttl)
 		}
 	}
 	if kept, _ := server.Do("HEXISTS", health, "old").AsBool(); kept {
 		t.Error("an engine whose notes have expired is kept")
+	}
+	if n, _ := server.Do("ZCARD", gateKeys+"members").AsInt64(); n != 2 {
+		t.Errorf("%d replicas with limits are counted, and 2 run", n)
 	}
 }
 
