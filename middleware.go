@@ -95,7 +95,7 @@ func (m *middleware[Q, R]) SearchWithTerms(ctx context.Context, query Q, terms c
 func (m *middleware[Q, R]) Record() *record.Record { return m.record }
 
 func (m *middleware[Q, R]) search(ctx context.Context, query Q, a *attempt) (result R, err error) {
-	a.awaited = m.record.Begin()
+	a.awaited = m.record.Begin(a.terms.Deferred.Hold())
 	if m.tracer.enabled() {
 		ctx = m.startSpan(ctx, a)
 	}

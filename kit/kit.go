@@ -201,9 +201,9 @@ func (k *Kit) MeterProvider() *sdkmetric.MeterProvider { return k.provider }
 
 // Close waits for the calls that are still running, those that a fan-out or a chain
 // went on without included. It then writes the last stats and stops everything.
-// If ctx ends first, Close still tries for about a second to write what has been
-// counted, and its error says how many calls were left. Later calls to an engine
-// work, but are not stored.
+// If ctx ends first, Close still tries for up to two seconds to write what has been
+// counted, and its error says what was left. Later calls to an engine work, but
+// are not stored.
 func (k *Kit) Close(ctx context.Context) error {
 	k.closing.Do(func() {
 		if err := errors.Join(record.Drain(ctx, k.provider), k.stop(ctx)); err != nil {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 
 	"github.com/otelsearch/otelsearch/dashboard"
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/fanout"
 	"github.com/otelsearch/otelsearch/gate"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/kit"
@@ -58,6 +60,13 @@ func wrap(t *testing.T, k *kit.Kit, name string, f func(context.Context) error) 
 		_, err := e.Search(context.Background(), "q")
 		return err
 	}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
 }
 
 func answering(context.Context) error { return nil }
@@ -180,6 +189,55 @@ func TestCloseWaitsForRunningCalls(t *testing.T) {
 	}
 }
 
+func TestCloseWaitsForCallsThatAFanOutLeftOnTheirWay(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t)
+	k, left := open(t, kit.Config{URL: server.Addr}), make(chan struct{})
+	type textEngine = engine.Engine[engine.Query, engine.Response]
+	wrapped := func(name string) textEngine {
+		return must(kit.Wrap(k, name, engine.Func(func(context.Context, engine.Query) (engine.Response, error) {
+			return engine.Response{Results: []engine.Result{{URL: "https://example.com/"}}}, nil
+		}), engine.Describe))
+	}
+	behindCache := func(e textEngine, slow bool) textEngine {
+		return engine.Func(func(ctx context.Context, q engine.Query) (engine.Response, error) {
+			if slow {
+				<-left
+				time.Sleep(100 * time.Millisecond)
+			}
+			return e.Search(ctx, q)
+		})
+	}
+	group := must(fanout.New(map[string]textEngine{"web": behindCache(wrapped("web"), false), "news": behindCache(wrapped("news"), true)},
+		fanout.WithSoftTimeout(time.Millisecond), fanout.WithTimeout(time.Minute)))
+	must(group.Search(t.Context(), engine.Query{Text: "otters"}))
+	close(left)
+	mustClose(t, k)
+	if got := storedQueries(t, stats.WithURL(server.Addr)); got != 2 {
+		t.Errorf("%d queries are stored, want 2", got)
+	}
+}
+
+func TestCloseWaitsForARetry(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t)
+	k, started := open(t, kit.Config{URL: server.Addr, Retry: true}), make(chan struct{})
+	var attempts atomic.Int32
+	web := wrap(t, k, "web", func(context.Context) error {
+		if attempts.Add(1) > 1 {
+			return nil
+		}
+		close(started)
+		return engine.ErrRateLimited
+	})
+	go func() { _ = web() }()
+	<-started
+	mustClose(t, k)
+	if got := storedQueries(t, stats.WithURL(server.Addr)); got != 2 {
+		t.Errorf("%d queries are stored, want 2", got)
+	}
+}
+
 func TestCloseGivesUpOnAStuckCallAndStoresTheRest(t *testing.T) {
 	t.Parallel()
 	server := valkeytest.Start(t)
@@ -201,6 +259,24 @@ func TestCloseGivesUpOnAStuckCallAndStoresTheRest(t *testing.T) {
 	}
 	if got := storedQueries(t, stats.WithURL(server.Addr)); got != 1 {
 		t.Errorf("%d queries are stored", got)
+	}
+}
+
+func TestSharedConnectionOutlivesARestart(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t)
+	k := open(t, kit.Config{URL: server.Addr, Limits: map[string]gate.Limits{"web": {PerDay: 1000}}})
+	web := wrap(t, k, "web", answering)
+	before := errors.Join(web(), k.MeterProvider().ForceFlush(t.Context()))
+	server.Kill()
+	during := web()
+	server.Start()
+	if err := errors.Join(before, during, web()); err != nil {
+		t.Fatal(err)
+	}
+	mustClose(t, k)
+	if got := storedQueries(t, stats.WithURL(server.Addr)); got != 3 {
+		t.Errorf("%d queries are stored, want 3", got)
 	}
 }
 

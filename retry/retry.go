@@ -87,7 +87,7 @@ func Wrap[Q, R any](next engine.Engine[Q, R], opts ...Option) engine.Engine[Q, R
 	if arg.IsNil(next) {
 		panic("retry: the engine is nil")
 	}
-	r := &retrier[Q, R]{next: next, policy: policy{attempts: 3, backoff: backoff.Policy{First: 100 * time.Millisecond, Longest: 10 * time.Second}}}
+	r := &retrier[Q, R]{next: next, record: callpath.RecordOf(next), policy: policy{attempts: 3, backoff: backoff.Policy{First: 100 * time.Millisecond, Longest: 10 * time.Second}}}
 	r.budget.Set(0.1, 10)
 	if err := arg.Apply(&r.policy, opts); err != nil {
 		panic("retry: " + err.Error())
@@ -96,7 +96,8 @@ func Wrap[Q, R any](next engine.Engine[Q, R], opts ...Option) engine.Engine[Q, R
 }
 
 type retrier[Q, R any] struct {
-	next engine.Engine[Q, R]
+	next   engine.Engine[Q, R]
+	record *record.Record // or nil
 	policy
 }
 
@@ -107,10 +108,15 @@ func (r *retrier[Q, R]) Search(ctx context.Context, query Q) (R, error) {
 }
 
 // Record implements [callpath.Engine].
-func (r *retrier[Q, R]) Record() *record.Record { return callpath.RecordOf(r.next) }
+func (r *retrier[Q, R]) Record() *record.Record { return r.record }
 
 // SearchWithTerms implements [callpath.Engine]. The report is the last attempt's.
 func (r *retrier[Q, R]) SearchWithTerms(ctx context.Context, query Q, terms callpath.Terms) (R, callpath.Report, error) {
+	// A process that is closing waits for a search between its attempts too. One that a
+	// fan-out or a chain has left makes no further attempt.
+	if r.record != nil && terms.Deferred == nil && r.record.Begin(nil) {
+		defer r.record.End()
+	}
 	r.budget.Earn()
 	var held time.Duration // by the gate, so far
 	for sent := 0; ; {

@@ -1,6 +1,10 @@
 package callpath
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/otelsearch/otelsearch/internal/record"
+)
 
 // Deferred is the work that waits until a fan-out or a chain is done with a call.
 // Wrap defers two things. A refusal is counted only then, since the search may yet
@@ -12,16 +16,26 @@ type Deferred struct {
 	mu   sync.Mutex
 	work func()
 	ran  bool
+
+	awaited record.Hold
+}
+
+// Hold returns the call's hold, which Wrap releases as the call reaches it. It is nil if d is.
+func (d *Deferred) Hold() *record.Hold {
+	if d == nil {
+		return nil
+	}
+	return &d.awaited
 }
 
 // Add has Run call f, or calls f now if Run has been called.
 func (d *Deferred) Add(f func()) {
-	if d == nil || !d.hold(f) {
+	if d == nil || !d.keep(f) {
 		f()
 	}
 }
 
-func (d *Deferred) hold(f func()) bool {
+func (d *Deferred) keep(f func()) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch earlier := d.work; {

@@ -59,6 +59,7 @@ func (e *Engine[Q, R]) run(ctx context.Context, c *Call[R], query Q, first bool,
 			err = &PanicError{recover(), debug.Stack()}
 		}
 		if !c.claimed.CompareAndSwap(false, true) {
+			c.deferred.Hold().Release() // in case the call reached no Wrap
 			discard(result)
 			return
 		}

@@ -7,6 +7,7 @@
 package flight
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,6 +76,7 @@ type Flight[Q, R any] struct {
 	caller context.Context
 	query  Q
 	terms  callpath.Terms // of the call that this search is part of
+	record *record.Record // of any of its engines; nil until one is known
 
 	calls    []*Call[R] // in order of start, and so of deadline
 	oldest   int        // all calls before this one are done
@@ -172,6 +174,7 @@ func (f *Flight[Q, R]) Start(index int, e *Engine[Q, R], p Plan) *Call[R] {
 		}
 		ctx = c.lease
 	}
+	f.record = cmp.Or(f.record, e.Record())
 	query, first, returned := f.query, len(f.calls) == 1, f.returned
 	go func() {
 		growStack()
@@ -265,13 +268,14 @@ func (f *Flight[Q, R]) abandon(c *Call[R], v engine.Verdict, err error) *Call[R]
 	if !c.claimed.CompareAndSwap(false, true) {
 		return f.done(<-f.returned)
 	}
+	c.deferred.Hold().Take(f.record) // a process that is closing waits for the call
 	c.Report.Verdict, c.Err = v, err
 	c.deferred.Run()
 	return f.done(c)
 }
 
 func (f *Flight[Q, R]) done(c *Call[R]) *Call[R] {
-	c.Done = true
+	c.Done, f.record = true, cmp.Or(f.record, c.Report.Record)
 	f.pending--
 	switch v := c.Report.Verdict; {
 	case c.Report.Refused:

@@ -3,6 +3,8 @@ package record
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -10,18 +12,44 @@ import (
 	"github.com/otelsearch/otelsearch/internal/backoff"
 )
 
-// Begin notes that a call has started. If it reports true, the caller must call
-// [Record.End] once the call has been counted.
-func (r *Record) Begin() (awaited bool) {
-	if r.draining.Load() {
+// Begin notes that a call has started, in place of its hold, which may be nil. If
+// Begin reports true, the caller must call [Record.End] once the call has been counted.
+func (r *Record) Begin(h *Hold) (awaited bool) {
+	r.running.Add(1)
+	if held := h.Release(); !held && r.draining.Load() {
+		r.End()
 		return false
 	}
-	r.running.Add(1)
 	return true
 }
 
 // End undoes [Record.Begin].
 func (r *Record) End() { r.running.Add(-1) }
+
+// A Hold has [Drain] wait for a call that is on its way to [Record.Begin] in a
+// goroutine for which nobody else waits. It is safe for concurrent use.
+type Hold struct{ record atomic.Pointer[Record] }
+
+var released = new(Record) // marks a Hold whose call has begun or ended
+
+// Take counts the call as running in r, which may be nil, unless h has been released.
+func (h *Hold) Take(r *Record) {
+	if r != nil && r.Begin(nil) && !h.record.CompareAndSwap(nil, r) {
+		r.End()
+	}
+}
+
+// Release ends the hold for good, and reports whether it had been taken.
+func (h *Hold) Release() (held bool) {
+	if h == nil {
+		return false
+	}
+	r := h.record.Swap(released)
+	if held = r != nil && r != released; held {
+		r.End()
+	}
+	return held
+}
 
 // Drain waits until the provider's running calls have been counted, or ctx ends.
 // It does not wait for calls that start later, so traffic cannot hold it for ever.
@@ -31,16 +59,10 @@ func Drain(ctx context.Context, provider metric.MeterProvider) error {
 		r.draining.Store(true)
 	}
 	// Polling spares every call the cost of signalling that it was the last.
-	for {
-		var running int32
-		for _, r := range records {
-			running += r.running.Load()
-		}
-		if running == 0 {
-			return nil
-		}
+	for slices.ContainsFunc(records, func(r *Record) bool { return r.running.Load() > 0 }) {
 		if !backoff.Sleep(ctx, 5*time.Millisecond) {
-			return fmt.Errorf("calls still running, which will not be stored: %d: %w", running, ctx.Err())
+			return fmt.Errorf("calls that are still running will not be stored: %w", ctx.Err())
 		}
 	}
+	return nil
 }
