@@ -405,6 +405,22 @@ func TestBusyFleetIsStoppedAfterFiveMinutes(t *testing.T) {
 	}
 }
 
+func TestFirstNightThatBeginsAtAClosingTimeIsNoStop(t *testing.T) {
+	opening := midnight.Add(9 * hour)
+	for open, stopped := range map[time.Duration]bool{8 * hour: false, 9*hour + 31*minute: false, 15 * hour: false, 8*hour + 13*minute: true} {
+		closing := opening.Add(open)
+		days := lone(closing, 1, newFrom(opening), busyFrom(opening))
+		for _, now := range []time.Time{closing.Add(10 * minute), opening.Add(day - minute)} {
+			if stop := quality.Assess(days, now).Stopped; stop != nil != stopped {
+				t.Errorf("closed at %v, at %v got %+v", closing, now, stop)
+			}
+		}
+		if quality.Assess(days, opening.Add(day+2*hour)).Stopped == nil {
+			t.Errorf("closed at %v, a silent second morning is no stop", closing)
+		}
+	}
+}
+
 func TestShortRunIsStoppedAfterAnHour(t *testing.T) {
 	from := noon.Add(-5 * time.Minute)
 	days := lone(noon, 1, newFrom(from), busyFrom(from))

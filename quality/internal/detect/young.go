@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -27,6 +28,7 @@ func (e *Engine) mayBeRhythm(episode *Episode) bool {
 // significantly beyond the limit of those just before them.
 func hasStep(g *gauge, samples []Sample, episode *Episode) bool {
 	const window = 2 * time.Hour
+	const stepScore = 2 // a z-score; at 1.5 a steep rhythm passes for a step, and at 3 a real step is found late
 	for i, at := range samples {
 		if !episode.Covers(at.Period) {
 			continue
@@ -39,8 +41,8 @@ func hasStep(g *gauge, samples []Sample, episode *Episode) bool {
 			before.Add(s.Ratio)
 		}
 		after := timeline.Total(timeline.Before(samples[i:], at.Start.Add(window)))
-		if usual := before.Value(); before.N > 0 && g.worse*(after.Value()-g.limit(usual)) > 0 &&
-			square(g.distance(after, usual)) > square(zScore*g.unit(usual)*g.callNoise)*(1/before.N+1/after.N) {
+		if usual := before.Value(); before.N > 0 &&
+			g.distance(after, g.limit(usual)) > stepScore*g.unit(usual)*g.callNoise*math.Sqrt(1/before.N+1/after.N) {
 			return true
 		}
 	}

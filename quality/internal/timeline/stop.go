@@ -85,12 +85,19 @@ func (h *History) callsMissed(end, now time.Time) (missed float64) {
 		calls, known := h.usualCalls(from, min(nextDay(from).Sub(from), now.Sub(from)), end)
 		missed, seen = missed+calls, seen || known && from.Equal(end)
 	}
-	// A night begins gradually and a stop at once, which tells even on the first day.
+	// A night begins gradually or at a closing time, and a stop at once and at any time.
+	// That tells them apart even on the first day.
 	final := callsIn(h.Between(end.Add(-exportLag), end))
-	if !seen && len(h.By[ByMinute]) > 0 && final >= busyCalls && (h.steady() || now.Sub(end) >= time.Hour) {
+	if !seen && !isClosingTime(end) && len(h.By[ByMinute]) > 0 && final >= busyCalls && (h.steady() || now.Sub(end) >= time.Hour) {
 		return max(missed, final)
 	}
 	return missed
+}
+
+// isClosingTime reports whether a schedule may have ended the day's calls at t: on the
+// hour or half hour, from 15:00 until 03:00. The last calls may spill into one more minute.
+func isClosingTime(t time.Time) bool {
+	return t.Minute()%30 <= 1 && (t.Hour() >= 15 || t.Hour() < 3)
 }
 
 // usualCalls returns the fewest calls that a part of a day had on two earlier days
