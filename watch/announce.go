@@ -16,6 +16,10 @@ const (
 	postBurst, postEvery = 3, time.Minute
 	digestCost           = 2 * postEvery // more changes are likely to follow one
 
+	// overdraft is how many further tokens only the start of an incident may spend,
+	// so that it does not wait behind recoveries and warnings.
+	overdraft = 3
+
 	// takeover is how long a lease must stand unchanged before its holder is taken
 	// for dead. Each Watcher times that itself, so clocks need not agree.
 	takeover = webhook.Timeout + 2*shareTimeout
@@ -133,8 +137,12 @@ func (a *announcer) turn(r *record) time.Time {
 	if a.seenAt.IsZero() || !r.Lease.Revised.Equal(a.seenLease) {
 		a.seenLease, a.seenAt = r.Lease.Revised, time.Now()
 	}
-	// A peer's clock may be ahead, but the next token is never further off than this.
-	wait := min(r.Lease.Refill.Add(-(postBurst-1)*postEvery).Sub(a.seenAt), digestCost)
+	spare := (postBurst - 1) * postEvery
+	if slices.ContainsFunc(r.unsent(), func(n notice) bool { return n.Kind == Degraded }) {
+		spare += overdraft * postEvery
+	}
+	// Neither an overdraft nor a peer's clock that is ahead makes the wait longer than this.
+	wait := min(r.Lease.Refill.Add(-spare).Sub(a.seenAt), digestCost)
 	if r.Lease.Holder != "" && r.Lease.Holder != a.id {
 		wait = max(wait, takeover)
 	}
@@ -169,7 +177,7 @@ func (a *announcer) post(ctx context.Context, batch []notice) {
 		if len(batch) > 1 {
 			cost = digestCost
 		}
-		owed := min(max(time.Until(r.Lease.Refill), 0), (postBurst-1)*postEvery)
+		owed := min(max(time.Until(r.Lease.Refill), 0), (postBurst+overdraft-1)*postEvery)
 		r.Lease.Refill = time.Now().UTC().Add(owed + cost)
 		for _, sent := range batch {
 			r.setUnsent(sent.Subject, slices.DeleteFunc(slices.Clone(r.Alarms[sent.Subject].Unsent), func(n notice) bool {

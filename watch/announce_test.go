@@ -56,18 +56,21 @@ type fleet struct {
 	t      *testing.T
 	valkey *miniredis.Miniredis
 	chat   channel
-	down   bool
+	down   []bool  // by engine
+	flaky  float64 // the share of calls that fail at other times
 }
 
 // newFleet has an engine for each rate, in calls a second, with five minutes of history.
-func newFleet(t *testing.T, rates ...float64) *fleet {
+func newFleet(t *testing.T, rates ...float64) *fleet { return newFlakyFleet(t, 0, rates...) }
+
+func newFlakyFleet(t *testing.T, flaky float64, rates ...float64) *fleet {
 	time.Sleep(12 * time.Hour)
 	client, valkey := traffic.VirtualValkey(t)
 	reader, err := stats.NewReader(stats.WithClient(client))
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := &fleet{memory: &memory{Reader: reader}, t: t, valkey: valkey}
+	f := &fleet{memory: &memory{Reader: reader}, t: t, valkey: valkey, down: make([]bool, len(rates)), flaky: flaky}
 	for i := range rates {
 		f.addEngine(fmt.Sprintf("e%02d", i))
 		f.days[i].Queries, f.days[i].Detail = 0, new(stats.Detail)
@@ -81,7 +84,9 @@ func newFleet(t *testing.T, rates ...float64) *fleet {
 			}
 			f.do(func() {
 				for i, rate := range rates {
-					f.call(&f.days[i], int64(rate+rng.Float64()))
+					for range int(rate + rng.Float64()) {
+						call(&f.days[i], f.down[i] || f.flaky > 0 && rng.Float64() < f.flaky)
+					}
 				}
 			})
 		}
@@ -90,17 +95,14 @@ func newFleet(t *testing.T, rates ...float64) *fleet {
 	return f
 }
 
-func (f *fleet) call(day *stats.Day, n int64) {
-	if n == 0 {
-		return
-	}
+func call(day *stats.Day, fails bool) {
 	var c stats.Counts
-	if day.Queries += n; f.down {
-		c.ByStatus[engine.StatusError], c.ByReason[engine.ReasonNetwork] = n, n
-		day.Errors += n
+	if day.Queries++; fails {
+		c.ByStatus[engine.StatusError], c.ByReason[engine.ReasonNetwork] = 1, 1
+		day.Errors++
 	} else {
-		c.ByStatus[engine.StatusOK], c.Results = n, 10*n
-		day.ResultsReturned += 10 * n
+		c.ByStatus[engine.StatusOK], c.Results = 1, 10
+		day.ResultsReturned += 10
 	}
 	d := day.Detail
 	d.Hours, d.Minutes = slices.Clone(d.Hours), slices.Clone(d.Minutes) // readers hold the old ones
@@ -109,8 +111,14 @@ func (f *fleet) call(day *stats.Day, n int64) {
 
 // outage makes every call fail from now, for that long.
 func (f *fleet) outage(lasts time.Duration) {
-	f.do(func() { f.down = true })
-	time.AfterFunc(lasts, func() { f.do(func() { f.down = false }) })
+	for i := range f.down {
+		f.outageOf(i, lasts)
+	}
+}
+
+func (f *fleet) outageOf(engine int, lasts time.Duration) {
+	f.do(func() { f.down[engine] = true })
+	time.AfterFunc(lasts, func() { f.do(func() { f.down[engine] = false }) })
 }
 
 func (f *fleet) watcher(hook poster) *Watcher {
@@ -264,6 +272,34 @@ func TestOutageOfSixtyEnginesGivesAHandfulOfPosts(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestOutageDoesNotWaitBehindEarlierPosts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 3, 3, 3, 3, 3, 3)
+		f.watcher(&f.chat)
+		for i := range f.down {
+			f.outageOf(i, 40*time.Second)
+			time.Sleep(20 * time.Second)
+			if posts, _ := f.chat.read(); !strings.Contains(strings.Join(posts, "\n"), fmt.Sprintf("`e%02d` is degraded", i)) {
+				t.Errorf("outage %d is not told within 20 s", i)
+			}
+			time.Sleep(5 * time.Second)
+		}
+	})
+}
+
+func TestOutageAmongEverydayFailuresGivesTwoPosts(t *testing.T) {
+	for n := range 60 {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFlakyFleet(t, 0.15, 1+float64(n)/13)
+			f.watcher(&f.chat)
+			time.Sleep(time.Duration(5+n*7%60) * time.Second)
+			f.outage(time.Duration(30+n*11%90) * time.Second)
+			time.Sleep(15 * time.Minute)
+			f.chat.want(t, "`e00` is degraded.", "`e00` has recovered.")
+		})
+	}
 }
 
 func TestQuotaIsToldOnceAPeriodAndAnOperatorsSuspensionNever(t *testing.T) {
