@@ -175,6 +175,18 @@ func TestTodaysChartsAndTotalsLeaveOutYesterday(t *testing.T) {
 	}
 }
 
+func TestTenantsFailuresHaveAPanelAndMakeNoIncident(t *testing.T) {
+	day := answered("web", time.Now(), 300, 700)
+	for _, c := range []*stats.Counts{&day.Detail.Counts, &day.Detail.Hours[0].Counts, &day.Detail.Minutes[0].Counts} {
+		c.Refused[engine.CauseSuspended], c.Tenant.Auth, c.Tenant.Refused = 90, 700, 90
+	}
+	d, _ := newDashboard(t, []stats.Day{day})
+	_, panel, _ := strings.Cut(get(t, d, "/?engine=web", http.StatusOK, "No incidents", "300 of 300 answered"), "Failures of tenants’ keys")
+	if !regexp.MustCompile(`(?s)auth.*>700<.*refused.*>90<`).MatchString(panel) {
+		t.Errorf("the panel is %s", panel)
+	}
+}
+
 func TestOldFaultIsRedUpToNow(t *testing.T) {
 	now := time.Now().UTC()
 	wiki := simulate.Engine{Name: "wiki", Profile: simulate.Profile{CallsPerHour: 300, Results: 8, Score: 1, Latency: 90 * time.Millisecond}}

@@ -63,6 +63,10 @@ func (d *Dashboard) page(ctx context.Context, query url.Values) (p page) {
 func (d *Dashboard) enginePage(ctx context.Context, v *view, query url.Values, err error) (page, error) {
 	name := query.Get("engine")
 	e, known := v.Engine(name)
+	if !known {
+		e.Report.Engine, e.Report.State = name, quality.InsufficientData
+		e.Calibration = quality.Calibration{Weight: 1, Reliability: 1, Health: 1, Trust: 1}
+	}
 	period, ok := parsePeriod(query, e.Report.Current(), v.Time)
 	if !ok {
 		return page{status: http.StatusBadRequest, Title: "No such range", Message: fmt.Sprintf("The number of days must be from 1 to %d.", maxDays)}, err
@@ -76,17 +80,13 @@ func (d *Dashboard) enginePage(ctx context.Context, v *view, query url.Values, e
 		if err == nil {
 			e.Days = append(older, e.Days...)
 			charts = quality.NewCharts(e.Days, v.Time)
-			e.Report.Incidents = append(charts.EarlierIncidents(name), e.Report.Incidents...)
+			e.Report.Incidents = charts.Incidents(e.Report)
 		} else if tooOld {
 			period = held
 		}
 	}
-	if !known {
-		if len(e.Days) == 0 {
-			return page{status: http.StatusNotFound, Title: "No such engine", Message: fmt.Sprintf("There are no stats for %.200q in the last %d days.", name, maxDays)}, err
-		}
-		e.Report.Engine, e.Report.State = name, quality.InsufficientData
-		e.Calibration = quality.Calibration{Weight: 1, Reliability: 1, Health: 1, Trust: 1}
+	if !known && len(e.Days) == 0 {
+		return page{status: http.StatusNotFound, Title: "No such engine", Message: fmt.Sprintf("There are no stats for %.200q in the last %d days.", name, maxDays)}, err
 	}
 	return page{status: http.StatusOK, Title: name, Engine: newEnginePage(e, charts, period)}, err
 }

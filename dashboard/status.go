@@ -155,7 +155,7 @@ func recoveredText(r quality.Report, now time.Time) string {
 		lost += i.Lost
 	}
 	return fmt.Sprintf("Recovered %s%s. In the last 24 hours, %s lost %s.",
-		at(ended[0].End, now), because(ended[0].Reason), plural(len(ended), "incident"), plural(lost, "call"))
+		at(printable.End(ended[0].End), now), because(ended[0].Reason), plural(len(ended), "incident"), plural(lost, "call"))
 }
 
 // incidentsSince returns a copy of the incidents that were open at or after t, latest first.

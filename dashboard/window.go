@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/store"
+	"github.com/otelsearch/otelsearch/internal/printable"
 	"github.com/otelsearch/otelsearch/quality"
 )
 
@@ -129,7 +130,7 @@ func (w window) During(i quality.Incident) string {
 	if i.Open() {
 		return clock(i.Start, w.now) + " to now"
 	}
-	return clock(i.Start, w.now) + " to " + clock(i.End, i.Start)
+	return clock(i.Start, w.now) + " to " + clock(printable.End(i.End), i.Start)
 }
 
 // name writes the step that starts at t.

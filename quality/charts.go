@@ -54,15 +54,28 @@ func (c *Charts) Minutely(engine string, s Signal) []Point {
 	return points(c.fleet, engine, s, timeline.ByMinute)
 }
 
-// EarlierIncidents returns the engine's incidents from before the [HistoryDays]
-// that a [Report] covers, earliest first. One that spans that edge ends there.
-func (c *Charts) EarlierIncidents(engine string) (all []Incident) {
-	for _, f := range c.earlier(engine) {
+// Incidents returns r's incidents, preceded by its engine's from before the
+// [HistoryDays] that a [Report] covers.
+func (c *Charts) Incidents(r Report) (all []Incident) {
+	for _, f := range c.earlier(r.Engine) {
 		f.Over = true
-		r, _ := assessEngine(f, engine, stats.Gate{})
-		all = append(all, r.Incidents...)
+		then, _ := assessEngine(f, r.Engine, stats.Gate{})
+		all = continued(all, then.Incidents)
 	}
-	return all
+	return continued(all, r.Incidents)
+}
+
+// continued appends the incidents of the next HistoryDays to all. An incident that
+// spans the edge between them is in both, and becomes one again.
+func continued(all, next []Incident) []Incident {
+	n := len(all)
+	if n == 0 || len(next) == 0 || next[0].Start.Sub(all[n-1].End) >= timeline.Day { // at that age, only days are known
+		return append(all, next...)
+	}
+	head, whole := all[n-1], next[0]
+	whole.Start, whole.Lost, whole.Calls = head.Start, head.Lost+whole.Lost, head.Calls+whole.Calls
+	whole.Down, whole.Text = whole.Down || head.Down && !whole.Open(), head.Text+" "+whole.Text
+	return slices.Concat(all[:n-1], []Incident{whole}, next[1:])
 }
 
 // earlier returns the fleet as it stood every HistoryDays before now, earliest

@@ -15,8 +15,7 @@ import (
 //
 // Its times are as exact as the stats: minutes for three hours, then hours, and
 // days after [HourDays]. So Start can move, and incidents of one hour become one.
-// Use [Report.Incident] to
-// find an incident again.
+// Use [Report.Incident] to find an incident again.
 type Incident struct {
 	Engine string    `json:"engine"`
 	Start  time.Time `json:"start"`

@@ -104,6 +104,22 @@ func TestSuspendedEngineIsNeverHealthyButKeepsItsWeight(t *testing.T) {
 	}
 }
 
+func TestSuspensionIsToldWithoutRepeatingItself(t *testing.T) {
+	from := noon.Add(10*minute + 20*second)
+	rested := stats.Gate{Engine: "a", Suspension: &stats.Suspension{Since: from, Until: from.Add(15 * second), Reason: engine.ReasonServer}}
+	byHand := stats.Gate{Engine: "a", Suspension: &stats.Suspension{Since: from, Operator: true}}
+	const trial = " It stays suspended until a trial call is answered; the next is due at 12:10:35."
+	for want, r := range map[string]quality.Report{
+		"It has been suspended since 12:10 UTC on Wed 10 Jun (main reason: server)." + trial: flawless.report(t, 10*minute+21*second, rested),
+		"It has been suspended since 12:10 UTC on Wed 10 Jun. 30 of 90 calls have had no answer in that time (main reason: server)." + trial: flawless.
+			gated(10*minute+20*second, minute, serverError).report(t, 10*minute+30*second, rested),
+		"An operator has kept it suspended since 12:10 UTC on Wed 10 Jun. 30 of 90 calls have had no answer in that time (main reason: operator). It stays suspended until it is resumed.": flawless.
+			with(10*minute+20*second, minute, paused).report(t, 10*minute+30*second, byHand),
+	} {
+		wantText(t, r.Current().Text, want)
+	}
+}
+
 func TestOutageIsFoundWithin15SecondsHoweverManyCameBefore(t *testing.T) {
 	for name, outage := range map[string]func(script, time.Duration, time.Duration, call) script{"gated": script.gated, "bare": script.with} {
 		for _, length := range []time.Duration{15 * second, 40 * second, 100 * second} {
@@ -263,6 +279,19 @@ func TestFirstNightsAndWeekendsRhythmIsNoFaultButAStepIs(t *testing.T) {
 	}
 }
 
+func TestStrongRhythmIsNoFaultInTheFirstWeek(t *testing.T) {
+	for seed := range uint64(30) {
+		born := midnight.Add(time.Duration(8+seed%9)*hour + time.Duration(seed%4)*day - 2*day)
+		fleet := simulate.NewFleet(seed, simulate.Engine{Name: "a", Profile: usual, Faults: []simulate.Fault{newFrom(born)}})
+		fleet.Weekly, fleet.Daily = 0.25, 0.2
+		for _, now := range []time.Time{born.Add(17 * hour), born.Add(19 * hour), midnight.Add(4*day + 2*hour), midnight.Add(5*day + hour)} {
+			if r := quality.Check(fleet.Days(now, 8), now)[0]; len(r.Incidents) > 0 {
+				t.Errorf("seed %d at %v: %s", seed, now.Format(time.ANSIC), r.Incidents[0].Text)
+			}
+		}
+	}
+}
+
 func TestEngineThatLosesARaceIsNotSaidToFail(t *testing.T) {
 	r := play(phase{0, canceled}).want(t, 5*minute, quality.Degraded, 1)
 	wantText(t, r.Current().Text, "Its callers have given up first since 12:00 UTC on Wed 10 Jun, after 120 ms on average: none of 900 calls was answered.")
@@ -408,11 +437,11 @@ func TestEngineThatIsLongSilentHasNoRecentCalls(t *testing.T) {
 
 func TestIncidentsBeforeTheHistoryAreListedToo(t *testing.T) {
 	var faults []simulate.Fault
-	for _, age := range []time.Duration{88, 60, 20} {
-		faults = append(faults, simulate.Fault{From: midnight.Add(-age * day), Until: midnight.Add(day - age*day), Change: failing})
+	for _, age := range []time.Duration{88, 60, 43, 20} { // the third spans the edge
+		faults = append(faults, simulate.Fault{From: midnight.Add(-age * day), Until: midnight.Add(3*day - age*day), Change: failing})
 	}
 	days := lone(noon, 90, faults...)
-	all := slices.Concat(quality.NewCharts(days, noon).EarlierIncidents("a"), quality.Check(days, noon)[0].Incidents)
+	all := quality.NewCharts(days, noon).Incidents(quality.Check(days, noon)[0])
 	if !slices.EqualFunc(all, faults, func(i quality.Incident, f simulate.Fault) bool { return i.Start.Equal(f.From) && i.End.Equal(f.Until) }) {
 		t.Errorf("got %+v", all)
 	}

@@ -99,14 +99,14 @@ func TestPlainFailureIsDegradedOnTheFirstDay(t *testing.T) {
 	contains(t, out, `"engine":"rested",.*"down":true,.*"suspension":{"since":`)
 	out, _ = enginestats(t, 1, "check")
 	contains(t, out, `\nbreaker +degraded .*refused`, `\ndead +degraded .*none of 200 calls.*network`, `\nempty +degraded .*empty`,
-		`\nhung +degraded .*none of 200 calls`, `\nrested +degraded .*It is \w+ since .*auth`, `\nfine +(healthy|insufficient_data) `)
+		`\nhung +degraded .*none of 200 calls`, `\nrested +degraded .*auth.*It stays suspended until`, `\nfine +(healthy|insufficient_data) `)
 
 	lines, stop := startWatch(t)
 	defer stop()
 	for lines.Scan() && !strings.Contains(lines.Text(), " rested ") {
 		contains(t, lines.Text(), ` (breaker|dead|empty|hung) is degraded\.`)
 	}
-	contains(t, lines.Text(), `rested is degraded\. .* It is \w+ since `)
+	contains(t, lines.Text(), `rested is degraded\. .* It stays suspended until `)
 }
 
 func TestStatsThatHaveStoppedFailTheCheck(t *testing.T) {

@@ -82,6 +82,7 @@ func (a *app) writeIncidents(incidents []quality.Incident) error {
 			return []string{i.Engine, i.Start.Format(layout), i.End.Format(layout)}
 		}
 		if a.format == formatTable {
+			i.End = printable.End(i.End)
 			rows = append(rows, append(span("2006-01-02 15:04 MST", "open"), printable.Count(i.Lost), printable.Count(i.Calls), cmp.Or(i.Reason, "-"), i.Text))
 		} else {
 			rows = append(rows, append(span(time.RFC3339, ""), integer(i.Lost), integer(i.Calls), i.Reason, strconv.FormatBool(i.Operator), i.Text))

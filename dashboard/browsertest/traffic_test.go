@@ -123,11 +123,11 @@ func TestLiveOutageKeepsTheProvidersLatestReasonAndEndsAsOneIncident(t *testing.
 	r.keepAsking(provider, time.Minute)
 
 	b.open("")
-	b.shows(row("flaky"), `^flaky down .*suspended since.*enginestats resume flaky`)
+	b.shows(row("flaky"), `^flaky down .*stays suspended.*enginestats resume flaky`)
 	b.hasState("flaky", "degraded")
 	provider.status.Store(http.StatusUnauthorized)
 	b.match("the row", b.shows(row("flaky")+" .finding", `auth`), ".", "reason: suspended")
-	b.shows(row("flaky"), `suspended since [^;]* \(auth\);`)
+	b.shows(row("flaky"), `main reason: auth[^.]*\. It stays suspended`)
 	b.match("the metrics", b.metrics(), `otelsearch_incident_start_timestamp_seconds\{engine="flaky",reason="auth"\}`)
 
 	b.click(row("flaky") + " a")
@@ -176,9 +176,9 @@ func TestLiveFleetShowsQuotasChainsAndSuspensions(t *testing.T) {
 		t.Error("the refused calls are not drawn as lost")
 	}
 	b.shows(row("web"), `^web healthy .*120 credits.*1,999,880 of 2,000,000 credits left.*used its answer in 60 of 60 searches today\.$`)
-	b.shows(row("videos"), `suspended since .*\(rate_limited\); the next trial call .*enginestats resume videos`)
+	b.shows(row("videos"), `main reason: rate_limited.* until a trial call .*enginestats resume videos`)
 	b.shows(row("products"), `^products down .*refused.*Every call has failed.*auth`)
-	b.shows(row("images"), `^images paused .*refused.*suspended by an operator.*enginestats resume images`)
+	b.shows(row("images"), `^images paused .*refused.*operator has kept it suspended.*enginestats resume images`)
 	b.hasState("images", "paused")
 	b.screenshots("fleet")
 

@@ -4,6 +4,7 @@ package printable
 import (
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 )
@@ -17,3 +18,7 @@ func Text(s string) string {
 	}
 	return strconv.QuoteToGraphic(s)
 }
+
+// End rounds the end of an incident up to the minute. An end within the current
+// minute is then written as it will be once that minute is over.
+func End(t time.Time) time.Time { return t.Add(time.Minute - 1).Truncate(time.Minute) }

@@ -88,8 +88,7 @@ func span(start, end time.Time, r timeline.Resolution) string {
 	if end.Hour() != 0 || end.Minute() != 0 {
 		r = min(r, timeline.ByHour)
 	}
-	// An end within the current minute is rounded up, as it will be once the minute is over.
-	return "from " + when(start, r) + " until " + when(end.Add(time.Minute-1), r)
+	return "from " + when(start, r) + " until " + when(printable.End(end), r)
 }
 
 // Finding returns a finding as one sentence.
@@ -160,13 +159,16 @@ func Incident(i *incident.Incident, gate stats.Gate) string {
 	if i.Earlier != "" {
 		reason += ", and before that " + i.Earlier
 	}
-	switch first := i.Findings[0]; {
-	case open && i.Down() && first.Calls == i.Lost.Sum && first.Kind == detect.Streak:
+	first, during := i.Findings[0], span(i.Start, i.End, i.Resolution)
+	switch {
+	case open && i.Down() && (i.Lost.Sum == 0 || first.Calls == i.Lost.Sum && first.Kind == detect.Streak):
 		first.Reason = cmp.Or(reason, first.Reason)
 		sentences, reason = append(sentences, Finding(&first)), ""
-	case open && gate.Suspension != nil && first.Kind != detect.Streak: // the last sentence says so
 	case first.Figure == timeline.Unanswered && first.Kind >= detect.Mending && (open || first.GaveUp() || i.Paused()):
 		sentences = append(sentences, outage(&first)+".")
+		if strings.Contains(sentences[0], during) {
+			during = "in that time"
+		}
 	}
 	if reason != "" && i.Lost.Sum > 0 {
 		verb := "got"
@@ -176,7 +178,7 @@ func Incident(i *incident.Incident, gate stats.Gate) string {
 			verb = "have had"
 		}
 		sentences = append(sentences, fmt.Sprintf("%s of %s %s no answer %s (main reason: %s).",
-			printable.Number(i.Lost.Sum, 0), calls(i.Lost.N), verb, span(i.Start, i.End, i.Resolution), reason))
+			printable.Number(i.Lost.Sum, 0), calls(i.Lost.N), verb, during, reason))
 	}
 	for _, f := range i.Findings {
 		// A share that has been high for hours says more than the count of its calls.
@@ -187,7 +189,7 @@ func Incident(i *incident.Incident, gate stats.Gate) string {
 	spent := slices.IndexFunc(gate.Quotas, func(q stats.Quota) bool { return q.Left <= 0 })
 	switch {
 	case open && gate.Suspension != nil:
-		sentences = append(sentences, "It is "+gate.Suspension.String()+".")
+		sentences = append(sentences, "It stays suspended until "+suspensionEnd(gate.Suspension)+".")
 	case open && spent >= 0:
 		q := &gate.Quotas[spent]
 		sentences = append(sentences, fmt.Sprintf("The %s's quota of %s renews at %s.", q.Period, printable.Count(q.Limit), when(q.Resets, timeline.ByMinute)))
@@ -195,6 +197,20 @@ func Incident(i *incident.Incident, gate stats.Gate) string {
 		return Finding(&i.Findings[0])
 	}
 	return strings.Join(sentences, " ")
+}
+
+// suspensionEnd says what will end a suspension.
+func suspensionEnd(s *stats.Suspension) string {
+	switch {
+	case s.Operator && s.Until.IsZero():
+		return "it is resumed"
+	case s.Operator:
+		return when(s.Until, timeline.ByMinute)
+	case s.Until.YearDay() != s.Since.YearDay():
+		return "a trial call is answered; the next is due at " + when(s.Until, timeline.ByMinute)
+	default:
+		return "a trial call is answered; the next is due at " + s.Until.Format(time.TimeOnly)
+	}
 }
 
 // Stop says that the stats have stopped.
