@@ -17,6 +17,8 @@ type account struct {
 	limits *ledger.Account // nil unless declared
 }
 
+func (a *account) declared() bool { return a != nil && a.limits != nil }
+
 // tenantsKept is the size of each generation of tenants.
 const tenantsKept = 10_000
 

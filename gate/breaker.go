@@ -74,7 +74,7 @@ type outcome struct {
 	pending  int           // calls in flight that may yet bring the engine's first answer
 }
 
-// admit reports whether a call with so much time may go, and whether it is a trial.
+// admit reports whether a call whose deadline is patience away may go, and whether it is a trial.
 func (b *breaker) admit(now instant, patience time.Duration) (ok, trial bool) {
 	if b.state == closed {
 		return true, false
@@ -99,7 +99,7 @@ func (b *breaker) admit(now instant, patience time.Duration) (ok, trial bool) {
 	return true, true
 }
 
-// due returns when the next call may go.
+// due returns when the next call may go. Peers who share the outage take their turns first.
 func (b *breaker) due(now instant) instant {
 	switch {
 	case b.state == waiting:
@@ -113,6 +113,7 @@ func (b *breaker) due(now instant) instant {
 	return b.tried + b.rest(b.tried)
 }
 
+// rest returns the length of a rest that begins at an instant.
 func (b *breaker) rest(from instant) time.Duration {
 	longest := longestRest
 	if why := b.cause.Reason; b.cause.Status == engine.StatusBlocked ||

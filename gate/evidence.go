@@ -108,6 +108,7 @@ func (s *streak) exceeds(n int, usual *baseline) bool {
 	return float64(s.failures) >= float64(n)+leastFailures*usual.failures
 }
 
+// showsOutage reports whether s is beyond chance both by count and by time.
 func (s *streak) showsOutage(now instant, usual *baseline) bool {
 	return s.exceeds(leastFailures, usual) && now-s.first >= leastSpan && now-s.began >= usual.silence()
 }

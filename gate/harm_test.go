@@ -13,25 +13,20 @@ import (
 
 var seeds = flag.Uint64("seeds", 30, "how many scenarios TestProtectionDoesNoHarm draws")
 
-// A stack is what one replica puts in front of an engine.
-type stack func(*testing.T, *gate.Gate, traffic.Search) traffic.Search
-
 func gateAndRetry(t *testing.T, g *gate.Gate, search traffic.Search) traffic.Search {
 	return asSearch(retry.Wrap(wrap(t, name, g, search, otelsearch.WithCharge(traffic.Charge[none]))))
 }
 
-var stacks = map[string]stack{"gate and retry": gateAndRetry}
-
-// keeps fails the test unless the stack keeps 99% of the answers that a bare run gets,
-// outside the engine's real outage and the rest after it.
-func keeps(t *testing.T, s traffic.Scenario, protect stack) {
+// keeps fails the test unless the gate and retry keep 99% of the answers that a bare run
+// gets, outside the engine's real outage and the rest after it.
+func keeps(t *testing.T, s traffic.Scenario) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		bare, valkey := s.Run(traffic.Bare), gate.WithURL("")
 		if s.Replicas > 1 {
 			valkey = sharing(t)
 		}
-		protected := s.Run(func(search traffic.Search) traffic.Search { return protect(t, newGate(t, valkey), search) })
+		protected := s.Run(func(search traffic.Search) traffic.Search { return gateAndRetry(t, newGate(t, valkey), search) })
 		if kept, of := s.Kept(bare, protected); kept*100 < of*99 {
 			t.Errorf("seed %d kept %d answers of %d: %v", s.Load.Seed, kept, of, s)
 		}
@@ -39,11 +34,7 @@ func keeps(t *testing.T, s traffic.Scenario, protect stack) {
 }
 
 func TestProtectionDoesNoHarm(t *testing.T) {
-	for parts, protect := range stacks {
-		t.Run(parts, func(t *testing.T) {
-			for seed := range *seeds {
-				keeps(t, traffic.Draw(seed), protect)
-			}
-		})
+	for seed := range *seeds {
+		keeps(t, traffic.Draw(seed))
 	}
 }

@@ -161,7 +161,8 @@ func (l *lane) suspension() (b breaker, ofAccount bool) {
 	return b, ofAccount
 }
 
-// resume ends all that began by an instant, and reports whether there was anything.
+// resume ends an operator's suspension, and any rest or concurrency limit that began
+// by an instant. It reports whether there was one.
 func (l *lane) resume(by instant) (ended bool) {
 	now := l.gate.now()
 	ended = instant(l.halted.Swap(0)) > now

@@ -36,7 +36,7 @@ func (l *lane) admit(ctx context.Context) (engine.Permit, error) {
 		p.payer = call.Charge.Account
 	}
 	p.account = l.payer(p.payer)
-	declared := p.account != nil && p.account.limits != nil
+	declared := p.account.declared()
 	if p.payer != "" {
 		call.Undeclared = !declared
 	}
@@ -137,41 +137,46 @@ func (p *permit) deadline() instant {
 
 // Done implements [engine.Permit].
 func (p *permit) Done(v engine.Verdict, latency time.Duration) {
+	if !p.account.declared() {
+		p.end(v, latency)
+		return
+	}
 	report := callpath.Report{Verdict: v, Latency: latency}
 	if v.Status == engine.StatusShed {
 		report.Delivery = callpath.Unsent
 	} else if v.Status != engine.StatusOK {
 		report.Delivery = callpath.DeliveryOf(v, nil)
 	}
-	p.end(&report)
+	p.Settle(report)
 }
 
 // Settle implements [callpath.Permit].
-func (p *permit) Settle(report callpath.Report) (credits int64) { return p.end(&report) }
+func (p *permit) Settle(report callpath.Report) (credits int64) {
+	reservation := p.reservation
+	p.end(report.Verdict, report.Latency) // first, since settling may linger
+	return reservation.Settle(&report)
+}
 
-func (p *permit) end(report *callpath.Report) (credits int64) {
-	l, a := p.lane, p.account
-	now, latency := l.gate.now(), max(report.Latency, 0)
+// end tells the breakers and the limiter how the call went, and recycles p.
+func (p *permit) end(v engine.Verdict, latency time.Duration) {
+	l := p.lane
+	now, latency := l.gate.now(), max(latency, 0)
 	if p.early {
-		if l.early.Add(-1); report.Verdict.Status == engine.StatusOK {
+		if l.early.Add(-1); v.Status == engine.StatusOK {
 			l.proven.Store(true)
 		}
 	}
-	if a != nil && a.limits != nil {
-		credits = p.reservation.Settle(report)
-	}
-	if report.Verdict.Status == engine.StatusOK && p.place == 0 {
-		if a != nil {
+	if v.Status == engine.StatusOK && p.place == 0 {
+		if a := p.account; a != nil {
 			l.answered(&a.circuit, now, latency)
 		}
 		l.answered(&l.engine, now, latency)
 	} else {
-		p.judge(&outcome{Verdict: report.Verdict, now: now, latency: latency, patience: never})
+		p.judge(&outcome{Verdict: v, now: now, latency: latency, patience: never})
 	}
 	l.gate.link.noteCall()
 	*p = permit{}
 	permits.Put(p)
-	return credits
 }
 
 // judge gives an outcome to the breakers and the limiter. A failure counts against the

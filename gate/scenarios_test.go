@@ -67,7 +67,7 @@ func TestABotsFailingQueryStopsNobodyElse(t *testing.T) {
 		keeps(t, traffic.Scenario{
 			Load: traffic.Load{PerSecond: c.good, For: length, Deadline: time.Second, Seed: uint64(i)}, Replicas: c.replicas, Latency: quick,
 			Fault: traffic.Fault{Name: fmt.Sprint(c.err), Err: c.err}, Victim: traffic.Bot, Extra: c.bot, From: 3 * minute, To: length,
-		}, gateAndRetry)
+		})
 	}
 }
 

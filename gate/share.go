@@ -23,7 +23,7 @@ const (
 	stale = time.Hour
 )
 
-// shared is what a replica has told and heard of one engine.
+// shared holds the notes on one engine that this replica has told and heard.
 type shared struct {
 	heard   gatestore.Notes
 	trouble gatestore.Trouble // as last told
@@ -100,7 +100,7 @@ func (l *lane) circuit(ofAccount bool) *circuit {
 	return &l.engine
 }
 
-// hear acts on what was last heard.
+// hear acts on the latest notes: an operator's order, and the other replicas' trouble.
 func (l *lane) hear(k *link, now instant) {
 	heard := &l.shared.heard
 	order, known := heard.Order, l.order.Load()
