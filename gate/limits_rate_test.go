@@ -204,17 +204,36 @@ func TestReplicasKeepToAShareOfTheRateWhileValkeyIsAway(t *testing.T) {
 			load.Run(searches)
 			server.SetError("")
 			load.Run(searches)
+			took := time.Since(start)
 			if c.span == time.Minute {
 				p.keptTo(t, c.limit, c.span)
 			}
-			if n := len(p.arrivals()); n < 13*c.limit/2 || n > c.limit*int(1+time.Since(start)/c.span) {
-				t.Errorf("%d requests were made in %v", n, time.Since(start))
+			if n := len(p.arrivals()); n < 13*c.limit/2 || n > c.limit*int(1+took/c.span) {
+				t.Errorf("%d requests were made in %v", n, took)
 			}
+			time.Sleep(5 * time.Second)
 			if log.Count("cannot use Valkey for its limits") != 3 || log.Count("can use Valkey for its limits again") != 3 {
 				t.Errorf("each replica should say each once:\n%s", log)
 			}
 		})
 	}
+}
+
+func TestAValkeyThatComesAndGoesIsLoggedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := traffic.VirtualValkey(t)
+		log := new(logtest.Log)
+		buy := new(provider).buyers(t, 1, gate.Limits{PerDay: 1000}, gate.WithClient(client), gate.WithLogger(log.Logger()))[0]
+		for range 10 {
+			server.SetError("LOADING")
+			_ = buy(t.Context(), order{})
+			server.SetError("")
+			time.Sleep(time.Second)
+		}
+		if time.Sleep(5 * time.Second); log.Count("for its limits") != 2 {
+			t.Errorf("want one warning, and one line when it has stayed:\n%s", log)
+		}
+	})
 }
 
 func TestABurstOfSearchesInAFanOutAllGoAtOnce(t *testing.T) {

@@ -83,9 +83,10 @@ type link struct {
 
 	mu       sync.Mutex
 	current  view
-	rejoined time.Time // when the state of rejoining ends
-	epoch    string    // of Valkey's data, which changes if they are lost
-	lost     bool      // every account must be told again
+	rejoined *time.Timer // ends the state of rejoining
+	warned   bool        // the log's last word is that Valkey is away
+	epoch    string      // of Valkey's data, which changes if they are lost
+	lost     bool        // every account must be told again
 	posted   map[*Account]struct{}
 }
 
@@ -107,9 +108,6 @@ func (l *link) view() view {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.current.state == rejoining && time.Now().After(l.rejoined) {
-		l.current.state = connected
-	}
 	return l.current
 }
 
@@ -180,16 +178,38 @@ func (l *link) hear(r *reply, lone bool) {
 	}
 }
 
-func (l *link) rejoin() { l.current.state, l.rejoined = rejoining, time.Now().Add(rejoinFor) }
+// rejoin starts the state of rejoining, or starts it afresh. mu is held.
+func (l *link) rejoin() {
+	if l.rejoined != nil {
+		l.rejoined.Stop()
+	}
+	l.current.state, l.rejoined = rejoining, time.AfterFunc(rejoinFor, l.regain)
+}
+
+// regain ends the state of rejoining. Only then is Valkey said to be back, so that a
+// connection which keeps dropping does not fill the log.
+func (l *link) regain() {
+	l.mu.Lock()
+	news := l.current.state == rejoining && l.warned
+	if l.current.state == rejoining {
+		l.current.state, l.warned = connected, false
+	}
+	l.mu.Unlock()
+	if news {
+		l.log.Info("otelsearch: the gate can use Valkey for its limits again")
+	}
+}
 
 // lose notes that Valkey has failed, and says so if that is news.
 func (l *link) lose(err error) {
 	l.mu.Lock()
-	was := l.current
-	l.current.state = away
+	was, warned := l.current, l.warned
+	l.current.state, l.warned = away, true
 	l.mu.Unlock()
-	if was.state != away {
-		l.signal()
+	if was.state == away {
+		return
+	}
+	if l.signal(); !warned {
 		l.log.Warn("otelsearch: the gate cannot use Valkey for its limits; this replica keeps to its share", "replicas", was.replicas, "error", err)
 	}
 }
@@ -256,13 +276,9 @@ func (l *link) reconnect() {
 		}
 	}
 	l.mu.Lock()
-	open := l.ctx.Err() == nil
-	if open {
+	defer l.mu.Unlock()
+	if l.ctx.Err() == nil {
 		l.rejoin()
-	}
-	l.mu.Unlock()
-	if open {
-		l.log.Info("otelsearch: the gate can use Valkey for its limits again")
 	}
 }
 
