@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/printable"
+	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/quality"
 )
 

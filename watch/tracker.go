@@ -209,17 +209,13 @@ func isFurtherNews(report *quality.Report, a *alarm) bool {
 	if n := len(earlier); n > 0 && open.Start.After(a.Told) && open.Start.Sub(earlier[n-1].End) > relapseWindow {
 		return true
 	}
-	return open.Down && !a.Down && len(open.Findings) > 0 && open.Findings[0].Since.After(a.Told)
+	return open.Down && !a.Down && open.Findings[0].Since.After(a.Told)
 }
 
 // faultyShare returns the share of the calls in c, beyond the usual share, that
 // have one of the incident's faults. It reports false if c has no call to go by.
 func faultyShare(incident *quality.Incident, c *stats.Counts) (share float64, known bool) {
-	findings := incident.Findings
-	if incident.Down || len(findings) == 0 { // the gate may know of it before any signal does
-		findings = append(slices.Clip(findings), quality.Finding{Signal: quality.Unanswered})
-	}
-	for _, f := range findings {
+	for _, f := range incident.Findings {
 		if value, ok := f.Signal.Of(c); ok && slices.Contains(faultShares, f.Signal) && f.Usual < 1 {
 			share = max(share, (value-f.Usual)/(1-f.Usual))
 		}

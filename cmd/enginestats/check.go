@@ -105,14 +105,9 @@ func findingRows(reports []quality.Report) (rows [][]string) {
 				r.Engine, string(r.State), f.Signal.String(), decimal(f.Value), decimal(f.Usual), f.Since.Format(time.RFC3339), f.Text, f.Reason,
 			})
 		}
-		if len(r.Findings) > 0 {
-			continue
+		if len(r.Findings) == 0 {
+			rows = append(rows, []string{r.Engine, string(r.State), "", "", "", "", "", ""})
 		}
-		var since, text, reason string
-		if i := r.Current(); i != nil { // only the gate knows of it so far
-			since, text, reason = i.Start.Format(time.RFC3339), i.Text, i.Reason
-		}
-		rows = append(rows, []string{r.Engine, string(r.State), "", "", "", since, text, reason})
 	}
 	return rows
 }
@@ -127,8 +122,11 @@ func stateRows(reports []quality.Report, now time.Time) [][]string {
 			continue
 		}
 		others = append(others, row(unjudged(r.Unjudged)))
-		if n := len(r.Incidents); n > 0 && now.Sub(r.Incidents[n-1].End) <= 24*time.Hour {
-			others = append(others, row("Recovered: "+r.Incidents[n-1].Text))
+		for _, i := range slices.Backward(r.Incidents) {
+			if !i.Operator && now.Sub(i.End) <= 24*time.Hour {
+				others = append(others, row("Recovered: "+i.Text))
+				break
+			}
 		}
 	}
 	return append(open, others...)

@@ -16,6 +16,7 @@ import (
 	"github.com/otelsearch/otelsearch/gate"
 	"github.com/otelsearch/otelsearch/internal/testkit/seed"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
+	"github.com/otelsearch/otelsearch/quality"
 )
 
 // A replica is a server's telemetry and gate, on a real Valkey that VALKEY_URL names.
@@ -119,4 +120,12 @@ func TestStatsThatHaveStoppedFailTheCheck(t *testing.T) {
 	defer stop()
 	lines.Scan()
 	contains(t, lines.Text(), `The stats have stopped\. No stats since `)
+}
+
+func TestEndOfAnOperatorsSuspensionIsNoRecovery(t *testing.T) {
+	now := time.Now()
+	rows := stateRows([]quality.Report{{Incidents: []quality.Incident{{End: now, Text: "outage"}, {End: now, Text: "pause", Operator: true}}}}, now)
+	if len(rows) != 2 || rows[1][2] != "Recovered: outage" {
+		t.Errorf("got %q", rows)
+	}
 }
