@@ -11,5 +11,5 @@
 //
 // The measurements go to any meter provider. Package
 // [github.com/otelsearch/otelsearch/exporter] turns them into daily stats in
-// Valkey.
+// Valkey, and [github.com/otelsearch/otelsearch/kit] sets up every part at once.
 package otelsearch

@@ -3,7 +3,6 @@ package exporter
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -159,7 +158,7 @@ func (f *forwarder) shutdown(ctx context.Context) error {
 	f.stop()
 	f.running.Wait()
 	// The sender's Shutdown would cancel an export under way, and lose its data.
-	return errors.Join(f.flush(ctx), forwardError(f.sender.Shutdown(ctx)))
+	return cmp.Or(f.flush(ctx), forwardError(f.sender.Shutdown(ctx)))
 }
 
 func forwardError(err error) error {

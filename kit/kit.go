@@ -2,7 +2,7 @@
 // verdicts and weights, the webhook and the dashboard, on one connection to Valkey.
 //
 // It only wires the other packages together, and sets no global. A program that
-// needs other wiring can copy this file.
+// needs other wiring can use those packages directly.
 package kit
 
 import (
@@ -23,6 +23,7 @@ import (
 	"github.com/otelsearch/otelsearch/exporter"
 	"github.com/otelsearch/otelsearch/gate"
 	"github.com/otelsearch/otelsearch/internal/arg"
+	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
 	"github.com/otelsearch/otelsearch/internal/valkeyconn"
@@ -151,6 +152,9 @@ func Wrap[Q, R any](k *Kit, name string, e engine.Engine[Q, R], describe func(Q,
 		return nil, errors.New("kit: the kit is nil")
 	case arg.IsNil(e):
 		return nil, errors.New("kit: the engine is nil")
+	case (k.retry || k.guard != nil) && k.counts(callpath.RecordOf(e), name):
+		// otelsearch.Wrap merges two wrappings only if nothing stands between them.
+		return nil, fmt.Errorf("kit: engine %q is already wrapped, and each call would count twice", name)
 	}
 	opts = append(slices.Clip(opts), otelsearch.WithMeterProvider(k.provider), otelsearch.WithGate(wakingGate{k}))
 	counted, err := otelsearch.Wrap(name, overload.Wrap(k.guard, name, e), describe, opts...)
@@ -158,6 +162,15 @@ func Wrap[Q, R any](k *Kit, name string, e engine.Engine[Q, R], describe func(Q,
 		return counted, err
 	}
 	return retry.Wrap(counted), nil
+}
+
+// counts reports whether r, which may be nil, is k's record for the name.
+func (k *Kit) counts(r *record.Record, name string) bool {
+	if r == nil || r.Name() != name {
+		return false
+	}
+	own, _ := record.For(k.provider, name)
+	return r == own
 }
 
 // A wakingGate is the kit's gate, which also tells the watcher of each call. An idle

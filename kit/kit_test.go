@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -133,9 +134,11 @@ func (in *inbox) count(text string) (n int) {
 func TestEveryPartSharesOneConnectionPrefixAndZone(t *testing.T) {
 	t.Parallel()
 	server, hook := valkeytest.Start(t), newInbox(t)
+	acl := regexp.MustCompile(`ACL SETUSER kit .*`).FindString(string(must(os.ReadFile("../docs/valkey.md"))))
+	server.Do(strings.Fields(strings.Replace(acl, "~engine_stats", "~shop", 1))...)
 	tokyo, _ := time.LoadLocation("Asia/Tokyo")
 	k := open(t, kit.Config{
-		URL: server.Addr, Prefix: "shop", Location: tokyo, Webhook: hook.url, Guard: true,
+		URL: "valkey://kit:PASSWORD@" + server.Addr, Prefix: "shop", Location: tokyo, Webhook: hook.url, Guard: true,
 		Limits: map[string]gate.Limits{"web": {PerDay: 1000}}, Dashboard: []dashboard.Option{dashboard.WithLabel("staging")},
 	})
 	web := wrap(t, k, "web", answering)
@@ -165,6 +168,9 @@ func TestEveryPartSharesOneConnectionPrefixAndZone(t *testing.T) {
 	}
 	if keys, _ := server.Do("KEYS", "*engine_stats*").AsStrSlice(); len(keys) > 0 {
 		t.Errorf("keys outside the prefix: %v", keys)
+	}
+	if denied, _ := server.Do("ACL", "LOG").ToArray(); len(denied) > 0 {
+		t.Errorf("the documented ACL denied %v", denied)
 	}
 }
 
@@ -320,6 +326,21 @@ func TestRetryIsThereIfAskedFor(t *testing.T) {
 		})()
 		if (err == nil) != retry {
 			t.Errorf("with Retry %v: %v", retry, err)
+		}
+	}
+}
+
+func TestSecondWrappingNeverCountsTwice(t *testing.T) {
+	bare := engine.Func(func(context.Context, engine.Query) (engine.Response, error) { return engine.Response{}, nil })
+	for _, c := range []kit.Config{{}, {Retry: true}, {Guard: true}} {
+		c.Limits = map[string]gate.Limits{"web": {PerMonth: 1}}
+		k := open(t, c)
+		twice, err := kit.Wrap(k, "web", must(kit.Wrap(k, "web", bare, engine.Describe)), engine.Describe)
+		if err == nil {
+			_, err = twice.Search(t.Context(), engine.Query{})
+		}
+		if rejected := c.Retry || c.Guard; (err != nil) != rejected || engine.IsRefusal(err) {
+			t.Errorf("with %+v: %v", c, err)
 		}
 	}
 }
