@@ -153,3 +153,40 @@ func TestRequestIsSentAgainOnlyIfItsBodyCanBe(t *testing.T) {
 		}
 	}
 }
+
+func TestLoserOutlivesItsHandlerAndIsClosed(t *testing.T) {
+	handled, closed := make(chan struct{}), make(chan string, 1)
+	engines := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		query, _ := io.ReadAll(r.Body)
+		if r.URL.Path == "/quick" {
+			_, _ = w.Write(query)
+			return
+		}
+		<-handled
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+		closed <- string(query)
+	}))
+	defer engines.Close()
+	rig := mock.NewRig()
+	at := func(name string) engine.Engine[*http.Request, *http.Response] {
+		return must(otelsearch.Wrap(name, engine.Func(func(ctx context.Context, req *http.Request) (*http.Response, error) { //nolint:bodyclose // the chain or its caller does
+			req.URL.Path = "/" + name
+			return engines.Client().Do(req.WithContext(ctx))
+		}), func(*http.Request, *http.Response) engine.Outcome { return engine.Outcome{Results: 1} }, rig.Options...))
+	}
+	chain := must(fallback.New([]engine.Engine[*http.Request, *http.Response]{at("slow"), at("quick")}, fallback.WithTimeout(6*time.Second))) //nolint:bodyclose // this is no response
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		context.AfterFunc(r.Context(), func() { close(handled) })
+		resp := must(chain.Search(r.Context(), must(http.NewRequestWithContext(r.Context(), http.MethodPost, engines.URL, strings.NewReader("otters"))))) //nolint:bodyclose // the next line does
+		defer resp.Body.Close()
+		must(io.Copy(w, resp.Body))
+	}))
+	defer front.Close()
+
+	resp := must(front.Client().Get(front.URL)) //nolint:bodyclose // the next line does
+	defer resp.Body.Close()
+	if won, lost := string(must(io.ReadAll(resp.Body))), <-closed; won != "otters" || lost != won || rig.Counters()["slow.ok"] != 1 {
+		t.Errorf("the queries were %q and %q, and the counters are %v", won, lost, rig.Counters())
+	}
+}

@@ -50,7 +50,7 @@ func New(engines map[string]engine.Engine[engine.Query, engine.Response], opts .
 
 // Of is [New] for your own types. items returns the items of an answer, best first,
 // and view gives what the key and the merge need to know of an item. Both run on
-// the goroutine that calls Search.
+// the goroutine that calls Search, so an answer is best decoded by its engine.
 func Of[Q, R, T any](engines map[string]engine.Engine[Q, R], items func(R) []T, view func(T) engine.Result, opts ...Option) (_ *GroupOf[Q, T], err error) {
 	defer func() {
 		if err != nil {

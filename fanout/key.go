@@ -68,15 +68,19 @@ func parseWeb(raw string) *url.URL {
 }
 
 func webKey(u *url.URL) string {
-	var user, port string
-	if u.User != nil {
-		user = u.User.String() + "@"
+	host, port := u.Host, ""
+	if strings.Contains(host, ":") {
+		host, port = u.Hostname(), u.Port()
 	}
-	if p := u.Port(); p != "" && p != defaultPorts[u.Scheme] {
-		port = " " + p // a colon could be part of an IPv6 address
+	site := hostKey(host)
+	if port != "" && port != defaultPorts[u.Scheme] {
+		site += " " + port // a colon could be part of an IPv6 address
+	}
+	if u.User != nil {
+		site = u.User.String() + "@" + site
 	}
 	fragment, _, _ := strings.Cut(u.Fragment, ":~:") // a text fragment only highlights
-	return "w" + user + hostKey(u.Hostname()) + port + pathKey(u) + "?" + queryKey(u.RawQuery) + "#" + fragment
+	return "w" + site + pathKey(u) + "?" + queryKey(u.RawQuery) + "#" + fragment
 }
 
 // hostKey drops the labels that name a site's usual and mobile versions, as in
@@ -116,8 +120,10 @@ func pathKey(u *url.URL) string {
 		}
 		path = strings.Join(segments, "/")
 	}
-	if at := strings.LastIndexByte(path, ';'); at >= 0 && hasPrefixFold(path[at:], ";jsessionid=") {
-		path = path[:at]
+	if strings.Contains(path, ";") { // which is much quicker than a search from the end
+		if at := strings.LastIndexByte(path, ';'); hasPrefixFold(path[at:], ";jsessionid=") {
+			path = path[:at]
+		}
 	}
 	return strings.TrimSuffix(path, "/")
 }

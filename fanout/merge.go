@@ -50,7 +50,12 @@ func (g *GroupOf[Q, T]) merge(lists []list[T], limit int) []HitOf[T] {
 	}
 	// Ties go to the page seen first, so the order does not depend on which engine
 	// answered first.
-	slices.SortFunc(pages, func(a, b page) int { return cmp.Or(cmp.Compare(b.score, a.score), a.order-b.order) })
+	slices.SortFunc(pages, func(a, b page) int {
+		if a.score == b.score {
+			return a.order - b.order
+		}
+		return cmp.Compare(b.score, a.score)
+	})
 	if limit > 0 && limit < len(pages) {
 		pages = pages[:limit]
 	}

@@ -137,6 +137,30 @@ func TestEachEngineGetsARequestOfItsOwn(t *testing.T) {
 	}
 }
 
+func TestAnswerThatCameWhileAnotherWasReadCanBeReadToo(t *testing.T) {
+	mock.Bubble(t, func(t *testing.T) {
+		type body = func() []string
+		sending := func(after, takes time.Duration, url string) engine.Engine[int, body] {
+			return engine.Func(func(ctx context.Context, _ int) (body, error) {
+				time.Sleep(after)
+				return func() []string {
+					if time.Sleep(takes); ctx.Err() != nil {
+						return nil
+					}
+					return []string{url}
+				}, nil
+			})
+		}
+		group := must(fanout.Of(map[string]engine.Engine[int, body]{"a": sending(ms, time.Second, "x"), "b": sending(9*ms, 0, "y")},
+			func(read body) []string { return read() }, asURL))
+		for range 3 {
+			if answer := must(group.Search(t.Context(), 0)); len(answer.Hits) != 2 {
+				t.Errorf("got %+v", answer)
+			}
+		}
+	})
+}
+
 func TestBodyThatHangsWhileItIsReadEndsWithTheSearch(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).Flush()

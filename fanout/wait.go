@@ -51,7 +51,7 @@ func (a *asker[Q, R, T]) ask(ctx context.Context, q Q, asked []*member) ([]list[
 	if !r.hasHits {
 		r.queue()
 		for !r.hasHits && r.flight.Pending() > 0 {
-			r.receive(r.flight.Next(time.Time{}))
+			r.receiveFrom(r.flight.Next(time.Time{}))
 		}
 		r.waitForEach()
 	}
@@ -96,9 +96,7 @@ func (r *round[Q, R, T]) waitForEach() {
 			if wait <= 0 {
 				break
 			}
-			if next := r.flight.Next(now.Add(wait)); next != nil {
-				r.receive(next)
-			}
+			r.receiveFrom(r.flight.Next(now.Add(wait)))
 		}
 	}
 }
@@ -127,6 +125,14 @@ func (r *round[Q, R, T]) queue() {
 			c.Retract()
 			r.calls[i], r.lists[i] = r.flight.Start(i, e, plan), list[T]{}
 		}
+	}
+}
+
+// receiveFrom receives c, unless it is nil, and then the calls that have arrived since.
+// Reading an answer can take a while, which must not make the others late.
+func (r *round[Q, R, T]) receiveFrom(c *flight.Call[R]) {
+	for ; c != nil; c = r.flight.Arrived() {
+		r.receive(c)
 	}
 }
 

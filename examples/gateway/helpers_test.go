@@ -18,7 +18,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/fanout"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/quality"
@@ -184,16 +183,14 @@ func (f *fleet) stop() []stats.Day {
 		}
 		chained := c.Chained.Answered + c.Chained.Refused + c.Chained.Failed + c.Chained.Unaccepted + c.Chained.Late
 		f.expect(name+"'s stored calls", c.Calls(), f.apis[name].requests.Load())
-		switch extra := asked - f.searches.Load(); name {
+		switch name {
 		case "paid":
 			f.expect("paid's calls and refusals", asked, f.searches.Load())
 			fallthrough
 		case "web": // which only some searches reach
 			f.expect(name+"'s results in the chain", chained, asked)
-		case "news": // A search that is still without hits asks again after a refusal for the rate.
-			if extra < 0 || extra > min(c.Refused[engine.CauseRate], 2+f.searches.Load()/100) {
-				f.t.Errorf("news has %d calls and refusals for %d searches", asked, f.searches.Load())
-			}
+		case "news":
+			f.expect("news's calls and refusals", asked, f.searches.Load())
 		}
 	}
 	f.expect("paid's stored credits", stored["paid"].Credits, f.apis["paid"].billed.Load())

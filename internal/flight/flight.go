@@ -135,7 +135,7 @@ func (f *Flight[Q, R]) lastTurn(e *Engine[Q, R], p Plan) time.Time {
 // to e on this plan could wait for.
 func (f *Flight[Q, R]) CouldQueue(e *Engine[Q, R], c *Call[R], p Plan) bool {
 	refusal, last := c.Refusal(), f.lastTurn(e, p)
-	return refusal != nil && refusal.Cause == engine.CauseRate && last.After(p.Start) && !refusal.Until.After(last)
+	return refusal != nil && refusal.Cause == engine.CauseRate && last.After(p.Start) && !refusal.Until.After(last) && f.caller.Err() == nil
 }
 
 // Start calls e in a new goroutine. If the caller's context has ended, nothing is
@@ -200,13 +200,21 @@ func (f *Flight[Q, R]) Pending() int { return f.pending }
 // Sent reports whether any call has used the query, or may yet.
 func (f *Flight[Q, R]) Sent() bool { return f.sent > 0 }
 
+// Arrived returns a call that has returned, and is now done, or nil if there is none.
+func (f *Flight[Q, R]) Arrived() *Call[R] {
+	if len(f.returned) == 0 {
+		return nil
+	}
+	return f.done(<-f.returned)
+}
+
 // Next waits for a call to be done, and returns it. A call is done when it returns,
 // when its deadline passes, or when the caller's context ends. Next returns nil
 // if none is pending, or at the given time unless that is zero.
 func (f *Flight[Q, R]) Next(until time.Time) *Call[R] {
 	for f.pending > 0 {
-		if len(f.returned) > 0 { // an answer that has arrived is never late
-			return f.done(<-f.returned)
+		if c := f.Arrived(); c != nil { // an answer that has arrived is never late
+			return c
 		}
 		for f.calls[f.oldest].Done {
 			f.oldest++
