@@ -225,7 +225,8 @@ func TestTwentyReplicasUseAPlanThroughARestartOfValkey(t *testing.T) {
 	for _, c := range []struct {
 		quota, killAt int64
 		away          bool // for long enough to use every share
-	}{{3000, 1000, true}, {2000, 1500, false}} {
+		crashes       bool // perhaps between two replies
+	}{{3000, 1000, true, false}, {2000, 1500, false, false}, {2000, 500, true, true}} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			t.Parallel()
 			server, p, random := valkeytest.Start(t), new(provider), rand.New(rand.NewPCG(1, 1))
@@ -245,6 +246,14 @@ func TestTwentyReplicasUseAPlanThroughARestartOfValkey(t *testing.T) {
 			for p.billed() < c.killAt {
 				time.Sleep(ms)
 			}
+			least := c.quota * 99 / 100
+			if c.crashes {
+				// A claim whose reply is lost may be in the count that another replica restores.
+				least = c.quota - 20*2*2 // replicas, callers on each, and credits
+			} else {
+				server.Do("CLIENT", "PAUSE", "60000", "WRITE")
+				server.Do("PING") // by now every script that ran has been answered
+			}
 			if server.Kill(); c.away {
 				<-done
 				if n := p.billed(); n < c.killAt+(c.quota-c.killAt)/4 {
@@ -253,7 +262,7 @@ func TestTwentyReplicasUseAPlanThroughARestartOfValkey(t *testing.T) {
 			}
 			server.Start()
 			<-done
-			useUp(t, p, buyers, c.quota*99/100, next)
+			useUp(t, p, buyers, least, next)
 			if t.Logf("%d of %d credits were billed", p.billed(), c.quota); p.billed() > c.quota {
 				t.Fail()
 			}
