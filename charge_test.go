@@ -59,7 +59,7 @@ func TestCreditsNeedAChargeOrAReportedCost(t *testing.T) {
 
 func TestCallIsBilledIfAnyOfItsRequestsWas(t *testing.T) {
 	client, url := newObservedClient(), serveCodes(t)
-	for paths, want := range map[string]int64{"503": 0, "401 503": 0, "200 503": 1, "503 200": 1, "200?x": 1} {
+	for paths, want := range map[string]int64{"503": 0, "401 503": 0, "200 503": 1, "503 200": 1, "200?x": 1, "302": 1, "303": 0} {
 		r := newRig(t)
 		_, _ = r.wrap(func(ctx context.Context, _ string) (o engine.Outcome, err error) {
 			for path := range strings.FieldsSeq(paths) {

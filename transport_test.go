@@ -48,6 +48,8 @@ func serveCodes(t *testing.T) string {
 			w.Header().Set("X-Amzn-Waf-Action", "challenge")
 		case http.StatusFound:
 			w.Header().Set("Location", "/200")
+		case http.StatusSeeOther:
+			w.Header().Set("Location", "/503")
 		}
 		w.WriteHeader(code)
 		_, _ = io.WriteString(w, "["+r.URL.RawQuery+"]")

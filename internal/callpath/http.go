@@ -29,7 +29,9 @@ func RoundTrip(next http.RoundTripper, req *http.Request) (*http.Response, error
 	}
 	c.mu.Lock()
 	failuresBefore := c.requests.failures
-	c.requests.byFate[Delivered]++
+	if req.Response == nil { // a redirect's next request takes the place of the one before
+		c.requests.byFate[Delivered]++
+	}
 	c.mu.Unlock()
 
 	resp, err := next.RoundTrip(req)
