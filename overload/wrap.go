@@ -35,7 +35,7 @@ func Wrap[Q, R any](g *Guard, name string, next engine.Engine[Q, R]) engine.Engi
 	if g == nil {
 		return next
 	}
-	return &guarded[Q, R]{guard: g, name: name, next: next, streams: streams(reflect.TypeFor[R]())}
+	return &guarded[Q, R]{guard: g, name: name, next: next, streams: callpath.Streams(reflect.TypeFor[R]())}
 }
 
 type guarded[Q, R any] struct {

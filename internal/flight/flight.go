@@ -27,7 +27,7 @@ type Engine[Q, R any] struct {
 	engine                  engine.Engine[Q, R]
 	record                  atomic.Pointer[record.Record]
 	plainQuery, plainAnswer bool // see plainData
-	streams                 bool // see isStream
+	streams                 bool // see [callpath.Streams]
 }
 
 // NewEngine returns e with an empty history.
@@ -36,7 +36,7 @@ func NewEngine[Q, R any](e engine.Engine[Q, R]) *Engine[Q, R] {
 		engine:      e,
 		plainQuery:  plainData(reflect.TypeFor[Q](), map[reflect.Type]bool{}),
 		plainAnswer: plainData(reflect.TypeFor[R](), map[reflect.Type]bool{}),
-		streams:     isStream(reflect.TypeFor[R]()),
+		streams:     callpath.Streams(reflect.TypeFor[R]()),
 	}
 	m.record.Store(callpath.RecordOf(e))
 	return m

@@ -33,14 +33,6 @@ func plainData(t reflect.Type, seen map[reflect.Type]bool) bool {
 	return true
 }
 
-// isStream reports whether an answer of type t is read after its call has returned.
-func isStream(t reflect.Type) bool {
-	_, reads := t.MethodByName("Read")
-	_, receives := t.MethodByName("Recv") // as in gRPC
-	_, closes := t.MethodByName("Close")
-	return reads || receives || closes || t.Kind() == reflect.Chan || t.Kind() == reflect.Func || t == reflect.TypeFor[*http.Response]()
-}
-
 // ownCopy returns the query for one call. An adapter writes its address and its key
 // into an [*http.Request], so each gets a clone, with a fresh body after the first.
 func ownCopy[Q any](query Q, first bool) (Q, error) {

@@ -1,11 +1,11 @@
-package overload
+package callpath
 
 import "reflect"
 
-// streams reports whether a result of type t may be read after Search has returned.
-// [Wrap] states the rule. In doubt it says yes: a context that is kept for nothing
+// Streams reports whether a result of type t may be read after Search has returned.
+// overload.Wrap states the rule. In doubt it says yes: a context that is kept for nothing
 // costs a little memory, but one that ends too soon cuts an answer short.
-func streams(t reflect.Type) bool {
+func Streams(t reflect.Type) bool {
 	return t.Kind() == reflect.Interface || holdsStream(t, make(map[reflect.Type]bool))
 }
 
