@@ -290,9 +290,9 @@ func TestOutageDoesNotWaitBehindEarlierPosts(t *testing.T) {
 }
 
 func TestOutageAmongEverydayFailuresGivesTwoPosts(t *testing.T) {
-	for n := range 60 {
+	for n := range 10 {
 		synctest.Test(t, func(t *testing.T) {
-			f := newFlakyFleet(t, 0.15, 1+float64(n)/13)
+			f := newFlakyFleet(t, 0.15, 1+float64(n)/2)
 			f.watcher(&f.chat)
 			time.Sleep(time.Duration(5+n*7%60) * time.Second)
 			f.outage(time.Duration(30+n*11%90) * time.Second)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/quality"
+	"github.com/otelsearch/otelsearch/stats"
 )
 
 // play gives a tracker one snapshot every 5 s, and returns what it tells, as
@@ -135,5 +136,18 @@ func TestMessageKeepsNamesAsTextAndFitsAWholeFleet(t *testing.T) {
 	}
 	if got := message(notices); !strings.Contains(got, "\n2000 engines are degraded (reason: network): `0") || len(got) > 16383 {
 		t.Errorf("got %d bytes: %.300s", len(got), got)
+	}
+}
+
+func TestStaleSnapshotRepeatsNoQuotaWarning(t *testing.T) {
+	var tr tracker
+	told, changes := alarms{}, 0
+	for _, period := range []int{1, 2, 1, 2} {
+		s := &Snapshot{Time: noon}
+		s.Warnings = []quality.Warning{{Account: "plan", Quota: stats.Quota{Resets: noon.AddDate(0, 0, period)}}}
+		tr.update(told, s, noon, func(string, Change) { changes++ })
+	}
+	if changes != 2 {
+		t.Errorf("two periods gave %d warnings", changes)
 	}
 }

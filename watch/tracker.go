@@ -105,7 +105,7 @@ func (t *tracker) update(told alarms, s *Snapshot, now time.Time, tell func(subj
 	}
 	for _, w := range s.Warnings {
 		subject := fmt.Sprintf("quota %+q %d a %s", w.Account, w.Quota.Limit, w.Quota.Period)
-		if !told[subject].Start.Equal(w.Quota.Resets) {
+		if w.Quota.Resets.After(told[subject].Start) { // a peer may already have told of the next period
 			r.raise(subject, w.Quota.Resets, false, Change{Kind: QuotaLow, Engine: w.Account, Text: w.Text})
 		}
 	}
