@@ -337,6 +337,22 @@ func TestLimitsHoldFarFromValkeyWhateverTheDeadline(t *testing.T) {
 	}
 }
 
+func TestABurstThatCannotWaitForValkeyKeepsToItsWindow(t *testing.T) {
+	for seed := range uint64(8) {
+		synctest.Test(t, func(t *testing.T) {
+			client, _ := traffic.VirtualValkey(t)
+			p := new(provider)
+			buyers := p.buyers(t, 1, gate.Limits{PerMinute: 10}, gate.WithClient(distantClient{client, 100 * ms}))
+			time.Sleep(2 * time.Second)
+			traffic.Load{PerSecond: float64(10 + 10*seed), For: 2 * time.Second, Deadline: 60 * ms, Seed: seed}.Run(ordering(buyers, plainOrder))
+			time.Sleep(time.Second)
+			if p.billed() != 10 {
+				t.Errorf("seed %d: %d calls of 10 were made", seed, p.billed())
+			}
+		})
+	}
+}
+
 func TestACallDoesNotWaitForAReplyThatWouldComeTooLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, _ := traffic.VirtualValkey(t)

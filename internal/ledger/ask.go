@@ -122,6 +122,7 @@ func (a *Account) accept(k *asking, reply *reply, now time.Time) {
 		a.charge(r.charged, r.credits)
 	case requests == 0:
 	case k.wentAlone: // the turn stands in for the call's own, which the windows will hear of
+		given.replicas = 0 // this replica's log may never have held it
 		a.rate.unlog(given)
 	default:
 		a.rate.giveBack(given, now)

@@ -155,7 +155,8 @@ func (a *Account) hear(m *message, r *reply, v view) bool {
 		}
 	}
 	if complete {
-		a.rate.hear(v.now().Add(micros(r.Next)-r.took), r.Logs)
+		now := v.now()
+		a.rate.hear(now, now.Add(micros(r.Next)-r.took), r.Logs, m.Seq == j.seq && j.inFlight == 0 && !a.unsent())
 	}
 	return true
 }

@@ -140,14 +140,21 @@ func (r *rate) takeSpare(now, latest time.Time, requests int64) (t turn, ok bool
 	return t, true
 }
 
-// hear takes in the turns that Valkey has given to all replicas.
-func (r *rate) hear(next time.Time, logs map[string]requestLog) {
-	r.next, r.own.due = next, earlier(r.own.due, next)
+// hear takes in the turns that Valkey has given to all replicas. Unless they are sure
+// to include all that this replica has taken by itself, they only add to what it knows.
+func (r *rate) hear(now, next time.Time, logs map[string]requestLog, includesOwn bool) {
+	if r.next = next; includesOwn {
+		r.own.due = earlier(r.own.due, next)
+	}
 	for i := range r.windows {
 		w := &r.windows[i]
-		w.told = logs[w.name]
-		clear(w.log)
-		maps.Copy(w.log, w.told)
+		if w.told = logs[w.name]; includesOwn {
+			clear(w.log)
+		}
+		for leaves, n := range w.told {
+			w.log[leaves] = max(w.log[leaves], n)
+		}
+		w.forget(now.Add(-catchUp))
 	}
 }
 
