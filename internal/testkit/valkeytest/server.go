@@ -4,12 +4,14 @@ package valkeytest
 import (
 	"bufio"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -32,15 +34,25 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
-// FreeAddr returns a loopback address on which nothing listens.
+// Test servers get ports below the ephemeral range. From that range, the kernel may
+// give a port to another socket before its server has started, or while it restarts.
+const firstPort, numPorts = 20000, 12000
+
+// Test processes run side by side, so each starts at a port of its own.
+var portOffset, portsTaken = rand.Int64N(numPorts), new(atomic.Int64)
+
+// FreeAddr returns a loopback address on which nothing listens, and a new one each time.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	for range numPorts {
+		addr := fmt.Sprint("127.0.0.1:", firstPort+(portOffset+portsTaken.Add(1))%numPorts)
+		if l, err := net.Listen("tcp", addr); err == nil {
+			l.Close()
+			return addr
+		}
 	}
-	defer l.Close()
-	return l.Addr().String()
+	t.Fatal("no port is free")
+	return ""
 }
 
 // Port returns the port of an address.
