@@ -27,7 +27,7 @@ type attempt struct {
 	counts  record.Call
 	start   time.Duration // since epoch
 	err     error         // what the engine returned
-	awaited bool          // see record.Record.Begin
+	awaited bool          // kit.Close waits for this call; see record.Record.Begin
 
 	// Each of these is unset unless its feature is in use.
 	caller *callpath.Call // the context of the call that this one is part of
@@ -57,6 +57,7 @@ type expiry struct {
 	cancel  func() bool // nil until the context is watched
 }
 
+// bound has the call counted when its context ends, once its search has left it behind.
 func (m *meter) bound(ctx context.Context, a *attempt) {
 	e := &expiry{attempt: *a}
 	a.expiry, e.caller = e, nil // the caller hears when the engine returns, if it ever does

@@ -131,8 +131,7 @@ func (r *reader) selectAggregation(kind sdkmetric.InstrumentKind) sdkmetric.Aggr
 // selectLimit raises our instruments' cardinality limit, so that every engine is
 // forwarded. Other libraries' instruments keep the provider's limit.
 func (r *reader) selectLimit(kind sdkmetric.InstrumentKind) (limit int, fallback bool) {
-	const overflowSeries = 1
-	return schema.MaxEngines*schema.MaxWidth() + overflowSeries, r.exporter.forward == nil || !ours(kind) || len(record.Candidates()) == 0
+	return schema.SeriesLimit(), r.exporter.forward == nil || !ours(kind) || len(record.Candidates()) == 0
 }
 
 // run reads the totals and has them written every interval. It also reads them

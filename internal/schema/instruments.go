@@ -153,6 +153,10 @@ func MaxWidth() (n int) {
 	return n
 }
 
+// SeriesLimit returns the cardinality limit that leaves room for every engine in one
+// instrument, and for the SDK's overflow series.
+func SeriesLimit() int { return MaxEngines*MaxWidth() + 1 }
+
 // Column returns the column of the series whose Key attribute has that value.
 func (c *Counter) Column(value string) (Column, bool) {
 	if c.Key == "" {
