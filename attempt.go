@@ -3,7 +3,6 @@ package otelsearch
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
@@ -22,23 +21,25 @@ type meter struct {
 
 // An attempt is Wrap's working state for one call. It lives on the caller's stack.
 type attempt struct {
+	begun
 	callpath.Report
-	terms   callpath.Terms
-	counts  record.Call
-	start   time.Duration // since epoch
-	err     error         // what the engine returned
+	counts record.Call
+	err    error // what the engine returned
+
+	caller *callpath.Call // the context of the call that this one is part of, or nil
+	expiry *expiry        // nil outside a fan-out or a chain
+}
+
+// begun is the part of an attempt that is settled before the engine is called.
+type begun struct {
+	start   time.Duration // see callpath.Now
 	awaited bool          // kit.Close waits for this call; see record.Record.Begin
 
 	// Each of these is unset unless its feature is in use.
-	caller *callpath.Call // the context of the call that this one is part of
-	call   *callpath.Call // the context of this one
+	call   *callpath.Call // the call's context
 	span   span
 	permit engine.Permit
-	expiry *expiry
 }
-
-// time.Since reads the monotonic clock alone, where time.Now reads two.
-var epoch = time.Now()
 
 func (m *meter) startSpan(ctx context.Context, a *attempt) (spanCtx context.Context) {
 	spanCtx = ctx
@@ -47,59 +48,18 @@ func (m *meter) startSpan(ctx context.Context, a *attempt) (spanCtx context.Cont
 	return spanCtx
 }
 
-// An expiry counts a call that its search has left behind when the call's context
-// ends, unless the engine returns first.
-type expiry struct {
-	attempt // a copy, since the engine's goroutine still has the original
-
-	mu      sync.Mutex
-	claimed bool        // by whoever counts the call
-	cancel  func() bool // nil until the context is watched
-}
-
-// bound has the call counted when its context ends, once its search has left it behind.
-func (m *meter) bound(ctx context.Context, a *attempt) {
-	e := &expiry{attempt: *a}
-	a.expiry, e.caller = e, nil // the caller hears when the engine returns, if it ever does
-	a.terms.Deferred.Add(func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		if !e.claimed {
-			e.cancel = context.AfterFunc(ctx, func() { m.expire(ctx, e) })
-		}
-	})
-}
-
-func (m *meter) expire(ctx context.Context, e *expiry) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if !e.claimed {
-		e.claimed, e.Latency = true, time.Since(epoch)-e.start
-		m.failed(ctx, &e.attempt, ctx.Err())
-		m.finish(ctx, &e.attempt)
-	}
-}
-
-// claim reports whether the engine has returned before the call expired.
-func (e *expiry) claim() (first bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.cancel != nil {
-		e.cancel()
-	}
-	first, e.claimed = !e.claimed, true
-	return first
-}
-
 // stop ends the timing of a call, and reports whether it has yet to be counted.
 func (a *attempt) stop() bool {
-	a.Latency = time.Since(epoch) - a.start
-	if a.expiry == nil || a.expiry.claim() {
+	a.Latency = callpath.Now() - a.start
+	if a.expiry == nil {
 		return true
 	}
-	a.Report = a.expiry.Report
-	a.tellCaller()
-	return false
+	counted := a.expiry.cancel()
+	if counted != nil {
+		a.Report = *counted
+		a.tellCaller()
+	}
+	return counted == nil
 }
 
 // neverDispatched reports whether err is the refusal of something inside Wrap, such
@@ -142,7 +102,8 @@ func (m *meter) failed(ctx context.Context, a *attempt, err error) {
 // a slow span processor cannot keep the call's place from the next one.
 func (m *meter) finish(ctx context.Context, a *attempt) {
 	c := &a.counts
-	c.Status, c.Reason, c.Latency, c.Backup = a.Verdict.Status, a.Verdict.Reason, a.Latency, a.terms.Backup
+	c.Status, c.Reason, c.Latency = a.Verdict.Status, a.Verdict.Reason, a.Latency
+	c.Backup = a.call != nil && a.call.Backup
 	c.Empty = c.Empty && c.Status == engine.StatusOK
 	a.Record = m.record
 	if a.charged() {
@@ -188,10 +149,10 @@ func (m *meter) refuse(a *attempt, err error) {
 	if !ok || refusal.Cause >= engine.NumCauses {
 		refusal = &engine.RefusedError{Cause: engine.CauseOther}
 	}
-	if tenant := a.charged() && m.isTenant(a) && refusal.Account != ""; a.terms.Deferred == nil {
+	if tenant := a.charged() && m.isTenant(a) && refusal.Account != ""; a.call == nil || a.call.Deferred == nil {
 		m.countRefusal(refusal, tenant) // without allocating
 	} else {
-		a.terms.Deferred.Add(func() { m.countRefusal(refusal, tenant) })
+		a.call.Deferred.Add(func() { m.countRefusal(refusal, tenant) })
 	}
 	a.tellCaller()
 	if a.span.started() {

@@ -34,14 +34,16 @@ func WithGate(g Gate) Option {
 	}
 }
 
-// admit asks the gate. It returns the refusal, or nil if the call may go ahead.
-func (m *meter) admit(ctx context.Context, a *attempt) (err error) {
+// admit asks the gate, and then starts the call's clock. It returns the refusal,
+// or nil if the call may go ahead.
+func (m *meter) admit(ctx context.Context, terms *callpath.Terms, a *attempt) (err error) {
+	terms.Queued.Start()
+	defer func() {
+		a.start = callpath.Now()
+		terms.Queued.Stop(a.start)
+	}()
 	defer m.survive("the gate")
-	if queued := a.terms.Queued; queued != nil {
-		queued.Start()
-		defer queued.Stop()
-	}
-	if d := a.terms.EndsAt; !d.IsZero() && time.Until(d) > 0 {
+	if d := terms.EndsAt; !d.IsZero() && time.Until(d) > 0 {
 		ctx = endingBy{ctx, d}
 	}
 	permit, err := m.gate.Admit(ctx, m.name)

@@ -3,7 +3,6 @@ package otelsearch
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/arg"
@@ -78,44 +77,50 @@ func (m *middleware[Q, R]) absorb(inner *middleware[Q, R]) {
 func (m *middleware[Q, R]) Search(ctx context.Context, query Q) (R, error) {
 	var a attempt
 	if a.caller = callpath.From(ctx); a.caller != nil {
-		a.terms = a.caller.Terms
+		return m.search(ctx, query, &a.caller.Terms, &a)
 	}
-	return m.search(ctx, query, &a)
+	return m.search(ctx, query, &plain, &a)
 }
 
 // SearchWithTerms implements [callpath.Engine].
 func (m *middleware[Q, R]) SearchWithTerms(ctx context.Context, query Q, terms callpath.Terms) (R, callpath.Report, error) {
 	var a attempt
-	a.terms, a.caller = terms, callpath.From(ctx)
-	result, err := m.search(ctx, query, &a)
+	given := &terms
+	if a.caller = callpath.From(ctx); a.caller == nil && terms == (callpath.Terms{}) {
+		given = &plain
+	}
+	result, err := m.search(ctx, query, given, &a)
 	return result, a.Report, err
 }
 
 // Record implements [callpath.Engine].
 func (m *middleware[Q, R]) Record() *record.Record { return m.record }
 
-func (m *middleware[Q, R]) search(ctx context.Context, query Q, a *attempt) (result R, err error) {
-	a.awaited = m.record.Begin(a.terms.Deferred.Hold())
+// plain stands for the terms of a call that is not part of another.
+var plain callpath.Terms
+
+func (m *middleware[Q, R]) search(ctx context.Context, query Q, terms *callpath.Terms, a *attempt) (result R, err error) {
+	a.awaited = m.record.Begin(terms.Deferred.Hold())
 	if m.tracer.enabled() {
 		ctx = m.startSpan(ctx, a)
 	}
 	// A plain call has nothing to carry, and so allocates no context.
-	if a.caller != nil || a.terms != (callpath.Terms{}) || m.charge != nil || observing.Load() {
-		a.call = callpath.Dispatch(ctx, a.terms)
+	if terms != &plain || m.charge != nil || observing.Load() {
+		a.call = callpath.Dispatch(ctx, *terms)
 		if m.charge != nil {
 			m.estimate(ctx, query, a)
 		}
 		ctx = a.call
 	}
-	if m.gate != nil {
-		if err = m.admit(ctx, a); err != nil {
-			m.refuse(a, err)
-			return result, err
-		}
+	if m.gate == nil {
+		a.start = callpath.Now()
+	} else if err = m.admit(ctx, terms, a); err != nil {
+		m.refuse(a, err)
+		return result, err
 	}
-	a.start = time.Since(epoch)
-	if a.terms.Deferred != nil {
-		m.bound(ctx, a)
+	if terms.Deferred != nil {
+		a.expiry = &expiry{meter: &m.meter, begun: a.begun}
+		terms.Deferred.Add(a.expiry.watch)
 	}
 
 	// Deferring without recovering leaves a panic its value and its stack.

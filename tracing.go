@@ -2,15 +2,14 @@ package otelsearch
 
 import (
 	"context"
-	"reflect"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
 )
@@ -18,31 +17,23 @@ import (
 // A tracer starts one engine's spans. Even a no-op span allocates, so it knows
 // when tracing is off.
 type tracer struct {
-	tracer      trace.Tracer         // nil when tracing is off for good
-	placeholder trace.TracerProvider // OTel's stand-in for a global provider not yet set
-	spanName    string
-	options     []trace.SpanStartOption
+	provider trace.TracerProvider
+	tracer   trace.Tracer // nil when tracing is off for good
+	spanName string
+	options  []trace.SpanStartOption
 }
 
 func newTracer(p trace.TracerProvider, name string) tracer {
 	if _, off := p.(noop.TracerProvider); off {
 		return tracer{}
 	}
-	t := tracer{
-		tracer:   p.Tracer(schema.Scope),
-		spanName: "search " + name,
-		options:  []trace.SpanStartOption{trace.WithAttributes(attribute.String(schema.EngineKey, name))},
+	return tracer{
+		provider: p, tracer: p.Tracer(schema.Scope), spanName: "search " + name,
+		options: []trace.SpanStartOption{trace.WithAttributes(attribute.String(schema.EngineKey, name))},
 	}
-	// The API has no other way to ask. Should the type move, spans merely cost more.
-	if typ := reflect.TypeOf(p); typ.Kind() == reflect.Pointer && typ.Elem().PkgPath() == "go.opentelemetry.io/otel/internal/global" {
-		t.placeholder = p
-	}
-	return t
 }
 
-func (t *tracer) enabled() bool {
-	return t.tracer != nil && (t.placeholder == nil || t.placeholder != otel.GetTracerProvider())
-}
+func (t *tracer) enabled() bool { return t.tracer != nil && !callpath.Untraced(t.provider) }
 
 func (t *tracer) start(ctx context.Context) (context.Context, span) {
 	ctx, s := t.tracer.Start(ctx, t.spanName, t.options...)

@@ -9,13 +9,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
 )
-
-// placeholder is the global provider until otel.SetTracerProvider. Even its no-op
-// spans allocate, so none is started.
-var placeholder = otel.GetTracerProvider()
 
 // startSpan starts the parent of the engines' spans. The span is nil if tracing is off.
 func (c *config) startSpan(ctx context.Context) (context.Context, trace.Span) {
@@ -23,7 +20,7 @@ func (c *config) startSpan(ctx context.Context) (context.Context, trace.Span) {
 	if provider == nil {
 		if parent := trace.SpanFromContext(ctx); parent.IsRecording() {
 			provider = parent.TracerProvider()
-		} else if provider = otel.GetTracerProvider(); provider == placeholder {
+		} else if provider = otel.GetTracerProvider(); callpath.Untraced(provider) {
 			return ctx, nil
 		}
 	}
