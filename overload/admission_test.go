@@ -3,6 +3,7 @@ package overload
 import (
 	"math"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -65,13 +66,29 @@ func TestNoGraceExcusesHalfASecond(t *testing.T) {
 	scripted(t, func(t *testing.T, r *rig) {
 		r.warm()
 		r.age = 500 * ms
-		for range 13 {
-			_ = r.search()
-		}
-		if r.search() == nil {
-			t.Error("the excess was admitted after half a second in the queue")
+		var refused atomic.Int64
+		r.crowd(15, &refused)
+		if r.step(); refused.Load() != 2 {
+			t.Errorf("after half a second in the queue, %d were refused of an excess of 2", refused.Load())
 		}
 	})
+}
+
+func TestSerialCallerIsNeverRefused(t *testing.T) {
+	for _, age := range []time.Duration{0, interval, time.Second} {
+		scripted(t, func(t *testing.T, r *rig) {
+			r.warm()
+			r.load, r.wait, r.age = 1, 2*interval, age
+			for sample := range 200 {
+				for range 20 {
+					if err := r.search(); err != nil {
+						t.Fatalf("with rounds aged %v, in sample %d: %v", age, sample, err)
+					}
+				}
+				r.step()
+			}
+		})
+	}
 }
 
 func TestTasksThatPileUpAreRefusedOnceTheyFillTheirRoom(t *testing.T) {

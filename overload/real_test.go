@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/overload"
 )
 
@@ -118,5 +119,22 @@ func TestRealUploadsThatStallRefuseNoOtherWrite(t *testing.T) {
 	}
 	if got := status(t, server, "/"); got != http.StatusOK {
 		t.Errorf("another write got %d", got)
+	}
+}
+
+// On one core, a caller that never blocks makes the probe late, as a flood does.
+func TestRealSerialCallerIsNeverRefused(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	g := newGuard(t, func(s *overload.Settings) { s.Search.QueueDelay = 10 * time.Millisecond })
+	busy := overload.Wrap(g, "e", engine.Func(func(context.Context, int) (int, error) {
+		for start := time.Now(); time.Since(start) < time.Millisecond; {
+			continue
+		}
+		return 0, nil
+	}))
+	for start := time.Now(); time.Since(start) < 2*time.Second; {
+		if _, err := busy.Search(t.Context(), 0); err != nil {
+			t.Fatalf("after %v: %v", time.Since(start), err)
+		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"runtime/pprof"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -50,6 +51,7 @@ type rig struct {
 	arrivals   int  // quick searches in each sample
 	goroutines int  // beyond the usual few
 
+	crowded        bool // arrivals are ahead of the probe
 	cpu, lastRound time.Duration
 	mu             sync.Mutex
 	running        map[string]int
@@ -58,7 +60,7 @@ type rig struct {
 }
 
 func (r *rig) Send() {
-	if !r.realRounds || r.tasks.Now()-r.lastRound >= r.wait {
+	if !r.crowded && (!r.realRounds || r.tasks.Now()-r.lastRound >= r.wait) {
 		r.lastRound = r.tasks.Now()
 		r.probeReturned(r.wait)
 	}
@@ -96,17 +98,28 @@ func (r *rig) search() error {
 	return err
 }
 
-// run lets d pass, and returns how many of the arrivals were refused.
-func (r *rig) run(d time.Duration) (refused int) {
-	for ; d > 0; d -= interval {
-		for range r.arrivals {
+// crowd makes n quick calls that all arrive within one round, and counts those that are refused.
+func (r *rig) crowd(n int, refused *atomic.Int64) {
+	r.crowded = true
+	for range n {
+		go func() {
 			if errors.Is(r.search(), engine.ErrRefused) {
-				refused++
+				refused.Add(1)
 			}
-		}
+		}()
+	}
+	synctest.Wait()
+	r.crowded = false
+}
+
+// run lets d pass, and returns how many of the arrivals were refused.
+func (r *rig) run(d time.Duration) int {
+	var refused atomic.Int64
+	for ; d > 0; d -= interval {
+		r.crowd(r.arrivals, &refused)
 		r.step()
 	}
-	return refused
+	return int(refused.Load())
 }
 
 // step takes one sample, and returns the time until the next.

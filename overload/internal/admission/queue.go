@@ -46,6 +46,9 @@ const (
 // A round ends when the CPU has caught up, so shedding is self-clocking: the CPU stays
 // full, and there is no rate to overshoot. Only admitted work counts against a round's
 // allowance, so a light load is never refused, however late other work makes the rounds.
+//
+// One caller in a loop also makes rounds late, but keeps nobody waiting. So refusals
+// begin only once an arrival finds another in the backlog, which proves a second caller.
 type Queue struct {
 	mu       sync.Mutex
 	forecast Forecast
@@ -53,6 +56,7 @@ type Queue struct {
 
 	standing  time.Duration // how long rounds have been late, up to the grace period
 	shedding  bool
+	refusing  bool          // the shedding has led to refusals
 	shedUntil time.Duration // the clock at which shedding ends, unless more is refused
 
 	backlog         backlog
@@ -126,13 +130,15 @@ func (q *Queue) Admit(route task.Route, age, limit time.Duration, mayQueue bool)
 	q.arrived += cost
 	if allowed := q.forecast.allowance(route, limit); ahead >= allowed {
 		full := q.backlog.full(max(burstDelay, q.forecast.grace()))
-		if q.shedding || full && !q.forecast.Spare {
+		alone := mayQueue && !q.refusing && q.backlog.count == 0 && ahead == q.booked[route]
+		if q.shedding && !alone || full && !q.forecast.Spare {
+			q.refusing = q.shedding
 			if q.refusals[route] == nil {
 				q.refusals[route] = delayRefusal(ahead, allowed)
 			}
 			return q.refusals[route], false
 		}
-		if mayQueue && !full && age > 0 && cost > 0 && !q.closed {
+		if mayQueue && !full && (age > 0 || q.shedding) && cost > 0 && !q.closed {
 			q.backlog.count++
 			q.backlog.work += cost
 			return nil, true
@@ -166,7 +172,7 @@ func (q *Queue) EndRound(now, length, lateAfter time.Duration) bool {
 
 	wasShedding := q.shedding
 	refused := wasShedding && q.refusals != [task.NumRoutes]*Refusal{}
-	outrun := q.backlog.count > 0 && q.arrived > span // work arrives faster than it is done
+	outrun := q.backlog.count > 1 && q.arrived > span // work arrives faster than it is done
 	if refused || outrun && q.standing == grace {     // a flood
 		q.shedUntil = now + calmAfter
 		if q.backlog.count > 0 {
@@ -175,7 +181,8 @@ func (q *Queue) EndRound(now, length, lateAfter time.Duration) bool {
 	} else if !outrun && !q.outran { // a burst, which takes two calm rounds for the same reason
 		q.backlog.decide(q.forecast.allowance(task.Search, lateAfter), nil)
 	}
-	q.shedding = now < q.shedUntil || q.standing == grace
+	q.refusing = now < q.shedUntil
+	q.shedding = q.refusing || q.standing == grace
 
 	delayed := length >= lateAfter/4
 	for route := range task.NumRoutes {
