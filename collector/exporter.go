@@ -45,18 +45,19 @@ func newExporter(c *Config, set exporter.Settings) (*statsExporter, error) {
 func (e *statsExporter) push(ctx context.Context, md pmetric.Metrics) error {
 	m := mapper{batch: e.follower.NewBatch(time.Now()), refusals: map[string]refusal{}}
 	m.addMetrics(md)
+	usable := !m.batch.Empty()
 	report, err := e.follower.Write(ctx, m.batch)
 	e.reportWrite(ctx, report)
 	if store.IsOutage(err) {
 		return err // the request will come again, and its refusals be reported then
 	}
-	if !m.batch.Empty() {
+	if usable {
 		e.overdue.Store(false)
 		e.zoneRenewal.Do(func() { e.keepZone(ctx) })
 	}
 	// An error would have a gateway count a whole batch as dropped, so the
 	// sender hears of refusals only when nothing could be used.
-	if refusals := e.reportRefusals(ctx, m.refusals); refusals != nil && m.batch.Empty() {
+	if refusals := e.reportRefusals(ctx, m.refusals); refusals != nil && !usable {
 		err = status.Error(codes.InvalidArgument, refusals.Error()) // or the receiver would answer 500
 	}
 	if err != nil {

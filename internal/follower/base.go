@@ -1,6 +1,8 @@
 package follower
 
 import (
+	"slices"
+	"sort"
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -13,8 +15,8 @@ type base struct {
 	lifetime schema.Row // the stream's cumulative totals, summed across counter resets
 	baseline schema.Row // the part of lifetime that belongs to earlier days
 
-	seen     seriesSet // on this day or an earlier one
-	segments []segment // ordered by series, then by start
+	seen   seriesSet                 // on this day or an earlier one
+	series [len(schema.Row{})]series // by first column
 
 	// countFrom is a Unix time. A series that started before it may have been
 	// counted on days whose ledgers are gone, so its first point goes into the baseline.
@@ -30,32 +32,25 @@ type base struct {
 	presumed schema.Row
 }
 
-// An effect is a set of things that adding points did to a base.
+// An effect is what adding a point did to a base. Of several, the highest is reported.
 type effect uint8
 
 const (
-	changed         effect = 1 << iota
-	leftOut                // calls went into the baseline
-	presumedCounted        // calls went into presumed
-	tooLate                // a point is older than the segments that are kept
-	sharedID               // a point cannot come from the process that sent the earlier ones
+	unchanged effect = iota
+	changed
+	tooLate         // the point is older than the segments that are kept
+	leftOut         // calls went into the baseline
+	presumedCounted // calls went into presumed
+	sharedID        // the point cannot come from the process that sent the earlier ones
 )
 
-// uncertainty tells an operator why the day's totals may be wrong, or is empty.
-func (e effect) uncertainty() string {
-	switch {
-	case e&sharedID != 0:
-		return "a counter fell, or has two start times at once, so several processes seem to share this " + schema.WriterKey +
-			" and hide each other's calls; draw a new id in each process, also after a fork, and keep its start times fixed"
-	case e&presumedCounted != 0:
-		return "the ledger was lost, and no checkpoint says how many of the writer's calls it had counted"
-	case e&leftOut != 0:
-		return "the writer began before today, and nothing says how many of its calls earlier days have, so it counts from this export on"
-	case e&tooLate != 0:
-		return "a point came after its counter had been reset several times"
-	default:
-		return ""
-	}
+// uncertainties tell an operator why a day's totals may be wrong.
+var uncertainties = map[effect]string{
+	tooLate:         "a point came after its counter had been reset several times",
+	leftOut:         "the writer began before today, and nothing says how many of its calls earlier days have, so it counts from this export on",
+	presumedCounted: "the ledger was lost, and no checkpoint says how many of the writer's calls it had counted",
+	sharedID: "a counter fell, or has two start times at once, so several processes seem to share this " + schema.WriterKey +
+		" and hide each other's calls; draw a new id in each process, also after a fork, and keep its start times fixed",
 }
 
 // dayTotals returns the stream's totals for this day. They are zero until every
@@ -69,8 +64,8 @@ func (b *base) dayTotals() schema.Row {
 }
 
 // checkpoint returns b in its stored form, as the base of a day.
-func (b *base) checkpoint(day time.Time) store.Checkpoint {
-	return store.Checkpoint{Day: day, Progress: b.progress(), Base: b.String()}
+func (b *base) checkpoint(of store.StreamDay) store.Checkpoint {
+	return store.Checkpoint{StreamDay: of, Progress: b.progress(), Base: b.String()}
 }
 
 func (b *base) progress() (sum int64) {
@@ -82,56 +77,65 @@ func (b *base) progress() (sum int64) {
 
 // add applies one point to the base of a day. Applying it again counts nothing.
 func (b *base) add(p point, day time.Time) (e effect) {
-	series := b.segmentsOf(p.first)
+	series := b.series[p.first]
 	isFirst := len(series) == 0 && !b.seen.has(p.first)
 	firstSinceLoss := b.lostAt != 0 && p.start < b.lostAt && (len(series) == 0 || series[len(series)-1].end < b.lostAt)
-	if contradicts(series, p) {
-		e |= sharedID
+	if series.contradicts(p) {
+		e = sharedID
 	}
 
-	s, isOld := findSegment(series, p), false
+	s, isOld := series.find(p), false
 	if s == nil {
 		// A series that is seen but has no segment comes from a short base (see
 		// parseBase), whose baseline is already right.
 		isOld = (isFirst || len(series) > 0) && b.holdsEarlierDays(p, day)
 		switch {
 		case len(series) == keptSegments && p.start < series[0].start:
-			return e | tooLate
+			return max(e, tooLate)
 		case isOld && p.at < milliOf(day):
 			return e // a direct Writer may have counted later calls on the point's own day
 		}
-		s, e = b.startSegment(p), e|changed
-	}
-	for i, growth := range s.advance(p) {
-		if c := p.first + schema.Column(i); growth > 0 {
-			b.lifetime[c], e = schema.Add(b.lifetime[c], growth), e|changed
-			if isOld && !isFirst {
-				b.baseline[c], e = schema.Add(b.baseline[c], growth), e|leftOut
-			}
-		}
+		s, e = b.startSegment(p), max(e, changed)
 	}
 
-	if isOld && isFirst {
-		// The baseline may hold a direct Writer's marks, which the point includes,
-		// so it is raised and not added to.
-		if b.raiseToLifetime(&b.baseline, p) {
-			e |= leftOut
+	growth := s.advance(p)
+	for i := range p.values {
+		c := p.first + schema.Column(i)
+		if growth[i] > 0 {
+			b.lifetime[c], e = schema.Add(b.lifetime[c], growth[i]), max(e, changed)
 		}
-	} else if firstSinceLoss && b.raiseToLifetime(&b.presumed, p) {
-		e |= presumedCounted
+		if isOld && !isFirst && growth[i] > 0 {
+			b.baseline[c], e = schema.Add(b.baseline[c], growth[i]), max(e, leftOut)
+		}
+		switch {
+		case b.lifetime[c] <= b.baseline[c]:
+		case isOld && isFirst:
+			// The baseline may hold a direct Writer's marks, which the point includes,
+			// so it is raised and not added to.
+			b.baseline[c], e = b.lifetime[c], max(e, leftOut)
+		case firstSinceLoss && b.lifetime[c] > b.presumed[c]:
+			b.presumed[c], e = b.lifetime[c], max(e, presumedCounted)
+		}
 	}
 	return e
 }
 
-// raiseToLifetime lifts row to the lifetime totals in those of p's columns that
-// are above the baseline. It reports whether row changed.
-func (b *base) raiseToLifetime(row *schema.Row, p point) (raised bool) {
-	for i := range p.values {
-		if c := p.first + schema.Column(i); b.lifetime[c] > max(b.baseline[c], row[c]) {
-			row[c], raised = b.lifetime[c], true
+// startSegment adds a segment for p, without p's values.
+func (b *base) startSegment(p point) *segment {
+	s, series := segment{p.start, p.at, make([]int64, len(p.values))}, b.series[p.first]
+	switch len(series) {
+	case 0:
+		copy(s.values, b.lifetime[p.first:]) // zero, except in a short base
+		b.seen |= bitOf(p.first)
+		if p.first < schema.NumCounts {
+			b.firstExport = max(b.firstExport, p.at)
 		}
+	case keptSegments:
+		series = series[1:]
 	}
-	return raised
+	i := sort.Search(len(series), func(i int) bool { return series[i].start >= p.start })
+	b.series[p.first] = slices.Insert(series, i, s)
+	return &b.series[p.first][i]
 }
 
 // sameExport is how far apart the times of one export's points may be.
@@ -153,7 +157,7 @@ func (b *base) holdsEarlierDays(p point, day time.Time) bool {
 	if status, ok := statusOf(p.first); ok {
 		return !b.seen.has(status) || b.baseline[status] > 0
 	}
-	calls := b.segmentsOf(schema.OK)
+	calls := b.series[schema.OK]
 	if p.first < schema.NumCounts || !b.seen.hasRequired() || len(calls) == 0 {
 		return true
 	}

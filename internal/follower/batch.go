@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -32,21 +33,14 @@ var (
 
 // A Batch gathers cumulative points in any order, for one [Follower.Write].
 type Batch struct {
-	layout  store.Layout
-	now     time.Time
-	updates []*update
-	index   map[store.StreamDay]*update
+	layout store.Layout
+	now    time.Time
+	days   map[time.Time]map[store.Stream][]point // store.Layout gives a day one value, so it can be a key
 }
 
 // NewBatch returns an empty batch for points that arrived at now.
 func (f *Follower) NewBatch(now time.Time) *Batch {
-	return &Batch{layout: f.store.Layout, now: now, index: map[store.StreamDay]*update{}}
-}
-
-// An update is what a batch holds of one stream and day.
-type update struct {
-	store.StreamDay
-	points []point // by time, once the batch is being written
+	return &Batch{layout: f.store.Layout, now: now, days: map[time.Time]map[store.Stream][]point{}}
 }
 
 // A point is the totals of one series since its start.
@@ -73,45 +67,59 @@ func (b *Batch) Add(id store.Stream, start, at time.Time, first schema.Column, v
 	case slices.Min(values) < 0:
 		return fmt.Errorf("%w: %d is negative", ErrValue, slices.Min(values))
 	}
-	key := store.StreamDay{Stream: id, Day: b.layout.Day(at)} // Day gives one date one value, so == works
-	u := b.index[key]
-	if u == nil {
+	day := b.layout.Day(at)
+	if _, known := b.days[day][id]; !known {
 		if err := schema.CheckName(id.Engine); err != nil {
 			return fmt.Errorf("%w: %s %w", ErrName, schema.EngineKey, err)
 		}
 		if err := schema.CheckName(id.Writer); err != nil {
 			return fmt.Errorf("%w: %s %w", ErrName, schema.WriterKey, err)
 		}
-		u = &update{StreamDay: key}
-		b.index[key], b.updates = u, append(b.updates, u)
 	}
 	p := point{milliOf(start), milliOf(at), first, make([]int64, len(values))}
 	for i, v := range values {
 		p.values[i] = min(v, schema.MaxValue)
 	}
-	u.points = append(u.points, p)
+	b.put(day, id, p)
 	return nil
 }
 
-// Empty reports whether the batch has taken no point.
-func (b *Batch) Empty() bool { return len(b.updates) == 0 }
-
-// sortPoints puts the points in order of time. At the same time, the required
-// counters come first, since base.holdsEarlierDays needs them for the other series.
-func (u *update) sortPoints() {
-	slices.SortFunc(u.points, func(x, y point) int { return cmp.Or(cmp.Compare(x.at, y.at), cmp.Compare(x.first, y.first)) })
+func (b *Batch) put(day time.Time, id store.Stream, points ...point) {
+	if b.days[day] == nil {
+		b.days[day] = map[store.Stream][]point{}
+	}
+	b.days[day][id] = append(b.days[day][id], points...)
 }
 
-func (u *update) earliestStart() milli {
-	return slices.MinFunc(u.points, func(x, y point) int { return cmp.Compare(x.start, y.start) }).start
+// postpone moves points that came too late for their day to the next.
+func (b *Batch) postpone(j *job) { b.put(b.layout.NextDay(j.Day), j.Stream, j.points...) }
+
+// Empty reports whether the batch holds no point.
+func (b *Batch) Empty() bool { return len(b.days) == 0 }
+
+// takeEarliestDay removes that day's points, and returns a job for each stream.
+func (b *Batch) takeEarliestDay() (jobs []*job) {
+	day := slices.MinFunc(slices.Collect(maps.Keys(b.days)), time.Time.Compare)
+	for id, points := range b.days[day] {
+		// At equal times the required counters come first, since base.holdsEarlierDays
+		// needs them for the other series.
+		slices.SortFunc(points, func(x, y point) int { return cmp.Or(cmp.Compare(x.at, y.at), cmp.Compare(x.first, y.first)) })
+		jobs = append(jobs, &job{StreamDay: store.StreamDay{Stream: id, Day: day}, points: points})
+	}
+	delete(b.days, day)
+	return jobs
+}
+
+func (j *job) earliestStart() milli {
+	return slices.MinFunc(j.points, func(x, y point) int { return cmp.Compare(x.start, y.start) }).start
 }
 
 // byMinute yields the points of each minute, counted from the day's start. Late
 // points of the day before belong to the first.
-func (u *update) byMinute() iter.Seq2[int, []point] {
-	minuteOf := func(p point) int { return int(max(time.UnixMilli(int64(p.at)).Sub(u.Day), 0) / time.Minute) }
+func (j *job) byMinute() iter.Seq2[int, []point] {
+	minuteOf := func(p point) int { return int(max(time.UnixMilli(int64(p.at)).Sub(j.Day), 0) / time.Minute) }
 	return func(yield func(int, []point) bool) {
-		for rest := u.points; len(rest) > 0; {
+		for rest := j.points; len(rest) > 0; {
 			n := 1
 			// An export stays whole even if it straddles two minutes.
 			for n < len(rest) && (minuteOf(rest[n]) == minuteOf(rest[n-1]) || rest[n].at-rest[0].at < sameExport) {

@@ -1,9 +1,9 @@
 package follower
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -11,128 +11,87 @@ import (
 	"github.com/otelsearch/otelsearch/internal/schema"
 )
 
-// The parts of a stored base, which vertical bars separate. Each holds the field
-// of [base] with that name: times in decimal, seen in hexadecimal, and rows packed.
-// A short base, as release 1 stored it, ends before partFirstExport.
-const (
-	partCountFrom = iota
-	partSeen
-	partBaseline
-	partLifetime
-	partFirstExport
-	partLostAt
-	partPresumed
-	partSegments
-	numParts
-)
-
-// String returns the base's stored form.
+// String returns the base's stored form, in which seen is hexadecimal and rows are packed:
+//
+//	countFrom|seen|baseline|lifetime|firstExport|lostAt|presumed|segments
+//
+// Each segment is "COLUMN,START,END,VALUES;". Its times are relative to the previous
+// segment's, as most are the same. A series' only segment has no VALUES, since
+// they are those in lifetime.
 func (b *base) String() string {
-	parts := [numParts]string{
-		partCountFrom:   strconv.FormatInt(b.countFrom, 10),
-		partSeen:        strconv.FormatUint(uint64(b.seen), 16),
-		partBaseline:    schema.Pack(b.baseline[:]),
-		partLifetime:    schema.Pack(b.lifetime[:]),
-		partFirstExport: strconv.FormatInt(int64(b.firstExport), 10),
-		partLostAt:      strconv.FormatInt(int64(b.lostAt), 10),
-		partPresumed:    schema.Pack(b.presumed[:]),
-		partSegments:    b.formatSegments(),
-	}
-	return strings.Join(parts[:], "|")
-}
-
-// formatSegments writes each segment as "COLUMN,START,END,VALUES;". Times are
-// relative to the previous segment's, as most are the same. The values of a
-// series' only segment are left out, being those in lifetime.
-func (b *base) formatSegments() string {
-	text := make([]byte, 0, 256)
+	text := fmt.Appendf(nil, "%d|%x|%s|%s|%d|%d|%s|", b.countFrom, b.seen, schema.Pack(b.baseline[:]), schema.Pack(b.lifetime[:]),
+		b.firstExport, b.lostAt, schema.Pack(b.presumed[:]))
 	var previous segment
-	for _, s := range b.segments {
-		for _, n := range [...]int64{int64(s.first), int64(s.start - previous.start), int64(s.end - previous.end)} {
-			text = append(strconv.AppendInt(text, n, 10), ',')
+	for column, series := range &b.series {
+		for _, s := range series {
+			values := ""
+			if len(series) > 1 {
+				values = schema.Pack(s.values)
+			}
+			text = fmt.Appendf(text, "%d,%d,%d,%s;", column, s.start-previous.start, s.end-previous.end, values)
+			previous = s
 		}
-		if len(b.segmentsOf(s.first)) > 1 {
-			text = append(text, schema.Pack(s.values)...)
-		}
-		text, previous = append(text, ';'), s
 	}
 	return string(text)
 }
 
 // parseBase reads the stored base of a day. After an error the base is zero.
-func parseBase(stored string, day time.Time) (base, error) {
+// A short base, as release 1 stored it, ends with lifetime.
+func parseBase(stored string, day time.Time) (b base, err error) {
 	parts := strings.Split(stored, "|")
-	if len(parts) < partFirstExport {
-		return base{}, errors.New("it has too few parts")
+	if len(parts) < 4 {
+		return b, errors.New("it has too few parts")
 	}
-	var b base
-	var p parser
-	b.countFrom, b.seen = p.int(parts[partCountFrom], 10), seriesSet(p.int(parts[partSeen], 16))
-	p.row(b.baseline[:], parts[partBaseline])
-	p.row(b.lifetime[:], parts[partLifetime])
-	switch {
-	case len(parts) >= numParts:
-		b.firstExport, b.lostAt = milli(p.int(parts[partFirstExport], 10)), milli(p.int(parts[partLostAt], 10))
-		p.row(b.presumed[:], parts[partPresumed])
-		b.parseSegments(&p, parts[partSegments])
-	case b.baseline.Calls() > 0:
+	err = cmp.Or(parseInt(&b.countFrom, parts[0], 10), parseInt(&b.seen, parts[1], 16),
+		schema.Unpack(b.baseline[:], parts[2]), schema.Unpack(b.lifetime[:], parts[3]))
+	if len(parts) >= 8 {
+		err = cmp.Or(err, parseInt(&b.firstExport, parts[4], 10), parseInt(&b.lostAt, parts[5], 10),
+			schema.Unpack(b.presumed[:], parts[6]), b.parseSegments(parts[7]))
+	} else if b.baseline.Calls() > 0 {
 		// A short base has no optional counters, so its baseline lacks what they
 		// had on earlier days.
 		b.countFrom = max(b.countFrom, day.Unix())
 	}
-	if p.err != nil {
-		return base{}, p.err
+	if err != nil {
+		return base{}, err
 	}
 	return b, nil
 }
 
-func (b *base) parseSegments(p *parser, text string) {
-	b.segments = make([]segment, 0, strings.Count(text, ";"))
-	lifetime := slices.Clone(b.lifetime[:]) // shared out among the segments
+func (b *base) parseSegments(stored string) error {
 	var previous segment
-	for text != "" && p.err == nil {
-		var column, start, end, values string
-		column, text, _ = strings.Cut(text, ",")
-		start, text, _ = strings.Cut(text, ",")
-		end, text, _ = strings.Cut(text, ",")
-		values, text, _ = strings.Cut(text, ";")
-		s := segment{
-			first: schema.Column(p.int(column, 10)),
-			start: previous.start + milli(p.int(start, 10)), end: previous.end + milli(p.int(end, 10)),
+	for text := range strings.FieldsFuncSeq(stored, func(r rune) bool { return r == ';' }) {
+		var column schema.Column
+		var s segment
+		fields := strings.Split(text, ",")
+		if len(fields) != 4 || cmp.Or(parseInt(&column, fields[0], 10), parseInt(&s.start, fields[1], 10), parseInt(&s.end, fields[2], 10)) != nil || column < 0 {
+			return fmt.Errorf("%.32q is not a segment", text)
 		}
-		width := 1
-		if _, isHistogram := statusOf(s.first); isHistogram {
-			width = schema.NumBuckets
+		if int(column) >= len(b.series) {
+			break // the rest are of columns that a later release has added
 		}
-		if s.first < previous.first {
-			p.err = fmt.Errorf("the segment of column %d is out of order", s.first)
-			return
+		s.start, s.end, s.values = previous.start+s.start, previous.end+s.end, make([]int64, 1)
+		if _, isHistogram := statusOf(column); isHistogram {
+			s.values = make([]int64, schema.NumBuckets)
 		}
-		if int(s.first) > len(lifetime)-width {
-			return // the rest are of columns that a later release has added
+		if err := schema.Unpack(s.values, fields[3]); err != nil {
+			return err
 		}
-		s.values = lifetime[s.first:][:width]
-		if next, _, _ := strings.Cut(text, ","); next == column || len(b.segments) > 0 && previous.first == s.first {
-			s.values = make([]int64, width)
-			p.row(s.values, values)
-		}
-		b.segments, previous = append(b.segments, s), s
+		b.series[column], previous = append(b.series[column], s), s
 	}
+	for column, series := range &b.series {
+		if len(series) == 1 {
+			copy(series[0].values, b.lifetime[column:])
+		}
+	}
+	return nil
 }
 
-// A parser keeps its first error, so that its caller need check only once.
-type parser struct{ err error }
-
-func (p *parser) int(text string, radix int) int64 {
+func parseInt[T ~int | ~int64 | ~uint64](to *T, text string, radix int) error {
 	n, err := strconv.ParseInt(text, radix, 64)
-	if p.err == nil && err != nil {
-		p.err = fmt.Errorf("%.32q is not a number", text)
+	if err != nil {
+		return fmt.Errorf("%.32q is not a number", text)
 	}
-	return n
-}
-
-func (p *parser) row(columns []int64, packed string) {
-	if err := schema.Unpack(columns, packed); p.err == nil {
-		p.err = err
-	}
+	*to = T(n)
+	return nil
 }

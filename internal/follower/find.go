@@ -14,33 +14,32 @@ import (
 // twice, and a smaller one would leave out the first export of slow senders.
 const longestSilence = 10 * time.Minute
 
-// findBases gives a base to each job of one day: that of the stream's latest
-// checkpoint if it is of this day, and otherwise one derived from earlier days.
-// It returns the jobs that have one.
+// findBases returns the jobs of one day for which it has a base: that of the
+// stream's latest checkpoint if it is of this day, or else one derived from earlier days.
 func (d *delivery) findBases(ctx context.Context, jobs []*job) (found []*job) {
-	stored := make([]*store.StoredCheckpoint, len(jobs))
-	for i, j := range jobs {
-		stored[i] = &store.StoredCheckpoint{Stream: j.Stream}
-	}
-	d.store.ReadCheckpoints(ctx, stored)
-
-	var firstOfDay []*job
-	for i, j := range jobs {
-		// A damaged checkpoint is as good as none, and must not stop the counting.
-		if d.fail(stored[i].Err); store.IsOutage(stored[i].Err) {
-			continue
-		}
-		c := stored[i].Checkpoint
-		if c.IsAheadOf(j.from.Checkpoint) && d.isSound(c) {
-			j.from = checkpoint{Checkpoint: c}
-		}
-		if j.origin == earlierDays && j.from.Day.Equal(j.Day) {
-			j.origin = inLedger
-		}
-		j.neverCounted = c.Base != "" && c.Day.Before(j.Day) || j.isNew(stored[i], d.now)
-		if j.from.Day.Before(j.Day) {
-			firstOfDay = append(firstOfDay, j)
+	var unknown, firstOfDay []*job
+	var streams []store.Stream
+	for _, j := range jobs {
+		// With the ledger gone, only the stored checkpoint tells what peers have counted.
+		if j.from.Day.Equal(j.Day) && j.origin != lostFromLedger {
+			found = append(found, j)
 		} else {
+			unknown, streams = append(unknown, j), append(streams, j.Stream)
+		}
+	}
+	for i, stored := range d.store.ReadCheckpoints(ctx, streams) {
+		j := unknown[i]
+		if stored.IsAheadOf(j.from.Checkpoint) && d.isSound(stored.Checkpoint) {
+			j.from = checkpoint{Checkpoint: stored.Checkpoint}
+		}
+		j.neverCounted = stored.Base != "" && stored.Day.Before(j.Day) || j.isNew(stored, d.now)
+		switch d.fail(stored.Err); {
+		case store.IsOutage(stored.Err): // but a damaged key is as good as none, and must not stop the counting
+		case j.from.Day.Before(j.Day):
+			firstOfDay = append(firstOfDay, j)
+		case j.from.Day.After(j.Day):
+			d.postpone(j)
+		default:
 			found = append(found, j)
 		}
 	}
@@ -58,7 +57,7 @@ func (d *delivery) isSound(c store.Checkpoint) bool {
 //
 // Its age alone cannot tell, because an SDK dates a series from its instrument's
 // start: an engine that a process sets up in its second week looks a week old.
-func (j *job) isNew(stored *store.StoredCheckpoint, now time.Time) bool {
+func (j *job) isNew(stored store.StoredCheckpoint, now time.Time) bool {
 	young := j.points[0].at-j.earliestStart() <= milli(longestSilence.Milliseconds())
 	writerKnown := !stored.Created.IsZero() && now.Sub(stored.Created) > longestSilence
 	return stored.Base == "" && (young || writerKnown)
@@ -70,10 +69,10 @@ func (d *delivery) openDay(ctx context.Context, jobs []*job) (opened []*job) {
 	if len(jobs) == 0 {
 		return nil
 	}
-	today := jobs[0].Day
-	marks := map[*job][]schema.Row{} // of the days sealed so far
+	yesterday := d.store.PreviousDay(jobs[0].Day)
+	marks := map[*job]schema.Row{} // summed over the days sealed so far
 
-	for day := d.store.PreviousDay(today); len(jobs) > 0; day = d.store.PreviousDay(day) {
+	for day := yesterday; len(jobs) > 0; day = d.store.PreviousDay(day) {
 		days := make([]store.StreamDay, len(jobs))
 		for i, j := range jobs {
 			days[i] = store.StreamDay{Stream: j.Stream, Day: day}
@@ -87,44 +86,34 @@ func (d *delivery) openDay(ctx context.Context, jobs []*job) (opened []*job) {
 			if d.fail(seal.Err); seal.Err != nil {
 				continue
 			}
-			b, hasBase := j.baseOn(day, seal)
-			mark := schema.RowOf(seal.Mark)
-			mark.Raise(new(b.dayTotals())) // in case the mark was lost
-			marks[j] = append(marks[j], mark)
+			if seal.Base == "" && j.from.Day.Equal(day) {
+				seal.Base = j.from.Base // the checkpoint stands in for a lost ledger
+			}
+			b, err := parseBase(seal.Base, day)
+			counted := schema.RowOf(seal.Mark)
+			counted.Raise(new(b.dayTotals())) // in case the mark was lost
+			counted.Add(new(marks[j]))
 
 			mayBeEarlier := j.from.Base != "" && j.from.Day.Before(day) || j.earliestStart() < milliOf(day)
 			switch {
-			case hasBase: // the search is over
+			case err == nil: // the day has a base, so the search is over
 			case mayBeEarlier && !olderExpired && (j.neverCounted || !seal.Lost):
-				older = append(older, j)
+				older, marks[j] = append(older, j), counted
 				continue
 			case j.neverCounted && j.from.Base == "":
 				// A new stream: all its calls count, except those in a direct Writer's marks.
-			case len(marks[j]) == 1 && seal.Counted && !seal.Lost:
+			case day.Equal(yesterday) && seal.Counted && !seal.Lost:
 				// Yesterday's ledger is whole, and so its marks are all that was counted.
 				b.countFrom = day.Unix()
 			default: // nothing says what earlier days have
-				b.countFrom = today.Unix()
+				b.countFrom = j.Day.Unix()
 			}
-			for _, mark := range marks[j] {
-				b.baseline.Add(&mark)
-			}
+			b.baseline.Add(&counted)
 			b.lostAt, b.presumed = 0, schema.Row{}
-			j.from = checkpoint{Checkpoint: b.checkpoint(today)}
+			j.from, j.origin = checkpoint{Checkpoint: b.checkpoint(j.StreamDay)}, earlierDays
 			opened = append(opened, j)
 		}
 		jobs = older
 	}
 	return opened
-}
-
-// baseOn returns the stream's base on an earlier day, from the day's ledger or
-// else from the checkpoint.
-func (j *job) baseOn(day time.Time, seal store.Seal) (b base, ok bool) {
-	stored := seal.Base
-	if stored == "" && j.from.Day.Equal(day) {
-		stored = j.from.Base
-	}
-	b, err := parseBase(stored, day)
-	return b, err == nil
 }

@@ -24,7 +24,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -59,23 +58,24 @@ type Notice struct {
 	Why string
 }
 
-// Write delivers a batch. An error that wraps [store.ErrBadKey] means that all
-// else was delivered. After any other, the same points may safely be written
-// again, in a new batch. The report is valid even with an error.
+// Write delivers a batch, and uses it up. An error that wraps [store.ErrBadKey]
+// means that all else was delivered. After any other, the same points may safely
+// be written again, in a new batch. The report is valid even with an error.
 func (f *Follower) Write(ctx context.Context, b *Batch) (Report, error) {
-	d := delivery{Follower: f, now: b.now}
-	for _, u := range b.updates {
-		u.sortPoints()
-	}
-	// Earlier days go first, since a later one seals them.
-	pending := b.updates
-	for len(pending) > 0 && !store.IsOutage(d.err) {
-		slices.SortStableFunc(pending, func(x, y *update) int { return x.Day.Compare(y.Day) })
-		n := 1
-		for n < len(pending) && pending[n].Day.Equal(pending[0].Day) {
-			n++
+	d := delivery{Follower: f, Batch: b}
+	for !b.Empty() && !store.IsOutage(d.err) {
+		// Earlier days go first, since a later one seals them.
+		jobs := b.takeEarliestDay()
+		for _, j := range jobs {
+			j.from = f.cache.get(j.Stream)
 		}
-		pending = append(d.writeDay(ctx, pending[:n]), pending[n:]...)
+		jobs = d.findBases(ctx, jobs)
+		for attempt := 0; len(jobs) > 0 && attempt < maxAttempts; attempt++ {
+			jobs = d.send(ctx, jobs)
+		}
+		if len(jobs) > 0 {
+			d.fail(errors.New("a ledger keeps changing under other writers"))
+		}
 	}
 	return d.report, d.err
 }
@@ -83,20 +83,19 @@ func (f *Follower) Write(ctx context.Context, b *Batch) (Report, error) {
 // A delivery is one call of Write.
 type delivery struct {
 	*Follower
-	now    time.Time
+	*Batch
 	report Report
 	err    error // the worst so far
 }
 
 func (d *delivery) fail(err error) { d.err = store.Worse(d.err, err) }
 
-// A job is an update on its way to Valkey.
+// A job is one day of a stream's points, on its way to Valkey.
 type job struct {
-	*update
-	from checkpoint       // the base to add the points to
-	to   store.Checkpoint // the base with the points added
-
-	origin origin // of from.Base
+	store.StreamDay
+	points []point    // by time
+	from   checkpoint // the base to add the points to
+	origin origin     // of from.Base
 
 	// neverCounted is whether the stream is known to have counted nothing on
 	// this day. It matters only if the ledger, which would tell, is lost.
@@ -104,81 +103,59 @@ type job struct {
 	// newEpoch is whether Valkey has answered that the day's ledger was once lost.
 	newEpoch bool
 
-	// The missing counters and the uncertainty, to report if the write succeeds.
-	held, uncertain string
+	// The result of adding the points, which holds if the write succeeds.
+	to     store.Checkpoint
+	seen   seriesSet
+	effect effect
 }
 
 // An origin says whether a job's base is in the day's ledger.
 type origin uint8
 
 const (
-	earlierDays    origin = iota // not yet: it was derived from earlier days
-	inLedger                     // yes, unless a peer has replaced it
+	inLedger       origin = iota // yes, unless a peer has replaced it
+	earlierDays                  // not yet: it was derived from earlier days
 	lostFromLedger               // no longer: only a checkpoint is left
 )
 
-// writeDay writes updates of one day. It returns those that came too late for
-// that day, moved to the next.
-func (d *delivery) writeDay(ctx context.Context, updates []*update) (late []*update) {
-	var ready, unprepared, written []*job
-	for _, u := range updates {
-		j := &job{update: u, from: d.cache.get(u.Stream)}
-		if j.from.Day.Equal(u.Day) {
-			j.origin = inLedger
-			ready = append(ready, j)
-		} else {
-			unprepared = append(unprepared, j)
+// send writes jobs that have their bases, and returns those to try again.
+func (d *delivery) send(ctx context.Context, jobs []*job) (again []*job) {
+	var sent, lost []*job
+	var writes []store.Write
+	for _, j := range jobs {
+		if w, due := d.buildWrite(j); due {
+			sent, writes = append(sent, j), append(writes, w)
 		}
 	}
-	for attempt := 0; len(ready)+len(unprepared) > 0; attempt++ {
-		if attempt == maxAttempts {
-			d.fail(errors.New("a ledger keeps changing under other writers"))
-			break
+	var written []store.Checkpoint
+	for i, result := range d.store.Write(ctx, writes) {
+		j := sent[i]
+		j.from.saved = time.Time{} // so that another attempt is due
+		if result.Lost != "" {
+			d.report.Lost = append(d.report.Lost, Notice{j.StreamDay, "Valkey has lost: " + result.Lost})
 		}
-		jobs, writes := []*job{}, []store.Write{}
-		for _, j := range append(ready, d.findBases(ctx, unprepared)...) {
-			if j.from.Day.After(j.Day) {
-				late = append(late, d.nextDay(j))
-			} else if w, due := d.buildWrite(j); due {
-				jobs, writes = append(jobs, j), append(writes, w)
-			}
-		}
-		ready, unprepared = nil, nil
-		for i, result := range d.store.Write(ctx, writes) {
-			j := jobs[i]
-			if result.Lost != "" {
-				d.report.Lost = append(d.report.Lost, Notice{j.StreamDay, "Valkey has lost: " + result.Lost})
-			}
-			switch {
-			case result.Err != nil:
-				d.fail(result.Err)
-			case result.Disposition == store.Sealed:
-				late = append(late, d.nextDay(j))
-			case result.Disposition == store.Rebased && result.Stored != "":
-				j.from.Base, j.from.saved, j.origin = result.Stored, time.Time{}, inLedger
-				ready = append(ready, j)
-			case result.Disposition == store.Rebased:
-				// The base is gone. A peer may have counted more than this Follower
-				// knows, so read the stored checkpoint.
-				j.from.saved, j.origin = time.Time{}, lostFromLedger
-				unprepared = append(unprepared, j)
-			case result.Disposition == store.Stale:
-				j.from.Receipt, j.from.saved, j.newEpoch = result.Receipt, time.Time{}, true
-				ready = append(ready, j)
-			default:
-				d.reportWritten(j)
-				j.to.Receipt = result.Receipt
-				written = append(written, j)
-			}
+		switch {
+		case result.Err != nil:
+			d.fail(result.Err)
+		case result.Disposition == store.Sealed:
+			d.postpone(j)
+		case result.Disposition == store.Rebased && result.Stored != "":
+			j.from.Base, j.origin = result.Stored, inLedger
+			again = append(again, j)
+		case result.Disposition == store.Rebased:
+			j.origin = lostFromLedger
+			lost = append(lost, j)
+		case result.Disposition == store.Stale:
+			j.from.Receipt, j.newEpoch = result.Receipt, true
+			again = append(again, j)
+		default:
+			d.reportWritten(j)
+			j.to.Receipt = result.Receipt
+			written = append(written, j.to)
 		}
 	}
-	d.saveCheckpoints(ctx, written)
-	return late
-}
-
-func (d *delivery) nextDay(j *job) *update {
-	j.Day = d.store.NextDay(j.Day)
-	return j.update
+	d.save(ctx, written)
+	return append(again, d.findBases(ctx, lost)...)
 }
 
 // buildWrite adds a job's points to its base. If they change nothing, the write is
@@ -202,48 +179,43 @@ func (d *delivery) buildWrite(j *job) (w store.Write, due bool) {
 	if j.origin == inLedger {
 		w.OldBase = j.from.Base
 	}
-	var effects effect
+	j.effect = unchanged
 	for minute, points := range j.byMinute() {
 		for _, p := range points {
-			effects |= b.add(p, j.Day)
+			j.effect = max(j.effect, b.add(p, j.Day))
 		}
 		totals := b.dayTotals()
 		w.Steps = append(w.Steps, store.Step{Minute: minute, Totals: schema.Pack(totals[:])})
 	}
-	if effects == 0 && d.now.Sub(j.from.saved) < store.ResendEvery {
+	if j.effect == unchanged && d.now.Sub(j.from.saved) < store.ResendEvery {
 		return w, false
 	}
 	acked.Raise(new(b.presumed.Above(&b.baseline)))
 	b.seen |= hasCredits
-	j.to = b.checkpoint(j.Day)
+	j.to, j.seen = b.checkpoint(j.StreamDay), b.seen
 	w.Acked, w.Base = schema.Pack(acked[:]), j.to.Base
-	j.held, j.uncertain = strings.Join(schema.MissingCounters(uint64(b.seen)), ", "), effects.uncertainty()
 	return w, true
 }
 
 // reportWritten adds what a job's successful write held back or left out.
 func (d *delivery) reportWritten(j *job) {
-	if j.held != "" {
-		d.report.Held = append(d.report.Held, Notice{j.StreamDay, "it lacks series of " + j.held + "; unless batching split the request, " +
-			"a view, a filter or a cardinality limit drops them, or the app does not send zeros"})
+	if missing := schema.MissingCounters(uint64(j.seen)); len(missing) > 0 {
+		d.report.Held = append(d.report.Held, Notice{j.StreamDay, "it lacks series of " + strings.Join(missing, ", ") +
+			"; unless batching split the request, a view, a filter or a cardinality limit drops them, or the app does not send zeros"})
 	}
-	if j.uncertain != "" {
-		d.report.Uncertain = append(d.report.Uncertain, Notice{j.StreamDay, j.uncertain})
+	if why, ok := uncertainties[j.effect]; ok {
+		d.report.Uncertain = append(d.report.Uncertain, Notice{j.StreamDay, why})
 	}
 }
 
-// saveCheckpoints copies the bases that were written to Valkey and to the cache.
-func (d *delivery) saveCheckpoints(ctx context.Context, written []*job) {
-	stored := make([]*store.StoredCheckpoint, len(written))
-	for i, j := range written {
-		stored[i] = &store.StoredCheckpoint{Stream: j.Stream, Checkpoint: j.to}
+// save copies checkpoints to Valkey and to the cache.
+func (d *delivery) save(ctx context.Context, checkpoints []store.Checkpoint) {
+	saved := d.now
+	if err := d.store.WriteCheckpoints(ctx, d.now, checkpoints); err != nil {
+		d.fail(err)
+		saved = time.Time{}
 	}
-	d.store.WriteCheckpoints(ctx, d.now, stored)
-	for i, j := range written {
-		latest := checkpoint{Checkpoint: j.to}
-		if d.fail(stored[i].Err); stored[i].Err == nil {
-			latest.saved = d.now
-		}
-		d.cache.put(j.Stream, latest, d.now)
+	for _, c := range checkpoints {
+		d.cache.put(c.Stream, checkpoint{c, saved}, d.now)
 	}
 }

@@ -168,28 +168,33 @@ func TestFollowerRestoresTheDayThatValkeyLost(t *testing.T) {
 
 func TestSlowFollowerDoesNotSetACheckpointBack(t *testing.T) {
 	f := startFleet(t)
-	id, latest := newSource(time.Time{}).Stream, store.Checkpoint{Day: clock(1, 0, 0), Progress: 10, Base: "latest"}
-	for _, c := range []store.Checkpoint{latest, {Day: clock(1, 0, 0), Progress: 9}, {Day: clock(0, 0, 0), Progress: 11}} {
-		f.store.WriteCheckpoints(t.Context(), clock(1, 9, 0), []*store.StoredCheckpoint{{Stream: id, Checkpoint: c}})
+	id := newSource(time.Time{}).Stream
+	checkpoint := func(day int, progress int64) store.Checkpoint {
+		return store.Checkpoint{StreamDay: store.StreamDay{Stream: id, Day: clock(day, 0, 0)}, Progress: progress, Base: "b"}
 	}
-	got := store.StoredCheckpoint{Stream: id}
-	if f.store.ReadCheckpoints(t.Context(), []*store.StoredCheckpoint{&got}); got.Checkpoint != latest {
+	latest := checkpoint(1, 10)
+	if err := f.store.WriteCheckpoints(t.Context(), clock(1, 9, 0), []store.Checkpoint{latest, checkpoint(1, 9), checkpoint(0, 11)}); err != nil {
+		t.Fatal(err)
+	}
+	if got := f.store.ReadCheckpoints(t.Context(), []store.Stream{id})[0]; got.Checkpoint != latest {
 		t.Errorf("got %+v, want %+v", got, latest)
 	}
 }
 
 func TestWriterWithTheMostEnginesHasACheckpointForEach(t *testing.T) {
 	f := startFleet(t)
-	var written, read []*store.StoredCheckpoint
+	var streams []store.Stream
+	var written []store.Checkpoint
 	for i := range schema.MaxEngines {
 		id := store.Stream{Writer: "w", Engine: strconv.Itoa(i)}
-		written = append(written, &store.StoredCheckpoint{Stream: id, Checkpoint: store.Checkpoint{Day: clock(0, 0, 0), Base: id.Engine}})
-		read = append(read, &store.StoredCheckpoint{Stream: id})
+		streams = append(streams, id)
+		written = append(written, store.Checkpoint{StreamDay: store.StreamDay{Stream: id, Day: clock(0, 0, 0)}, Base: id.Engine})
 	}
-	f.store.WriteCheckpoints(t.Context(), clock(0, 9, 0), written)
-	f.store.ReadCheckpoints(t.Context(), read)
-	for _, c := range read {
-		if c.Base != c.Engine {
+	if err := f.store.WriteCheckpoints(t.Context(), clock(0, 9, 0), written); err != nil {
+		t.Fatal(err)
+	}
+	for i, c := range f.store.ReadCheckpoints(t.Context(), streams) {
+		if c.Base != streams[i].Engine {
 			t.Fatalf("got %+v, want the engine's name as its base", c)
 		}
 	}

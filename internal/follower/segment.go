@@ -10,35 +10,24 @@ import (
 // A segment is the part of a series between two counter resets. OTLP marks a reset
 // with a new start time, after which the series counts from zero again.
 type segment struct {
-	first      schema.Column // identifies the series
-	start, end milli         // end is the time of the latest point
-	values     []int64       // the highest so far
+	start, end milli   // end is the time of the latest point
+	values     []int64 // the highest so far
 }
 
-// keptSegments is how many of a series' latest segments a base remembers. It
-// trades the base's size for how many resets may overtake a point.
+// A series is the latest segments of one counter or histogram, earliest first.
+type series []segment
+
+// keptSegments trades a base's size for how many resets may overtake a point.
 const keptSegments = 3
 
-// segmentsOf returns a series' segments, earliest first.
-func (b *base) segmentsOf(first schema.Column) []segment {
-	from, _ := slices.BinarySearchFunc(b.segments, first, func(s segment, c schema.Column) int { return cmp.Compare(s.first, c) })
-	to := from
-	for to < len(b.segments) && b.segments[to].first == first {
-		to++
+// find returns the segment that holds p, or nil if p shows a reset.
+func (segments series) find(p point) *segment {
+	if i := slices.IndexFunc(segments, func(s segment) bool { return s.start == p.start }); i >= 0 {
+		return &segments[i]
 	}
-	return b.segments[from:to]
-}
-
-// findSegment returns the segment of a series that holds p, or nil if p shows a reset.
-func findSegment(series []segment, p point) *segment {
-	for i := range series {
-		if series[i].start == p.start {
-			return &series[i]
-		}
-	}
-	for i := range slices.Backward(series) {
-		if series[i].fitsDespiteStart(p) {
-			return &series[i]
+	for i, s := range slices.Backward(segments) {
+		if s.fitsDespiteStart(p) {
+			return &segments[i]
 		}
 	}
 	return nil
@@ -63,12 +52,12 @@ func (s *segment) fitsDespiteStart(p point) bool {
 	return true
 }
 
-// contradicts reports whether p and a series cannot both come from one process
+// contradicts reports whether p and the series cannot both come from one process
 // that keeps to OTLP: the total falls as time goes on, or two segments overlap.
 // Times that differ by only a millisecond may be equal but for rounding.
-func contradicts(series []segment, p point) bool {
+func (segments series) contradicts(p point) bool {
 	apart := func(a, b milli) bool { return max(a-b, b-a) > 1 }
-	return slices.ContainsFunc(series, func(s segment) bool {
+	return slices.ContainsFunc(segments, func(s segment) bool {
 		if apart(s.start, p.start) {
 			return s.overlaps(p) && apart(p.start, s.end) && apart(s.start, p.at) && p.start != p.at
 		}
@@ -96,28 +85,4 @@ func (s *segment) advance(p point) (growth schema.Buckets) {
 		s.values[i], left = s.values[i]+growth[i], left-growth[i]
 	}
 	return growth
-}
-
-// startSegment adds a segment for p, without p's values.
-func (b *base) startSegment(p point) *segment {
-	s := segment{first: p.first, start: p.start, end: p.at, values: make([]int64, len(p.values))}
-	series := b.segmentsOf(p.first)
-	if len(series) == 0 {
-		copy(s.values, b.lifetime[p.first:]) // zero, except in a short base
-		b.seen |= bitOf(p.first)
-		if p.first < schema.NumCounts {
-			b.firstExport = max(b.firstExport, p.at)
-		}
-	}
-	if len(series) == keptSegments {
-		oldest, _ := slices.BinarySearchFunc(b.segments, series[0], compareSegments)
-		b.segments = slices.Delete(b.segments, oldest, oldest+1)
-	}
-	i, _ := slices.BinarySearchFunc(b.segments, s, compareSegments)
-	b.segments = slices.Insert(b.segments, i, s)
-	return &b.segments[i]
-}
-
-func compareSegments(x, y segment) int {
-	return cmp.Or(cmp.Compare(x.first, y.first), cmp.Compare(x.start, y.start))
 }

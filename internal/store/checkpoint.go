@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,22 +11,15 @@ import (
 	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
 
-// CheckpointTTL is how long a writer's checkpoints outlive their last change. It
+// checkpointTTL is how long a writer's checkpoints outlive their last change. It
 // trades memory for how long a Collector may be away and still find them.
-const CheckpointTTL = 48 * time.Hour
-
-// createdField holds the Unix time at which the key was created. The other
-// fields are named for engines, and no engine's name is empty.
-const createdField = ""
-
-// enginesPerScript keeps a script's arguments within what Lua can unpack.
-const enginesPerScript = 1000
+const checkpointTTL = 48 * time.Hour
 
 // A Checkpoint is a Follower's backup of a stream's latest base. Each writer has a
 // key for its checkpoints, so they survive the loss of any key of an engine's day.
 // The zero value stands for none.
 type Checkpoint struct {
-	Day      time.Time
+	StreamDay
 	Progress int64 // grows whenever the stream's totals do
 	Receipt  Receipt
 	Base     string
@@ -44,7 +36,7 @@ func (c Checkpoint) format() string {
 }
 
 // parseCheckpoint is the inverse of format. A damaged checkpoint counts as none.
-func (l Layout) parseCheckpoint(stored string) Checkpoint {
+func (l Layout) parseCheckpoint(id Stream, stored string) Checkpoint {
 	parts := strings.SplitN(stored, "|", 4)
 	if len(parts) < 4 {
 		return Checkpoint{}
@@ -54,16 +46,7 @@ func (l Layout) parseCheckpoint(stored string) Checkpoint {
 	if errDay != nil || errProgress != nil {
 		return Checkpoint{}
 	}
-	return Checkpoint{day, progress, ParseReceipt(parts[2]), parts[3]}
-}
-
-// A StoredCheckpoint is one stream's part in a read or a write of checkpoints.
-type StoredCheckpoint struct {
-	Stream
-	Checkpoint
-
-	Created time.Time // of the writer's key; zero if there is none
-	Err     error
+	return Checkpoint{StreamDay{id, day}, progress, ParseReceipt(parts[2]), parts[3]}
 }
 
 // CheckpointKey returns the key that holds a writer's checkpoints.
@@ -71,58 +54,39 @@ func (l Layout) CheckpointKey(writer string) string {
 	return l.prefix() + "_checkpoint:{" + writer + "}"
 }
 
-// ReadCheckpoints fills in each checkpoint from its Stream, in one pipeline.
-func (s Store) ReadCheckpoints(ctx context.Context, checkpoints []*StoredCheckpoint) {
-	groups := groupByWriter(checkpoints)
-	calls := make([]valkeyconn.Invocation, len(groups))
-	for i, group := range groups {
-		calls[i] = valkeyconn.Invocation{Keys: []string{s.CheckpointKey(group[0].Writer)}, Args: []string{createdField}}
-		for _, c := range group {
-			calls[i].Args = append(calls[i].Args, c.Engine)
+// A StoredCheckpoint is the result of reading one stream's checkpoint.
+type StoredCheckpoint struct {
+	Checkpoint
+	Created time.Time // of the writer's key; zero if there is none
+	Err     error
+}
+
+// ReadCheckpoints returns each stream's checkpoint, in one pipeline.
+func (s Store) ReadCheckpoints(ctx context.Context, streams []Stream) []StoredCheckpoint {
+	calls := make([]valkeyconn.Invocation, len(streams))
+	for i, id := range streams {
+		calls[i] = valkeyconn.Invocation{Keys: []string{s.CheckpointKey(id.Writer)}, Args: []string{id.Engine}}
+	}
+	stored := make([]StoredCheckpoint, len(streams))
+	for i, reply := range s.run(ctx, checkpointScript, 2, calls) {
+		stored[i] = StoredCheckpoint{Checkpoint: s.parseCheckpoint(streams[i], reply.Values[0]), Err: reply.Err}
+		if unix, err := strconv.ParseInt(reply.Values[1], 10, 64); err == nil {
+			stored[i].Created = time.Unix(unix, 0)
 		}
 	}
-	for i, reply := range s.run(ctx, readCheckpoints, 0, calls) {
-		for n, c := range groups[i] {
-			if c.Err = reply.Err; c.Err != nil {
-				continue
-			}
-			c.Checkpoint = s.parseCheckpoint(reply.Values[1+n])
-			if unix, err := strconv.ParseInt(reply.Values[0], 10, 64); err == nil {
-				c.Created = time.Unix(unix, 0)
-			}
-		}
-	}
+	return stored
 }
 
 // WriteCheckpoints stores each checkpoint, unless a peer has stored one that is
-// ahead of it, and sets its Err. It takes one pipeline.
-func (s Store) WriteCheckpoints(ctx context.Context, now time.Time, checkpoints []*StoredCheckpoint) {
-	groups := groupByWriter(checkpoints)
-	calls := make([]valkeyconn.Invocation, len(groups))
-	for i, group := range groups {
-		calls[i] = valkeyconn.Invocation{
-			Keys: []string{s.CheckpointKey(group[0].Writer)},
-			Args: []string{seconds(CheckpointTTL), createdField, strconv.FormatInt(now.Unix(), 10)},
-		}
-		for _, c := range group {
-			calls[i].Args = append(calls[i].Args, c.Engine, c.format())
-		}
+// ahead of it. It takes one pipeline, and returns the worst error.
+func (s Store) WriteCheckpoints(ctx context.Context, now time.Time, checkpoints []Checkpoint) (err error) {
+	calls := make([]valkeyconn.Invocation, len(checkpoints))
+	for i, c := range checkpoints {
+		args := []string{c.Engine, c.format(), strconv.FormatInt(now.Unix(), 10), seconds(checkpointTTL)}
+		calls[i] = valkeyconn.Invocation{Keys: []string{s.CheckpointKey(c.Writer)}, Args: args}
 	}
-	for i, reply := range s.run(ctx, writeCheckpoints, 0, calls) {
-		for _, c := range groups[i] {
-			c.Err = reply.Err
-		}
+	for _, reply := range s.run(ctx, checkpointScript, 0, calls) {
+		err = Worse(err, reply.Err)
 	}
-}
-
-// groupByWriter returns the checkpoints in groups that one script can handle.
-func groupByWriter(checkpoints []*StoredCheckpoint) (groups [][]*StoredCheckpoint) {
-	byWriter := map[string][]*StoredCheckpoint{}
-	for _, c := range checkpoints {
-		byWriter[c.Writer] = append(byWriter[c.Writer], c)
-	}
-	for _, all := range byWriter {
-		groups = slices.AppendSeq(groups, slices.Chunk(all, enginesPerScript))
-	}
-	return groups
+	return err
 }

@@ -20,8 +20,7 @@ var sources embed.FS
 var (
 	writeScript      = newScript("rows.lua", "request.lua", "reconcile.lua", "write.lua")
 	sealScript       = newScript("seal.lua")
-	readCheckpoints  = newScript("checkpoint_read.lua")
-	writeCheckpoints = newScript("checkpoint_write.lua")
+	checkpointScript = newScript("checkpoint.lua")
 )
 
 // newScript joins read.lua and the files, and replaces the names in capitals by
