@@ -11,64 +11,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
-	"sync/atomic"
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/internal/record"
-	"github.com/otelsearch/otelsearch/internal/resend"
 )
-
-// An Engine is an engine and what its calls have shown. It is safe for concurrent use.
-type Engine[Q, R any] struct {
-	history
-	engine                  engine.Engine[Q, R]
-	record                  atomic.Pointer[record.Record]
-	plainQuery, plainAnswer bool // see plainData
-	streams                 bool // see [callpath.Streams]
-}
-
-// NewEngine returns e with an empty history.
-func NewEngine[Q, R any](e engine.Engine[Q, R]) *Engine[Q, R] {
-	m := &Engine[Q, R]{
-		engine:      e,
-		plainQuery:  plainData(reflect.TypeFor[Q](), map[reflect.Type]bool{}),
-		plainAnswer: plainData(reflect.TypeFor[R](), map[reflect.Type]bool{}),
-		streams:     callpath.Streams(reflect.TypeFor[R]()),
-	}
-	m.record.Store(callpath.RecordOf(e))
-	return m
-}
-
-// Record returns the record in which the engine's calls are counted, or nil. Behind
-// a user's decorator, that is known only once a call has returned.
-func (e *Engine[Q, R]) Record() *record.Record { return e.record.Load() }
-
-// A Chain holds a chain's engines. A type that embeds it is known to [RecordsOf],
-// and gains no exported method.
-type Chain[Q, R any] []*Engine[Q, R]
-
-func (c Chain[Q, R]) records() (records []*record.Record) {
-	for _, e := range c {
-		if r := e.Record(); r != nil {
-			records = append(records, r)
-		}
-	}
-	return records
-}
-
-// RecordsOf returns the records of e's engines, as far as they are known, if e is a chain.
-func RecordsOf[Q, R any](e engine.Engine[Q, R]) []*record.Record {
-	if chain, ok := e.(interface{ records() []*record.Record }); ok {
-		return chain.records()
-	}
-	return nil
-}
-
-// OneShot reports whether query can be sent only once.
-func (e *Engine[Q, R]) OneShot(query Q) bool { return !e.plainQuery && resend.OneShot(query) }
 
 // A Flight is one search's calls. Only that search's goroutine may use it, and must
 // end it with [Flight.Leave].
@@ -82,10 +30,10 @@ type Flight[Q, R any] struct {
 	oldest   int        // all calls before this one are done
 	pending  int
 	sent     int // calls that are running or have reached an engine
-	returned chan *Call[R]
+	returned chan *Call[R] // has the calls as they return, and nil when the timer fires
 	giveUp   chan struct{} // nil until a call may wait for a turn
 	timer    *time.Timer
-	alarm    time.Time // when timer fires; zero if it is not running
+	alarm    time.Time // when timer fires, or last fired
 }
 
 // New returns a flight that expects about so many calls at once. terms are those
@@ -202,10 +150,12 @@ func (f *Flight[Q, R]) Sent() bool { return f.sent > 0 }
 
 // Arrived returns a call that has returned, and is now done, or nil if there is none.
 func (f *Flight[Q, R]) Arrived() *Call[R] {
-	if len(f.returned) == 0 {
-		return nil
+	for len(f.returned) > 0 {
+		if c := <-f.returned; c != nil {
+			return f.done(c)
+		}
 	}
-	return f.done(<-f.returned)
+	return nil
 }
 
 // Next waits for a call to be done, and returns it. A call is done when it returns,
@@ -231,9 +181,9 @@ func (f *Flight[Q, R]) Next(until time.Time) *Call[R] {
 			f.setAlarm(wake, wait)
 			select {
 			case c := <-f.returned:
-				return f.done(c)
-			case <-f.timer.C:
-				f.alarm = time.Time{}
+				if c != nil {
+					return f.done(c)
+				}
 			case <-f.caller.Done():
 			}
 			continue
@@ -253,8 +203,14 @@ func (f *Flight[Q, R]) Next(until time.Time) *Call[R] {
 func (f *Flight[Q, R]) setAlarm(wake time.Time, wait time.Duration) {
 	switch {
 	case f.timer == nil:
-		f.timer = time.NewTimer(wait)
-	case f.alarm.IsZero() || wake.Before(f.alarm):
+		returned := f.returned
+		f.timer = time.AfterFunc(wait, func() {
+			select {
+			case returned <- nil:
+			default: // the channel is full, so the search will wake anyway
+			}
+		})
+	case wake.Before(f.alarm) || wake.Sub(f.alarm) >= wait: // the latter if it has fired
 		f.timer.Reset(wait)
 	default:
 		return
@@ -273,8 +229,10 @@ func whyEnded(ctx context.Context) error {
 // abandon stops waiting for c, which may ignore its context, and returns it. If c has
 // just returned, abandon returns the next call to arrive instead.
 func (f *Flight[Q, R]) abandon(c *Call[R], v engine.Verdict, err error) *Call[R] {
-	if !c.claimed.CompareAndSwap(false, true) {
-		return f.done(<-f.returned)
+	for !c.claimed.CompareAndSwap(false, true) {
+		if next := <-f.returned; next != nil {
+			return f.done(next)
+		}
 	}
 	c.deferred.Hold().Take(f.record) // a process that is closing waits for the call
 	c.Report.Verdict, c.Err = v, err
