@@ -46,10 +46,6 @@ func (c *channel) want(t *testing.T, beginnings ...string) {
 	}
 }
 
-type postFunc func(context.Context, string) time.Duration
-
-func (f postFunc) Post(ctx context.Context, text string) time.Duration { return f(ctx, text) }
-
 // A fleet is engines whose calls go straight into memory, and a Valkey for what was told.
 type fleet struct {
 	*memory
@@ -121,7 +117,7 @@ func (f *fleet) outageOf(engine int, lasts time.Duration) {
 	time.AfterFunc(lasts, func() { f.do(func() { f.down[engine] = false }) })
 }
 
-func (f *fleet) watcher(hook poster) *Watcher {
+func (f *fleet) watcher(hook postFunc) *Watcher {
 	w := unstarted(f.t, f.memory, InEveryReplica())
 	w.announce("https://chat.test/secret", hook)
 	return w.start()
@@ -133,7 +129,7 @@ func TestIncidentGivesOnePostAndItsEndAnotherThroughRestarts(t *testing.T) {
 			f, rng := newFleet(t, 3), rand.New(rand.NewPCG(seed, 1))
 			watchers := make([]*Watcher, 1+seed%4)
 			for i := range watchers {
-				watchers[i] = f.watcher(&f.chat)
+				watchers[i] = f.watcher(f.chat.Post)
 			}
 			time.Sleep(time.Duration(1+rng.IntN(60)) * time.Second)
 			began := time.Now()
@@ -142,7 +138,7 @@ func TestIncidentGivesOnePostAndItsEndAnotherThroughRestarts(t *testing.T) {
 				time.Sleep(time.Duration(rng.IntN(25_000)) * time.Millisecond)
 				i := rng.IntN(len(watchers))
 				watchers[i].Close()
-				watchers[i] = f.watcher(&f.chat)
+				watchers[i] = f.watcher(f.chat.Post)
 			}
 			time.Sleep(time.Minute)
 			f.chat.want(t, "`e00` is degraded.", "`e00` has recovered.")
@@ -160,16 +156,16 @@ func TestPeerTakesOverFromASenderThatDiesOrCannotPost(t *testing.T) {
 	for name, within := range map[string]time.Duration{"dies": takeover + 2*defaultInterval, "fails": 2 * defaultInterval} {
 		synctest.Test(t, func(t *testing.T) {
 			f, tried := newFleet(t, 3), make(chan time.Time, 1)
-			f.watcher(postFunc(func(context.Context, string) time.Duration {
+			f.watcher(func(context.Context, string) time.Duration {
 				if offer(tried, time.Now()); name == "dies" {
 					<-t.Context().Done()
 				}
 				return time.Second
-			}))
+			})
 			f.outage(time.Minute)
 			began := <-tried
-			f.watcher(&f.chat)
-			f.watcher(&f.chat)
+			f.watcher(f.chat.Post)
+			f.watcher(f.chat.Post)
 			time.Sleep(4 * time.Minute)
 			f.chat.want(t, "`e00` is degraded.", "`e00` has recovered.")
 			if _, times := f.chat.read(); times[0].Sub(began) > within {
@@ -182,11 +178,11 @@ func TestPeerTakesOverFromASenderThatDiesOrCannotPost(t *testing.T) {
 func TestPostsWaitInOrderForAWebhookThatIsDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, 3)
-		w := f.watcher(postFunc(func(context.Context, string) time.Duration { return time.Minute }))
+		w := f.watcher(func(context.Context, string) time.Duration { return time.Minute })
 		f.outage(time.Minute)
 		time.Sleep(4 * time.Minute)
 		w.Close()
-		f.watcher(&f.chat)
+		f.watcher(f.chat.Post)
 		time.Sleep(time.Second)
 		f.chat.want(t, "`e00` is degraded.", "`e00` has recovered.")
 	})
@@ -195,14 +191,14 @@ func TestPostsWaitInOrderForAWebhookThatIsDown(t *testing.T) {
 func TestRecordThatIsLostOrDamagedIsRestored(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, 3)
-		w := f.watcher(&f.chat)
+		w := f.watcher(f.chat.Post)
 		f.outage(2 * time.Minute)
 		time.Sleep(30 * time.Second)
 		for _, harm := range []func(){f.valkey.FlushAll, func() { f.valkey.HSet(f.valkey.Keys()[0], recordField, `{"alarms":[`) }} {
 			harm()
 			time.Sleep(2 * defaultInterval)
 			w.Close()
-			w = f.watcher(&f.chat)
+			w = f.watcher(f.chat.Post)
 			time.Sleep(time.Second)
 		}
 		time.Sleep(4 * time.Minute)
@@ -213,9 +209,9 @@ func TestRecordThatIsLostOrDamagedIsRestored(t *testing.T) {
 func TestEachWatcherTellsThatValkeyIsDownAndOneThatItIsBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, 3)
-		f.watcher(&f.chat)
+		f.watcher(f.chat.Post)
 		time.Sleep(time.Second)
-		f.watcher(&f.chat)
+		f.watcher(f.chat.Post)
 		for _, failure := range []string{"LOADING", ""} {
 			time.Sleep(time.Second)
 			f.do(func() { f.hangs = failure != "" })
@@ -230,7 +226,7 @@ func TestIncidentAfterAnUnseenRecoveryIsTold(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, 3)
 		for range 2 {
-			w := f.watcher(&f.chat)
+			w := f.watcher(f.chat.Post)
 			f.outage(time.Minute)
 			time.Sleep(30 * time.Second)
 			w.Close()
@@ -250,7 +246,7 @@ func TestOutageOfSixtyEnginesGivesAHandfulOfPosts(t *testing.T) {
 		}
 		f := newFleet(t, rates...)
 		for range 3 {
-			f.watcher(&f.chat)
+			f.watcher(f.chat.Post)
 			time.Sleep(1700 * time.Millisecond)
 		}
 		f.outage(3 * time.Minute)
@@ -277,7 +273,7 @@ func TestOutageOfSixtyEnginesGivesAHandfulOfPosts(t *testing.T) {
 func TestOutageDoesNotWaitBehindEarlierPosts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, 3, 3, 3, 3, 3, 3)
-		f.watcher(&f.chat)
+		f.watcher(f.chat.Post)
 		for i := range f.down {
 			f.outageOf(i, 40*time.Second)
 			time.Sleep(20 * time.Second)
@@ -289,11 +285,60 @@ func TestOutageDoesNotWaitBehindEarlierPosts(t *testing.T) {
 	})
 }
 
+func TestNewOutageIsToldSoonAfterManyQuickPosts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, slices.Repeat([]float64{3}, 9)...)
+		f.watcher(f.chat.Post)
+		for i := range f.down {
+			f.outageOf(i, 5*time.Minute)
+			time.AfterFunc(20*time.Second, func() {
+				if posts, _ := f.chat.read(); !strings.Contains(strings.Join(posts, "\n"), fmt.Sprintf("`e%02d`", i)) {
+					t.Errorf("outage %d is not told within 20 s", i)
+				}
+			})
+			time.Sleep(10 * time.Second)
+		}
+		time.Sleep(time.Minute)
+	})
+}
+
+func TestOutageSoonAfterAWideOneIsToldSoon(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, slices.Repeat([]float64{3}, 21)...)
+		f.watcher(f.chat.Post)
+		for i := range 20 {
+			f.outageOf(i, 5*time.Minute)
+		}
+		time.Sleep(105 * time.Second)
+		f.outageOf(20, time.Minute)
+		time.Sleep(20 * time.Second)
+		f.chat.want(t, "20 engines are degraded", "`e20` is degraded.")
+	})
+}
+
+func TestAllClearNamesTheStartThatWasToldThoughTheStatsWereLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 3)
+		f.watcher(f.chat.Post)
+		time.Sleep(40 * time.Second)
+		start := time.Now().UTC().Format("15:04 MST")
+		f.outage(4 * time.Minute)
+		time.Sleep(2 * time.Minute)
+		f.do(func() { f.days[0].Totals, f.days[0].Detail = stats.Totals{}, new(stats.Detail) })
+		f.valkey.FlushAll()
+		time.Sleep(6 * time.Minute)
+		f.chat.want(t, "`e00` is degraded.", "`e00` has recovered.")
+		if posts, _ := f.chat.read(); !strings.Contains(posts[0], "since "+start) || !strings.Contains(posts[1], "from "+start) {
+			t.Errorf("the outage began at %s, but the posts are %q", start, posts)
+		}
+	})
+}
+
 func TestOutageAmongEverydayFailuresGivesTwoPosts(t *testing.T) {
 	for n := range 10 {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFlakyFleet(t, 0.15, 1+float64(n)/2)
-			f.watcher(&f.chat)
+			f.watcher(f.chat.Post)
 			time.Sleep(time.Duration(5+n*7%60) * time.Second)
 			f.outage(time.Duration(30+n*11%90) * time.Second)
 			time.Sleep(15 * time.Minute)
@@ -314,7 +359,7 @@ func TestQuotaIsToldOnceAPeriodAndAnOperatorsSuspensionNever(t *testing.T) {
 				}
 			})
 			for range 2 {
-				f.watcher(&f.chat)
+				f.watcher(f.chat.Post)
 				time.Sleep(time.Minute)
 			}
 		}

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"fmt"
 	"strings"
 	"time"
 
@@ -35,6 +36,32 @@ type Change struct {
 
 	// Suspension is set if package gate has suspended a degraded engine.
 	Suspension *stats.Suspension `json:"suspension,omitempty"`
+}
+
+// allClear returns the recovery from the incident that was told to have begun at
+// start. The stats may date it otherwise by now: they grow coarser with age, Valkey
+// may have lost some, and an engine that flaps has several incidents to one alarm.
+func allClear(report *quality.Report, start time.Time) Change {
+	const layout = "15:04 MST on Mon 2 Jan"
+	c := Change{Kind: Recovered, Engine: report.Engine, Text: "The incident began at " + start.Format(layout) + "."}
+	var lost, calls int64
+	for _, i := range report.Incidents {
+		if i.End.After(start) && (c.Incident == nil || !i.Operator) {
+			c.Incident, c.Findings, lost, calls = &i, i.Findings, lost+i.Lost, calls+i.Calls
+		}
+	}
+	if c.Incident == nil {
+		return c
+	}
+	if i := c.Incident; !i.Start.Equal(start) {
+		i.Start, i.Lost, i.Calls = start, lost, calls
+		i.Text = "The incident lasted from " + start.Format(layout) + " until " + printable.End(i.End).Format(layout) + "."
+		if i.Reason != "" {
+			i.Text += fmt.Sprintf(" The stats show no answer to %s (main reason: %s).", printable.Plural(lost, "call"), i.Reason)
+		}
+	}
+	c.Text = c.Incident.Text
+	return c
 }
 
 // String returns the change as one printable line, without its time.

@@ -20,7 +20,7 @@ import (
 //	p  paused         ?  unjudged  r  unjudged, after the incident has ended
 //	x  stats stopped  0  no stats  !  Valkey cannot be read
 func play(script string) (told []string, changes []Change) {
-	var t tracker
+	t := tracker{wake: func() {}}
 	var downSince time.Time
 	state := alarms{}
 	for i, c := range script {
@@ -28,7 +28,7 @@ func play(script string) (told []string, changes []Change) {
 		if i == 0 || script[i-1] != 'D' {
 			downSince = now
 		}
-		s := &Snapshot{Time: now, index: map[string]int{"e": 0}}
+		s := &Snapshot{Time: now, checked: now}
 		r := quality.Report{Engine: "e", State: quality.InsufficientData}
 		incident := func(state quality.State, i quality.Incident, f quality.Finding) {
 			i.Engine, i.Start, i.Findings = "e", noon, []quality.Finding{f}
@@ -50,11 +50,11 @@ func play(script string) (told []string, changes []Change) {
 		case '!':
 			s.Time, s.Err = t.first, errors.New("refused")
 		}
-		s.Reports, s.Calibrations = []quality.Report{r}, make([]quality.Calibration, 1)
+		s.Reports, s.engines = []quality.Report{r}, map[string]*Engine{"e": {Report: r}}
 		if c == '0' {
-			s = &Snapshot{Time: now}
+			s = &Snapshot{Time: now, checked: now}
 		}
-		t.update(state, s, now, func(_ string, change Change) {
+		t.update(state, s, func(_ string, change Change) {
 			told, changes = append(told, fmt.Sprint(i, " ", change.Kind)), append(changes, change)
 		})
 	}
@@ -113,7 +113,7 @@ func TestChangeReadsAsALineAndDecodesFromItsJSON(t *testing.T) {
 	}
 	want := []string{
 		"e is degraded. Down.", "e has recovered. It was down.",
-		"e is degraded. Slow.", "e has recovered.",
+		"e is degraded. Slow.", "e has recovered. The incident began at 12:00 UTC on Wed 10 Jun.",
 		"The stats have stopped. Valkey could not be read since 00:00 UTC: refused",
 		"The stats have resumed. Engines are being judged again.",
 	}
@@ -124,7 +124,9 @@ func TestChangeReadsAsALineAndDecodesFromItsJSON(t *testing.T) {
 
 func TestMessageKeepsNamesAsTextAndFitsAWholeFleet(t *testing.T) {
 	tell := func(kind Kind, name, reason string) notice {
-		return newNotice(engineSubject(name), Change{Kind: kind, Engine: name, Text: "Up <2%.", Incident: &quality.Incident{Reason: reason}})
+		outbox := alarms{}
+		outbox.enqueue(name, Change{Kind: kind, Engine: name, Text: "Up <2%.", Incident: &quality.Incident{Reason: reason}})
+		return outbox[name].Unsent[0]
 	}
 	notices := []notice{tell(Degraded, "<!channel> @all `*a*`\n", ""), tell(Degraded, "a", "auth"), tell(Recovered, "a", ""), tell(Recovered, "b", "")}
 	want := "`\"&lt;!channel&gt; @\u200ball '*a*'\\n\"` is degraded. Up &lt;2%.\n2 engines have recovered: `a`, `b`."
@@ -143,9 +145,9 @@ func TestStaleSnapshotRepeatsNoQuotaWarning(t *testing.T) {
 	var tr tracker
 	told, changes := alarms{}, 0
 	for _, period := range []int{1, 2, 1, 2} {
-		s := &Snapshot{Time: noon}
+		s := &Snapshot{Time: noon, checked: noon}
 		s.Warnings = []quality.Warning{{Account: "plan", Quota: stats.Quota{Resets: noon.AddDate(0, 0, period)}}}
-		tr.update(told, s, noon, func(string, Change) { changes++ })
+		tr.update(told, s, func(string, Change) { changes++ })
 	}
 	if changes != 2 {
 		t.Errorf("two periods gave %d warnings", changes)

@@ -19,7 +19,7 @@ func follow(from time.Time, lasts time.Duration, every int) (findings int, told 
 	days := simulate.NewFleet(1, simulate.Engine{Name: "e", Profile: usual}).Days(start, 3)
 	today := &days[len(days)-1]
 
-	var t tracker
+	t := tracker{wake: func() {}}
 	state := alarms{}
 	told = map[Kind][]time.Duration{}
 	for now, call := start, 0; now.Before(from.Add(lasts + 4*time.Minute)); {
@@ -37,11 +37,12 @@ func follow(from time.Time, lasts time.Duration, every int) (findings int, told 
 		addAt(d, now.Add(-1), &added, true)
 		today.Detail = d
 
-		s := &Snapshot{Time: now, Days: days, Assessment: quality.Assess(days, now), index: map[string]int{"e": 0}}
+		s := newSnapshot(&history{days: map[string][]stats.Day{"e": days}}, nil, now)
+		s.checked = now
 		if s.Reports[0].State == quality.Degraded {
 			findings++
 		}
-		t.update(state, s, now, func(_ string, c Change) { told[c.Kind] = append(told[c.Kind], now.Sub(from)) })
+		t.update(state, s, func(_ string, c Change) { told[c.Kind] = append(told[c.Kind], now.Sub(from)) })
 	}
 	return findings, told
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/store"
@@ -30,8 +29,8 @@ type history struct {
 	named    []string      // from WithEngines
 	scanRest time.Duration // the pause after a scan, as a multiple of the scan's duration
 
-	engines  map[string]*engineHistory
-	problems []stats.Problem // those of no engine
+	days     map[string][]stats.Day   // by engine; snapshots share them, so they are replaced and never changed
+	problems map[string]stats.Problem // by key
 
 	loaded  time.Time // when everything was read; zero if the next update must do so
 	updated time.Time
@@ -41,10 +40,13 @@ type history struct {
 	scanTook time.Duration
 }
 
-func (h *history) names() []string { return slices.Sorted(maps.Keys(h.engines)) }
-
-// forget makes the next update read everything.
-func (h *history) forget() { h.loaded = time.Time{} }
+// engines returns the names of the engines that are watched, in order.
+func (h *history) engines() []string {
+	if len(h.named) > 0 {
+		return h.named
+	}
+	return slices.Sorted(maps.Keys(h.days))
+}
 
 // update brings the copy up to now.
 func (h *history) update(ctx context.Context, now time.Time) error {
@@ -53,7 +55,7 @@ func (h *history) update(ctx context.Context, now time.Time) error {
 
 	age := now.Sub(h.loaded)
 	if age >= reloadIdle || age >= reloadBusy && h.changed.After(h.loaded) || now.Before(h.updated) || now.Location() != h.updated.Location() {
-		h.engines, h.loaded = map[string]*engineHistory{}, now
+		h.days, h.problems, h.loaded = map[string][]stats.Day{}, map[string]stats.Problem{}, now
 		return h.load(ctx, h.named, now)
 	}
 	unexplained, err := h.readLatest(ctx, now)
@@ -66,16 +68,12 @@ func (h *history) update(ctx context.Context, now time.Time) error {
 
 // load replaces the whole history of the named engines, or of all that a scan finds.
 func (h *history) load(ctx context.Context, names []string, now time.Time) error {
-	engines, _, err := h.read(ctx, stats.Query{Engines: names, Last: now, Days: quality.HistoryDays, HourDays: quality.HourDays})
 	for _, name := range names {
-		delete(h.engines, name)
+		delete(h.days, name)
 	}
-	maps.Copy(h.engines, engines)
-	for _, name := range h.named {
-		if h.engines[name] == nil {
-			h.engines[name] = new(engineHistory)
-		}
-	}
+	maps.DeleteFunc(h.problems, func(_ string, p stats.Problem) bool { return slices.Contains(names, p.Engine) })
+	days, _, err := h.read(ctx, stats.Query{Engines: names, Last: now, Days: quality.HistoryDays, HourDays: quality.HourDays})
+	maps.Copy(h.days, days)
 	return err
 }
 
@@ -87,9 +85,9 @@ func (h *history) readLatest(ctx context.Context, now time.Time) (unexplained []
 	if q.Since.Before(layout.Day(now)) {
 		q.Days = 2
 	}
-	scans := len(h.named) == 0 && !now.Before(h.nextScan)
+	known, scans := h.engines(), len(h.named) == 0 && !now.Before(h.nextScan)
 	if !scans {
-		if q.Engines = h.names(); len(q.Engines) == 0 {
+		if q.Engines = known; len(known) == 0 {
 			return nil, nil
 		}
 	}
@@ -102,23 +100,20 @@ func (h *history) readLatest(ctx context.Context, now time.Time) (unexplained []
 	found := map[string]bool{}
 	for _, span := range spans {
 		found[span.Engine] = true
-		if h.engines[span.Engine] == nil && !span.Last.Before(oldest) && !span.First.After(now) {
+		if _, isKnown := h.days[span.Engine]; !isKnown && !span.Last.Before(oldest) && !span.First.After(now) {
 			unexplained = append(unexplained, span.Engine)
 		}
 	}
-	for name, e := range h.engines {
-		grew, ok := e.extend(latest[name], layout.Day(q.Since), q.Since, now)
-		if !ok || scans && !found[name] {
+	for _, name := range known {
+		if scans && !found[name] || !h.extend(name, latest[name], q.Since, now) {
 			unexplained = append(unexplained, name)
-		} else if grew {
-			h.changed = now
 		}
 	}
 	return unexplained, nil
 }
 
-// read runs q, and groups its days and problems by engine.
-func (h *history) read(ctx context.Context, q stats.Query) (map[string]*engineHistory, []stats.Span, error) {
+// read runs q, keeps its problems, and returns its days by engine.
+func (h *history) read(ctx context.Context, q stats.Query) (map[string][]stats.Day, []stats.Span, error) {
 	began := time.Now()
 	result, err := h.reader.Read(ctx, q)
 	if err != nil {
@@ -130,35 +125,64 @@ func (h *history) read(ctx context.Context, q stats.Query) (map[string]*engineHi
 		took := time.Since(began)
 		h.nextScan, h.scanTook = q.Last.Add(h.scanRest*min(took, h.scanTook)), took
 	}
-	if scanned || len(h.named) > 0 { // only a scan finds foreign keys
-		h.problems = slices.DeleteFunc(slices.Clone(result.Problems), func(p stats.Problem) bool { return p.Engine != "" })
+	if scanned || len(h.named) > 0 { // this read has every problem that is no engine's
+		maps.DeleteFunc(h.problems, func(_ string, p stats.Problem) bool { return p.Engine == "" })
 	}
-
-	engines := map[string]*engineHistory{}
-	of := func(name string) *engineHistory {
-		if engines[name] == nil {
-			engines[name] = new(engineHistory)
+	days := map[string][]stats.Day{}
+	for _, p := range result.Problems {
+		if h.problems[p.Key] = p; p.Engine != "" {
+			days[p.Engine] = nil // an engine with only broken keys is known too
 		}
-		return engines[name]
 	}
 	for _, day := range result.Days {
-		e := of(day.Engine)
-		e.days = append(e.days, day)
+		days[day.Engine] = append(days[day.Engine], day)
 	}
-	for _, p := range result.Problems {
-		if p.Engine != "" {
-			of(p.Engine).addProblem(p)
-		}
-	}
-	return engines, result.Engines, nil
+	return days, result.Engines, nil
 }
 
-// result returns the copy in the order of a [stats.Result].
-func (h *history) result() (days []stats.Day, problems []stats.Problem) {
-	days, problems = make([]stats.Day, 0, len(h.engines)*quality.HistoryDays), slices.Clone(h.problems)
-	for _, name := range h.names() {
-		days, problems = append(days, h.engines[name].days...), append(problems, h.engines[name].problems...)
+// extend replaces an engine's last days with latest, which lack the hours and
+// minutes that had ended at since. It reports false if those may have changed.
+func (h *history) extend(name string, latest []stats.Day, since, now time.Time) bool {
+	first := store.Layout{Location: now.Location()}.Day(since)
+	kept, _ := slices.BinarySearchFunc(h.days[name], first, func(d stats.Day, t time.Time) int { return d.Start.Compare(t) })
+	old := h.days[name][kept:]
+
+	// Totals only grow, and the days must have grown by just as much as their latest minutes.
+	totalsBefore, countsBefore, settledBefore := sum(old, since)
+	totals, counts, settled := sum(latest, since)
+	if totals.Queries < totalsBefore.Queries || settled != settledBefore {
+		return false
 	}
-	slices.SortFunc(problems, func(a, b stats.Problem) int { return strings.Compare(a.Key, b.Key) })
-	return days, problems
+	if totals != totalsBefore || counts != countsBefore {
+		h.changed = now
+	}
+	for _, day := range latest {
+		i := slices.IndexFunc(old, func(d stats.Day) bool { return d.Start.Equal(day.Start) })
+		if i < 0 || old[i].Detail == nil || day.Detail == nil {
+			continue
+		}
+		hours := slices.DeleteFunc(slices.Clone(old[i].Detail.Hours), func(h stats.Hour) bool { return since.Sub(h.Start) < time.Hour })
+		minutes := slices.DeleteFunc(slices.Clone(old[i].Detail.Minutes), func(m stats.Minute) bool {
+			return since.Sub(m.Start) < time.Minute || now.Sub(m.Start) >= (store.KeptMinutes+1)*time.Minute
+		})
+		day.Detail.Hours, day.Detail.Minutes = append(hours, day.Detail.Hours...), append(minutes, day.Detail.Minutes...)
+	}
+	h.days[name] = slices.Concat(h.days[name][:kept], latest)
+	return true
+}
+
+// sum adds up days. The settled counts leave out the minutes that had not ended at since.
+func sum(days []stats.Day, since time.Time) (totals stats.Totals, counts, settled stats.Counts) {
+	totals, detail := stats.Sum(days)
+	if detail != nil {
+		counts, settled = detail.Counts, detail.Counts
+	}
+	for _, day := range days {
+		for i := 0; day.Detail != nil && i < len(day.Detail.Minutes); i++ {
+			if m := &day.Detail.Minutes[i]; since.Sub(m.Start) < time.Minute {
+				settled.Sub(&m.Counts)
+			}
+		}
+	}
+	return totals, counts, settled
 }

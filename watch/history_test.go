@@ -90,8 +90,7 @@ func (db *database) refresh(h *history, now time.Time) []stats.Day {
 	if err := h.update(db.t.Context(), now); err != nil {
 		db.t.Fatal(err)
 	}
-	days, _ := h.result()
-	return days
+	return newSnapshot(h, nil, now).Days
 }
 
 // describe leaves out the minutes that the ring may have lost, which a history drops later.
@@ -166,7 +165,7 @@ func TestEditOfAnOldDayAndAMendedKeyShowWithinTheHour(t *testing.T) {
 	db.server.HSet(broken, "queries", "many")
 	db.server.HSet("engine_stats:notes", "a", "b")
 	db.refresh(h, noon)
-	if _, problems := h.result(); len(problems) != 2 {
+	if problems := h.problems; len(problems) != 2 {
 		t.Fatalf("problems = %v", problems)
 	}
 
@@ -176,7 +175,7 @@ func TestEditOfAnOldDayAndAMendedKeyShowWithinTheHour(t *testing.T) {
 	for now := noon.Add(5 * time.Minute); !now.After(noon.Add(reloadBusy)); now = now.Add(5 * time.Minute) {
 		db.refresh(h, now)
 	}
-	if days, problems := h.result(); len(days) != 11 || len(problems) > 0 {
+	if days, problems := newSnapshot(h, nil, noon).Days, h.problems; len(days) != 11 || len(problems) > 0 {
 		t.Errorf("%d days, want 11; problems: %v", len(days), problems)
 	}
 }

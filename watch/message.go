@@ -4,32 +4,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/otelsearch/otelsearch/internal/printable"
 	"github.com/otelsearch/otelsearch/internal/webhook"
 )
 
 // maxNames keeps a digest within the 16,383 characters that Mattermost takes.
 const maxNames = 80
-
-// A notice is the part of a [Change] that a post needs.
-type notice struct {
-	Subject string    `json:"subject"`
-	Time    time.Time `json:"time"`
-	Kind    Kind      `json:"kind"`
-	Name    string    `json:"name,omitzero"`
-	Reason  string    `json:"reason,omitzero"`
-	Text    string    `json:"text"`
-}
-
-func newNotice(subject string, c Change) notice {
-	n := notice{Subject: subject, Time: c.Time.UTC(), Kind: c.Kind, Name: printable.Text(c.Engine), Text: c.Text}
-	if c.Kind == Degraded {
-		n.Reason = c.Incident.Reason
-	}
-	return n
-}
 
 // message returns one post for notices, which are in order. It has each subject's
 // latest notice, and one line for those of the same kind and reason.

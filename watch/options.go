@@ -21,11 +21,16 @@ type Option func(*config)
 type config struct {
 	interval time.Duration
 	onDemand bool
-	replica  bool
 	engines  []string
 	onChange []func(Change)
 	webhooks []string
 	log      *slog.Logger
+
+	// A scan for new engines walks every key in the database, so the next waits
+	// scanRest times as long as the last took. That bounds the share of Valkey's time.
+	scanRest       time.Duration
+	longestPause   time.Duration // while idle
+	pausePerEngine time.Duration
 }
 
 // OnChange calls f with each [Change], one at a time and in order, from a
@@ -61,7 +66,9 @@ func OnDemand() Option { return func(c *config) { c.onDemand = true } }
 // server's replicas. The server calls [Watcher.Wake] with each search. While nothing
 // wakes the Watcher and the stats do not change, its pauses double, up to five
 // minutes. It also scans less often, and reads at most 50 engines a second.
-func InEveryReplica() Option { return func(c *config) { c.replica = true } }
+func InEveryReplica() Option {
+	return func(c *config) { c.scanRest, c.longestPause, c.pausePerEngine = 250, 5*time.Minute, time.Second/50 }
+}
 
 // WithEngines watches only these engines, and so never scans the database for
 // others. The default is every engine that has stats.
@@ -74,7 +81,7 @@ func WithEngines(names ...string) Option {
 func WithLogger(log *slog.Logger) Option { return func(c *config) { c.log = log } }
 
 func newConfig(opts []Option) (config, error) {
-	c := config{interval: defaultInterval, log: slog.Default()}
+	c := config{interval: defaultInterval, scanRest: 25, log: slog.Default()}
 	if err := arg.Apply(&c, opts); err != nil {
 		return c, err
 	}
@@ -83,6 +90,7 @@ func newConfig(opts []Option) (config, error) {
 			return c, err
 		}
 	}
+	c.engines = slices.Compact(slices.Sorted(slices.Values(c.engines)))
 	switch {
 	case c.interval <= 0:
 		return c, fmt.Errorf("the interval is %v, and must be positive", c.interval)

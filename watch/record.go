@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"maps"
 	"strconv"
+	"strings"
 	"time"
+
+	"github.com/valkey-io/valkey-go"
 )
 
 // A record is what the Watchers of one webhook share: what has been told, and who
@@ -20,8 +23,7 @@ type record struct {
 // A lease lets one Watcher post at a time, which keeps the posts in order.
 type lease struct {
 	Holder  string    `json:"holder,omitzero"` // empty between posts
-	Refill  time.Time `json:"refill,omitzero"` // when the token bucket of posts is full again
-	Revised time.Time `json:"revised"`
+	Revised time.Time `json:"revised"`         // when a post last began or ended
 }
 
 // revision returns a time that wins against previous, even if a peer's clock is ahead.
@@ -47,20 +49,7 @@ func (r record) merged(other record) record {
 	return m
 }
 
-func (r record) encode() string {
-	text, _ := json.Marshal(r) // nothing in a record can fail to encode
-	return string(text)
-}
-
-// decodeRecord takes a missing or damaged record for an empty one.
-func decodeRecord(text string) (r record) {
-	if json.Unmarshal([]byte(text), &r) != nil {
-		return record{}
-	}
-	return r
-}
-
-// A cell is a string in Valkey with compare-and-swap. It is empty at first. It is
+// A cell holds a record in Valkey, as JSON, with compare-and-swap. It is
 // the field of a hash, since the documented ACLs allow only hashes.
 type cell struct {
 	reader reader
@@ -76,23 +65,31 @@ redis.call('EXPIRE', KEYS[1], ARGV[4])
 return 1`
 )
 
-func (c cell) load(ctx context.Context) (string, error) {
+// update replaces the record with what change makes of it, and starts again if a
+// peer got in first. It calls change even if it fails. A record that is missing,
+// damaged or unreadable counts as empty.
+func (c cell) update(ctx context.Context, change func(record) record) error {
+	ctx, cancel := context.WithTimeout(ctx, shareTimeout)
+	defer cancel()
 	client, err := c.reader.Client(ctx)
-	if err != nil {
-		return "", err
+	for swapped := false; !swapped; {
+		var values []string
+		if err == nil {
+			values, err = client.Do(ctx, client.B().Hmget().Key(c.key).Field(recordField).Build()).AsStrSlice()
+		}
+		var stored record
+		text := strings.Join(values, "")
+		if json.Unmarshal([]byte(text), &stored) != nil {
+			stored = record{}
+		}
+		before, after := valkey.JSON(stored), valkey.JSON(change(stored))
+		if err != nil || after == before {
+			return err
+		}
+		ttl := strconv.Itoa(int(alarmLife / time.Second))
+		if swapped, err = client.Do(ctx, client.B().Eval().Script(swapScript).Numkeys(1).Key(c.key).Arg(recordField, text, after, ttl).Build()).AsBool(); err != nil {
+			return err
+		}
 	}
-	values, err := client.Do(ctx, client.B().Hmget().Key(c.key).Field(recordField).Build()).AsStrSlice()
-	if len(values) == 0 {
-		return "", err
-	}
-	return values[0], err
-}
-
-func (c cell) swap(ctx context.Context, old, next string) (bool, error) {
-	client, err := c.reader.Client(ctx)
-	if err != nil {
-		return false, err
-	}
-	ttl := strconv.Itoa(int(alarmLife / time.Second))
-	return client.Do(ctx, client.B().Eval().Script(swapScript).Numkeys(1).Key(c.key).Arg(recordField, old, next, ttl).Build()).AsBool()
+	return nil
 }

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -27,10 +28,12 @@ type Snapshot struct {
 	Days     []stats.Day     // the history behind the assessment, by engine, then earliest first
 	Problems []stats.Problem // in order of key
 
-	index map[string]int // into Reports and Calibrations
-}
+	engines map[string]*Engine
 
-func (s *Snapshot) isEmpty() bool { return s.Time.IsZero() && s.Err == nil }
+	checked time.Time // when the read ended, even if it failed; zero before the first
+	due     time.Time // when the next may begin
+	idleEnd time.Time // until when only Wake or Wait brings on the next
+}
 
 // An Engine is one engine's part of a [Snapshot].
 type Engine struct {
@@ -40,21 +43,29 @@ type Engine struct {
 	Days        []stats.Day
 }
 
+// newSnapshot judges a history.
+func newSnapshot(h *history, gates []stats.Gate, now time.Time) *Snapshot {
+	s := &Snapshot{Time: now, Gates: gates, engines: map[string]*Engine{}}
+	for _, name := range h.engines() {
+		s.Days = append(s.Days, h.days[name]...)
+	}
+	s.Problems = slices.SortedFunc(maps.Values(h.problems), func(a, b stats.Problem) int { return strings.Compare(a.Key, b.Key) })
+	s.Assessment = quality.Assess(s.Days, now, gates...)
+	for i, r := range s.Reports {
+		s.engines[r.Engine] = &Engine{Report: r, Calibration: s.Calibrations[i], Days: slices.Clip(h.days[r.Engine])}
+	}
+	for _, g := range gates {
+		if e := s.engines[g.Engine]; e != nil {
+			e.Gate = g
+		}
+	}
+	return s
+}
+
 // Engine returns what s holds about one engine, and false if it has no stats.
 func (s *Snapshot) Engine(name string) (Engine, bool) {
-	i, known := s.index[name]
-	if !known {
-		return Engine{}, false
+	if e := s.engines[name]; e != nil {
+		return *e, true
 	}
-	e := Engine{Report: s.Reports[i], Calibration: s.Calibrations[i]}
-	if i, found := slices.BinarySearchFunc(s.Gates, name, func(g stats.Gate, name string) int { return strings.Compare(g.Engine, name) }); found {
-		e.Gate = s.Gates[i]
-	}
-	first, _ := slices.BinarySearchFunc(s.Days, name, func(d stats.Day, name string) int { return strings.Compare(d.Engine, name) })
-	end := first
-	for end < len(s.Days) && s.Days[end].Engine == name {
-		end++
-	}
-	e.Days = s.Days[first:end:end]
-	return e, true
+	return Engine{}, false
 }

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,6 +27,9 @@ const (
 	// Flap damping: each relapse within relapseWindow of a recovery doubles the next
 	// recovery's hold, so an engine that flaps stays degraded until it has settled.
 	relapseWindow = 15 * time.Minute
+
+	// alarmLife is how long an alarm stays raised for an engine that has left the stats.
+	alarmLife = quality.HistoryDays * 24 * time.Hour
 )
 
 // An alarm is what one audience has been told about one subject: an engine, a
@@ -38,23 +42,13 @@ type alarm struct {
 	ClearHold time.Duration `json:"clear_hold,omitzero"`
 
 	// Only an announcer uses these.
+	Reason  string    `json:"reason,omitzero"` // of the incident
 	Unsent  []notice  `json:"unsent,omitempty"`
 	Revised time.Time `json:"revised"`
 }
 
 // alarms are keyed by subject.
 type alarms map[string]alarm
-
-// expire drops the alarms that no longer bear on any change.
-func (all alarms) expire(now time.Time) {
-	maps.DeleteFunc(all, func(_ string, a alarm) bool {
-		age := now.Sub(a.Told)
-		return age > alarmLife || !a.Raised && len(a.Unsent) == 0 && age > 4*relapseWindow
-	})
-}
-
-// alarmLife is how long an alarm stays raised for an engine that has left the stats.
-const alarmLife = quality.HistoryDays * 24 * time.Hour
 
 // A hold times a subject whose state differs from what was told.
 type hold struct {
@@ -65,10 +59,11 @@ type hold struct {
 
 // A tracker compares snapshots with alarms, and finds the changes that have lasted.
 type tracker struct {
-	statsSubject string // Watchers of different engines can disagree on whether the stats have stopped
-	holds        map[string]*hold
+	statsSubject string    // Watchers of different engines can disagree on whether the stats have stopped
+	wake         func()    // asks for further snapshots
 	first        time.Time // of the first good snapshot
 	hadEngines   bool
+	holds        map[string]*hold
 }
 
 // A review is a tracker's pass over one snapshot.
@@ -80,34 +75,33 @@ type review struct {
 	tell       func(subject string, c Change)
 }
 
-// update revises told, and calls tell with each change that s completes. It may be
-// repeated with other alarms, if a peer has revised them meanwhile.
-func (t *tracker) update(told alarms, s *Snapshot, now time.Time, tell func(subject string, c Change)) {
-	if t.first.IsZero() {
-		t.first = s.Time
-	}
-	t.hadEngines = t.hadEngines || len(s.Reports) > 0
-	told.expire(now)
-	r := review{told, now, s.Err == nil && s.Time.Equal(t.first), t.holds, map[string]*hold{}, tell}
-	t.holds = r.next
-
+// update revises told, and calls tell with each change that s completes. It is
+// idempotent, and may be repeated with alarms that a peer has revised meanwhile.
+func (t *tracker) update(told alarms, s *Snapshot, tell func(subject string, c Change)) {
+	t.first, t.hadEngines = cmp.Or(t.first, s.Time), t.hadEngines || len(s.Reports) > 0
+	maps.DeleteFunc(told, func(_ string, a alarm) bool { // those that no longer bear on any change
+		age := s.checked.Sub(a.Told)
+		return age > alarmLife || !a.Raised && len(a.Unsent) == 0 && age > 4*relapseWindow
+	})
+	r := review{told, s.checked, s.Err == nil && s.Time.Equal(t.first), t.holds, map[string]*hold{}, tell}
 	why := t.whyStopped(s)
-	if r.stats(t.statsSubject, why); why != "" {
-		return // nothing is known about now
-	}
-	for _, report := range s.Reports {
-		if report.State == quality.Degraded {
-			e, _ := s.Engine(report.Engine)
-			r.degraded(&e)
-		} else {
-			r.recovered(&report)
+	if r.stats(t.statsSubject, why); why == "" {
+		for _, report := range s.Reports {
+			if report.State == quality.Degraded {
+				r.degraded(s.engines[report.Engine])
+			} else {
+				r.recovered(&report)
+			}
+		}
+		for _, w := range s.Warnings {
+			subject := fmt.Sprintf("quota %+q %d a %s", w.Account, w.Quota.Limit, w.Quota.Period)
+			if w.Quota.Resets.After(told[subject].Start) { // a peer may already have told of the next period
+				r.raise(subject, w.Quota.Resets, false, Change{Kind: QuotaLow, Engine: w.Account, Text: w.Text})
+			}
 		}
 	}
-	for _, w := range s.Warnings {
-		subject := fmt.Sprintf("quota %+q %d a %s", w.Account, w.Quota.Limit, w.Quota.Period)
-		if w.Quota.Resets.After(told[subject].Start) { // a peer may already have told of the next period
-			r.raise(subject, w.Quota.Resets, false, Change{Kind: QuotaLow, Engine: w.Account, Text: w.Text})
-		}
+	if t.holds = r.next; len(t.holds) > 0 {
+		t.wake()
 	}
 }
 
@@ -235,14 +229,8 @@ func (r *review) recovered(report *quality.Report) {
 	if !a.Raised || report.State == quality.Paused {
 		return
 	}
-	c := Change{Kind: Recovered, Engine: report.Engine}
-	for _, incident := range report.Incidents {
-		if incident.End.After(a.Start) && (c.Incident == nil || !incident.Operator) {
-			c.Text, c.Incident, c.Findings = incident.Text, &incident, incident.Findings
-		}
-	}
 	// An engine that merely has too few calls to judge has not recovered.
-	if report.State == quality.Healthy || c.Incident != nil {
+	if c := allClear(report, a.Start.In(r.now.Location())); report.State == quality.Healthy || c.Incident != nil {
 		r.clear(subject, c)
 	}
 }

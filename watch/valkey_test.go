@@ -82,7 +82,7 @@ func TestReplicaSendsFewCommands(t *testing.T) {
 			return false
 		})
 		w := unstarted(t, reader, InEveryReplica())
-		w.announce("https://chat.test", new(channel))
+		w.announce("https://chat.test", new(channel).Post)
 		wait(t, w.start())
 		commands.Store(0)
 		for _, c := range []struct {

@@ -14,6 +14,14 @@ func Count(n int64) string {
 	return fmt.Sprintf("%s,%03d", Count(n/1000), n%1000)
 }
 
+// Plural writes a count with its noun, such as "1 call" or "1,200 calls".
+func Plural[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Count(int64(n)) + " " + noun
+}
+
 // Number writes v with its thousands grouped. Decimals are rounded to the given
 // number of significant digits, and the whole part is never rounded.
 func Number(v float64, digits int) string {
