@@ -20,7 +20,7 @@ func DefaultConfig() Config { return Config{URL: os.Getenv("VALKEY_URL")} }
 func (c Config) Conn() (*Conn, error) {
 	switch shared, isShared := c.Client.(sharedClient); {
 	case isShared:
-		return &Conn{owner: shared.owner}, nil
+		return &Conn{link: shared.link, shared: true}, nil
 	case c.Client != nil:
 		return Borrow(c.Client), nil
 	case strings.TrimSpace(c.URL) == "":
@@ -33,9 +33,9 @@ func (c Config) Conn() (*Conn, error) {
 // Share returns a handle for this module's WithClient options, and for nothing
 // else. The packages that get it all use c's connection, which is still made on
 // first use, and none of them closes it.
-func (c *Conn) Share() valkey.Client { return sharedClient{owner: c} }
+func (c *Conn) Share() valkey.Client { return sharedClient{link: c.link} }
 
 type sharedClient struct {
 	valkey.Client // nil
-	owner         *Conn
+	link          *link
 }

@@ -19,11 +19,11 @@ func TestSocketThatConnectsDuringAHangUpIsClosed(t *testing.T) {
 	life, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
 	near, far := net.Pipe()
-	c := Conn{option: valkey.ClientOption{DialCtxFn: func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
+	l := link{option: valkey.ClientOption{DialCtxFn: func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
 		hangUp()
 		return near, nil
 	}}}
-	if _, err := c.dialer(life)(t.Context(), "", nil, nil); err != nil {
+	if _, err := l.dial(t.Context(), life, "", nil, nil); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := far.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {

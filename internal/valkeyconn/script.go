@@ -1,12 +1,12 @@
 package valkeyconn
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha1"
 	"encoding/hex"
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,54 +38,47 @@ type Reply struct {
 
 // Run pipelines the invocations, each of which succeeds or fails alone.
 // valkey.Lua.ExecMulti would fail them all when one node of a cluster is down.
-func (c *Conn) Run(ctx context.Context, s Script, calls []Invocation) []Reply {
-	replies := make([]Reply, len(calls))
-	client, err := c.Client(ctx)
-	if err != nil {
-		for i := range replies {
-			replies[i].Err = err
-		}
-		return replies
+func (l *link) Run(ctx context.Context, s Script, calls []Invocation) []Reply {
+	client, err := l.Client(ctx)
+	if err != nil || len(calls) == 0 {
+		return slices.Repeat([]Reply{{Err: err}}, len(calls))
 	}
+	replies := s.run(ctx, client, calls, false)
+	if slices.ContainsFunc(replies, func(r Reply) bool { return r.Refused && strings.Contains(r.Err.Error(), "READONLY") }) {
+		l.disconnect() // a managed service has pointed the address at a new primary
+	}
+	return replies
+}
 
-	todo := make([]int, len(calls))
-	for i := range todo {
-		todo[i] = i
-	}
-	demoted := false
-	// After NOSCRIPT, the next round sends its first call with EVAL, which loads the
-	// script on that call's node.
-	for round := 0; len(todo) > 0; round++ {
-		results := send(ctx, client, len(todo), func(n int) valkey.Completed {
-			call := calls[todo[n]]
-			if round > 0 && n == 0 {
-				return client.B().Eval().Script(s.source).Numkeys(int64(len(call.Keys))).Key(call.Keys...).Arg(call.Args...).Build()
-			}
-			return client.B().Evalsha().Sha1(s.sha).Numkeys(int64(len(call.Keys))).Key(call.Keys...).Arg(call.Args...).Build()
-		})
-		var again []int
-		for n, result := range results {
-			values, err := result.AsStrSlice()
-			refusal, refused := valkey.IsValkeyErr(err)
-			if refused {
-				if refusal.IsNoScript() && (round == 0 || n > 0) {
-					again = append(again, todo[n])
-				}
-				demoted = demoted || strings.Contains(refusal.Error(), "READONLY")
-			}
-			replies[todo[n]] = Reply{Values: values, Err: err, Refused: refused || errors.Is(err, errDisabled)}
+// run sends the calls, and then again those whose node lacked the script. To load
+// the script on the first call's node, it sends that call with EVAL.
+func (s Script) run(ctx context.Context, client valkey.Client, calls []Invocation, load bool) []Reply {
+	results := send(ctx, client, len(calls), func(i int) valkey.Completed {
+		keys, args := calls[i].Keys, calls[i].Args
+		if load && i == 0 {
+			return client.B().Eval().Script(s.source).Numkeys(int64(len(keys))).Key(keys...).Arg(args...).Build()
 		}
-		if lead := replies[todo[0]]; round > 0 && forbidden(lead.Err) {
-			// No further round could load the script.
-			for _, i := range again {
-				replies[i] = lead
-			}
-			break
+		return client.B().Evalsha().Sha1(s.sha).Numkeys(int64(len(keys))).Key(keys...).Arg(args...).Build()
+	})
+	replies := make([]Reply, len(calls))
+	var again []Invocation
+	var missing []int // the index in calls of each of again
+	for i, result := range results {
+		values, err := result.AsStrSlice()
+		refusal, refused := valkey.IsValkeyErr(err)
+		replies[i] = Reply{Values: values, Err: err, Refused: refused || errors.Is(err, errDisabled)}
+		switch {
+		case !refused || !refusal.IsNoScript() || load && i == 0:
+		case load && forbidden(replies[0].Err): // no further round could load the script
+			replies[i] = replies[0]
+		default:
+			again, missing = append(again, calls[i]), append(missing, i)
 		}
-		todo = again
 	}
-	if demoted { // a managed service has pointed the address at a new primary
-		cmp.Or(c.owner, c).Close()
+	if len(again) > 0 {
+		for n, reply := range s.run(ctx, client, again, true) {
+			replies[missing[n]] = reply
+		}
 	}
 	return replies
 }
