@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,76 +13,83 @@ import (
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
-func blank(values []string) bool {
-	return !slices.ContainsFunc(values, func(v string) bool { return v != "" })
+// decode returns the day, unless it has no stats or its hash is unusable. It notes
+// the problem of each key that it cannot decode.
+func (d *storedDay) decode() (day Day, found bool) {
+	if d.hash.problem != nil {
+		return day, false
+	}
+	day = Day{Engine: d.engine, Start: d.plan.start}
+	var fromDetail Totals
+	hasDetail := countFilled(d.detail.values) > 0
+	if hasDetail {
+		day.Detail, fromDetail, d.detail.problem = decodeDetail(d.detail.values, d.plan)
+	}
+	if day.Detail != nil {
+		day.Detail.Minutes, d.minutes.problem = decodeMinutes(d.minutes.values, d.plan)
+	}
+	found = day.Detail != nil
+	if countFilled(d.hash.values) > 0 || d.exists && !hasDetail {
+		day.Totals, d.hash.problem = decodeTotals(d.hash.values)
+		found = d.hash.problem == nil
+	}
+	// The hash counts every call that the detail does, unless it was evicted.
+	if fromDetail.Queries > day.Queries {
+		day.Totals = fromDetail
+	}
+	return day, found
+}
+
+func countFilled(values []string) (n int) {
+	for _, v := range values {
+		if v != "" {
+			n++
+		}
+	}
+	return n
 }
 
 // decodeTotals reads the values of store.HashFields. A missing one is zero, as
 // it is to HINCRBY, except queries, without which the others mean nothing.
-func decodeTotals(values []string) (Totals, error) {
+func decodeTotals(values []string) (t Totals, err error) {
 	if values[0] == "" {
-		return Totals{}, errors.New("has no count of queries")
+		return t, errors.New("has no count of queries")
 	}
-	var totals [len(store.HashFields)]int64
-	const score = len(totals) - 1 // the only one that can be negative
-	for i, value := range values {
-		if value == "" {
-			continue
-		}
-		var err error
-		if totals[i], err = strconv.ParseInt(value, 10, 64); err != nil || totals[i] < 0 && i != score {
-			return Totals{}, fmt.Errorf("%s is %.32q, which is not a count", store.HashFields[i], value)
+	for i, total := range t.fields() {
+		if *total, err = strconv.ParseInt(cmp.Or(values[i], "0"), 10, 64); err != nil || *total < 0 && total != &t.TotalScore {
+			return Totals{}, fmt.Errorf("%s is %.32q, which is not a count", store.HashFields[i], values[i])
 		}
 	}
-	return totalsOf(totals), nil
+	return t, nil
 }
 
-func totalsOf(v [len(store.HashFields)]int64) Totals {
-	return Totals{v[0], v[1], v[2], v[3], v[4], v[5]}
-}
-
-// A decoder reads packed rows. It reuses one Row, which is too large to make
-// for each.
-type decoder struct{ row schema.Row }
-
-// detail reads the values of p.detailFields, and also returns the six fields
-// that they add up to. The Detail is nil if there are none.
-func (dec *decoder) detail(values []string, p *plan) (*Detail, Totals, error) {
-	if blank(values) {
-		return nil, Totals{}, nil
-	}
+// decodeDetail reads the values of p.detailFields, and also returns the six fields
+// that they add up to.
+func decodeDetail(values []string, p *plan) (*Detail, Totals, error) {
 	if version := values[0]; version != store.Version {
 		return nil, Totals{}, fmt.Errorf("has format %.32q, and this release reads format %q", version, store.Version)
 	}
-	if err := dec.unpack(values[1]); err != nil {
+	var row schema.Row
+	if err := schema.Unpack(row[:], values[1]); err != nil {
 		return nil, Totals{}, fmt.Errorf("field %s: %w", store.DayField, err)
 	}
-	d := &Detail{Latency: bucketsOf(&dec.row)}
-	d.set(&dec.row)
-	totals := totalsOf(store.HashOf(&dec.row))
-
 	hours := values[len(dayFields):]
-	if n := filled(hours); n > 0 {
-		d.Hours = make([]Hour, 0, n)
-	}
+	d := &Detail{Latency: bucketsOf(&row), Hours: slices.Grow([]Hour(nil), countFilled(hours))}
+	d.set(&row)
 	for i, packed := range hours {
-		if packed == "" {
-			continue
+		if n := p.firstHour + i; packed != "" {
+			d.Hours = append(d.Hours, Hour{Start: p.start.Add(time.Duration(n) * time.Hour)})
+			if err := d.Hours[len(d.Hours)-1].unpack(packed); err != nil {
+				return nil, Totals{}, fmt.Errorf("field %s: %w", store.HourField(n), err)
+			}
 		}
-		n := p.firstHour + i
-		if err := dec.unpack(packed); err != nil {
-			return nil, Totals{}, fmt.Errorf("field %s: %w", store.HourField(n), err)
-		}
-		d.Hours = d.Hours[:len(d.Hours)+1]
-		hour := &d.Hours[len(d.Hours)-1]
-		hour.Start = p.start.Add(time.Duration(n) * time.Hour)
-		hour.set(&dec.row)
 	}
-	return d, totals, nil
+	v := store.HashOf(&row)
+	return d, Totals{v[0], v[1], v[2], v[3], v[4], v[5]}, nil
 }
 
-// minutes reads the values of p.minuteFields.
-func (dec *decoder) minutes(values []string, p *plan) (minutes []Minute, err error) {
+// decodeMinutes reads the values of p.minuteFields.
+func decodeMinutes(values []string, p *plan) (minutes []Minute, err error) {
 	for i, value := range values {
 		if value == "" {
 			continue
@@ -93,32 +101,22 @@ func (dec *decoder) minutes(values []string, p *plan) (minutes []Minute, err err
 		if n != p.firstMinute+i { // left from another turn of the ring
 			continue
 		}
-		if err := dec.unpack(packed); err != nil {
+		if minutes == nil {
+			minutes = make([]Minute, 0, countFilled(values[i:]))
+		}
+		minutes = append(minutes, Minute{Start: p.start.Add(time.Duration(n) * time.Minute)})
+		if err := minutes[len(minutes)-1].unpack(packed); err != nil {
 			return nil, fmt.Errorf("field %s: %w", p.minuteFields[i], err)
 		}
-		if minutes == nil {
-			minutes = make([]Minute, 0, filled(values[i:]))
-		}
-		minutes = minutes[:len(minutes)+1]
-		minute := &minutes[len(minutes)-1]
-		minute.Start = p.start.Add(time.Duration(n) * time.Minute)
-		minute.set(&dec.row)
 	}
 	return minutes, nil
 }
 
-func filled(values []string) (n int) {
-	for _, v := range values {
-		if v != "" {
-			n++
-		}
-	}
-	return n
-}
-
-func (dec *decoder) unpack(packed string) error {
-	clear(dec.row[:])
-	return schema.Unpack(dec.row[:], packed)
+func (c *Counts) unpack(packed string) error {
+	var row schema.Row
+	err := schema.Unpack(row[:], packed)
+	c.set(&row)
+	return err
 }
 
 // set fills c in place, since it is too large to copy for each of a million rows.

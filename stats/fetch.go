@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/valkey-io/valkey-go"
 	"golang.org/x/sync/errgroup"
@@ -16,12 +15,7 @@ import (
 
 const (
 	batchDays = 256 // days in one pipeline
-	pipelines = 8   // in flight at once
-)
-
-var (
-	errNotHash   = errors.New("not a hash")
-	errForbidden = errors.New("this user may not read it")
+	pipelines = 8   // in flight at once, so that decoding overlaps with the server's work
 )
 
 // An address names one engine's day.
@@ -31,158 +25,89 @@ type address struct {
 	exists bool // a scan has seen its hash or its detail
 }
 
-// A fetcher reads days in batches while more are being added, so that decoding
-// overlaps with the server's work.
-type fetcher struct {
-	ctx   context.Context
-	group *errgroup.Group
-	src   source
-	batch []address
-
-	mu       sync.Mutex
-	days     [][]Day // by batch
-	problems []Problem
+// A storedDay is what Valkey has at an address.
+type storedDay struct {
+	address
+	hash, detail, minutes storedKey
 }
 
-// newFetcher also returns a context that ends when a batch fails.
-func newFetcher(ctx context.Context, src source) (*fetcher, context.Context) {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(pipelines)
-	return &fetcher{ctx: ctx, group: group, src: src}, ctx
+// A storedKey is the values that were read from a key, or why they cannot be used.
+type storedKey struct {
+	name    string
+	values  []string // nil if the key was not read
+	problem error
 }
 
-func (f *fetcher) add(at address) {
-	if f.batch = append(f.batch, at); len(f.batch) == batchDays {
-		f.flush()
+// fetch returns the days that have stats, in the order of their addresses.
+func (s source) fetch(ctx context.Context, addresses []address) (days []Day, problems []Problem, err error) {
+	batches := slices.Collect(slices.Chunk(addresses, batchDays))
+	daysOf, problemsOf := make([][]Day, len(batches)), make([][]Problem, len(batches))
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(pipelines)
+	for i, batch := range batches {
+		g.Go(func() error {
+			stored, err := s.readBatch(ctx, batch)
+			for _, d := range stored {
+				if day, found := d.decode(); found {
+					daysOf[i] = append(daysOf[i], day)
+				}
+				problemsOf[i] = append(problemsOf[i], d.problems()...)
+			}
+			return err
+		})
 	}
+	err = g.Wait()
+	return slices.Concat(daysOf...), slices.Concat(problemsOf...), err
 }
 
-func (f *fetcher) flush() {
-	if batch := f.batch; len(batch) > 0 {
-		f.batch = nil
-		f.group.Go(func() error { return f.fetch(batch) })
+// readBatch takes one pipeline. It fails for any error that is not one key's own.
+func (s source) readBatch(ctx context.Context, batch []address) ([]storedDay, error) {
+	var commands valkey.Commands
+	var targets []*storedKey // of each command
+	get := func(target *storedKey, name string, fields []string) {
+		target.name, targets = name, append(targets, target)
+		commands = append(commands, s.client.B().Hmget().Key(name).Field(fields...).Build())
 	}
-}
-
-func (f *fetcher) wait() (Result, error) {
-	f.flush()
-	err := f.group.Wait()
-	return Result{Days: slices.Concat(f.days...), Problems: f.problems}, err
-}
-
-func (f *fetcher) fetch(batch []address) error {
-	keys := make([]store.Keys, len(batch))
-	commands := make(valkey.Commands, 0, 3*len(batch))
-	get := func(key string, fields []string) {
-		if key != "" {
-			commands = append(commands, f.src.client.B().Hmget().Key(key).Field(fields...).Build())
-		}
-	}
+	days := make([]storedDay, len(batch))
 	for i, at := range batch {
-		keys[i] = f.src.layout.Keys(at.engine, at.plan.start)
-		if schema.CheckName(at.engine) != nil { // only another tracker writes such a name
-			keys[i] = store.Keys{Hash: keys[i].Hash}
+		d, keys := &days[i], s.layout.Keys(at.engine, at.plan.start)
+		d.address = at
+		get(&d.hash, keys.Hash, store.HashFields[:])
+		if schema.CheckName(at.engine) != nil {
+			continue // only another tracker writes such a name
 		}
-		if len(at.plan.minuteFields) == 0 {
-			keys[i].Minutes = ""
-		}
-		get(keys[i].Hash, store.HashFields[:])
-		get(keys[i].Detail, at.plan.detailFields)
-		get(keys[i].Minutes, at.plan.minuteFields)
-	}
-
-	b := replies{left: f.src.client.DoMulti(f.ctx, commands...)}
-	days := make([]Day, 0, len(batch))
-	for i, at := range batch {
-		if day, found := b.day(at, keys[i]); found {
-			days = append(days, day)
+		get(&d.detail, keys.Detail, at.plan.detailFields)
+		if len(at.plan.minuteFields) > 0 {
+			get(&d.minutes, keys.Minutes, at.plan.minuteFields)
 		}
 	}
 
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.days = append(f.days, days)
-	f.problems = append(f.problems, b.problems...)
-	return b.err
-}
-
-// replies turns one pipeline's replies into days.
-type replies struct {
-	left     []valkey.ValkeyResult
-	decoder  decoder
-	values   []string // of the current day's replies; reused for the next
-	engine   string   // whose replies are next
-	problems []Problem
-	err      error // the first failure that is not one key's own
-}
-
-// day consumes the replies for one day's keys. A key with an empty name was not read.
-func (r *replies) day(at address, keys store.Keys) (day Day, found bool) {
-	r.engine, r.values = at.engine, r.values[:0]
-	hash, detail := r.next(keys.Hash, false), r.next(keys.Detail, true)
-	known := len(r.problems)
-	minutes := r.next(keys.Minutes, true)
-	if detail == nil {
-		r.problems = r.problems[:known] // minutes are of no use without the detail
-	}
-	if hash == nil {
-		return day, false
-	}
-	day = Day{Engine: at.engine, Start: at.plan.start}
-	var fromDetail Totals
-	var err error
-	day.Detail, fromDetail, err = r.decoder.detail(detail, at.plan)
-	r.report(keys.Detail, err)
-	if day.Detail != nil {
-		day.Detail.Minutes, err = r.decoder.minutes(minutes, at.plan)
-		r.report(keys.Minutes, err)
-	}
-
-	if !blank(hash) || at.exists && blank(detail) {
-		day.Totals, err = decodeTotals(hash)
-		r.report(keys.Hash, err)
-		if err != nil {
-			return day, false
+	for i, reply := range s.client.DoMulti(ctx, commands...) {
+		var err error
+		key := targets[i]
+		switch key.values, err = reply.AsStrSlice(); {
+		case err == nil:
+		case strings.HasPrefix(err.Error(), "WRONGTYPE"):
+			key.problem = errors.New("not a hash")
+		case strings.HasPrefix(err.Error(), "NOPERM") && !strings.HasPrefix(key.name, s.layout.KeyPrefix()):
+			// An ACL may allow the daily hashes, but not their details and minutes.
+			key.problem = errors.New("this user may not read it")
+		default:
+			return nil, err
 		}
-	} else if day.Detail == nil {
-		return day, false
 	}
-	// The hash counts every call that the detail does, unless it was evicted.
-	if fromDetail.Queries > day.Queries {
-		day.Totals = fromDetail
-	}
-	return day, true
+	return days, nil
 }
 
-// next returns the values that were read from key, or nil if there are none to
-// use. An ACL may allow a daily hash but not its siblings, the detail and the minutes.
-func (r *replies) next(key string, isSibling bool) []string {
-	if key == "" {
-		return nil
+func (d *storedDay) problems() (problems []Problem) {
+	keys := []*storedKey{&d.hash, &d.detail, &d.minutes}
+	if d.detail.values == nil {
+		keys = keys[:2] // minutes are of no use without the detail
 	}
-	messages, err := r.left[0].ToArray()
-	r.left = r.left[1:]
-	switch refusal, refused := valkey.IsValkeyErr(err); {
-	case refused && strings.HasPrefix(refusal.Error(), "WRONGTYPE"):
-		r.report(key, errNotHash)
-	case refused && isSibling && strings.HasPrefix(refusal.Error(), "NOPERM"):
-		r.report(key, errForbidden)
-	case r.err == nil:
-		r.err = err
+	for _, key := range keys {
+		if key.problem != nil {
+			problems = append(problems, Problem{Key: key.name, Reason: key.problem.Error(), Engine: d.engine})
+		}
 	}
-	if err != nil {
-		return nil
-	}
-	first := len(r.values)
-	for i := range messages {
-		value, _ := messages[i].ToString() // empty for a missing field
-		r.values = append(r.values, value)
-	}
-	return r.values[first:]
-}
-
-func (r *replies) report(key string, err error) {
-	if err != nil {
-		r.problems = append(r.problems, Problem{Key: key, Reason: err.Error(), Engine: r.engine})
-	}
+	return problems
 }

@@ -73,12 +73,7 @@ func (d *Detail) Percentile(p float64) (time.Duration, bool) {
 // does, and has no hours or minutes.
 func Sum(days []Day) (t Totals, d *Detail) {
 	for _, day := range days {
-		add(&t.Queries, day.Queries)
-		add(&t.ResultsReturned, day.ResultsReturned)
-		add(&t.Errors, day.Errors)
-		add(&t.RateLimited, day.RateLimited)
-		add(&t.TotalLatencyMS, day.TotalLatencyMS)
-		add(&t.TotalScore, day.TotalScore)
+		addEach(t.fields(), day.Totals.fields(), 1)
 		if day.Detail != nil {
 			d = cmp.Or(d, new(Detail))
 			d.merge(day.Detail)
@@ -95,53 +90,37 @@ func (c *Counts) Add(other *Counts) { c.addTimes(other, 1) }
 func (c *Counts) Sub(other *Counts) { c.addTimes(other, -1) }
 
 func (c *Counts) addTimes(other *Counts, sign int64) {
-	addEach := func(totals, counts []int64) {
+	addArray := func(totals, counts []int64) {
 		for i, n := range counts {
 			add(&totals[i], sign*n)
 		}
 	}
-	addEach(c.ByStatus[:], other.ByStatus[:])
-	addEach(c.ByReason[:], other.ByReason[:])
-	addEach(c.Refused[:], other.Refused[:])
-	add(&c.Results, sign*other.Results)
-	add(&c.Empty, sign*other.Empty)
-	add(&c.Partial, sign*other.Partial)
-	add(&c.OffTopic, sign*other.OffTopic)
-	add(&c.LatencyMicros, sign*other.LatencyMicros)
-	add(&c.Score, sign*other.Score)
-	add(&c.Shown, sign*other.Shown)
-	add(&c.Chosen, sign*other.Chosen)
-	add(&c.Compared, sign*other.Compared)
-	add(&c.Agreed, sign*other.Agreed)
-	add(&c.Credits, sign*other.Credits)
-	add(&c.Paused, sign*other.Paused)
-	c.Tenant.addTimes(&other.Tenant, sign)
-	c.Backup.addTimes(&other.Backup, sign)
-	c.Chained.addTimes(&other.Chained, sign)
+	addArray(c.ByStatus[:], other.ByStatus[:])
+	addArray(c.ByReason[:], other.ByReason[:])
+	addArray(c.Refused[:], other.Refused[:])
+	addEach(c.scalars(), other.scalars(), sign)
 }
 
-func (t *TenantLosses) addTimes(other *TenantLosses, sign int64) {
-	add(&t.Auth, sign*other.Auth)
-	add(&t.Quota, sign*other.Quota)
-	add(&t.RateLimited, sign*other.RateLimited)
-	add(&t.Blocked, sign*other.Blocked)
-	add(&t.BadRequest, sign*other.BadRequest)
-	add(&t.Refused, sign*other.Refused)
+// fields lists the totals in the order of store.HashFields.
+func (t *Totals) fields() []*int64 {
+	return []*int64{&t.Queries, &t.ResultsReturned, &t.Errors, &t.RateLimited, &t.TotalLatencyMS, &t.TotalScore}
 }
 
-func (b *BackupCalls) addTimes(other *BackupCalls, sign int64) {
-	add(&b.Calls, sign*other.Calls)
-	add(&b.OK, sign*other.OK)
-	add(&b.Empty, sign*other.Empty)
-	add(&b.OffTopic, sign*other.OffTopic)
+// scalars lists the counts that are not in an array.
+func (c *Counts) scalars() []*int64 {
+	return []*int64{
+		&c.Results, &c.Empty, &c.Partial, &c.OffTopic, &c.LatencyMicros, &c.Score,
+		&c.Shown, &c.Chosen, &c.Compared, &c.Agreed, &c.Credits, &c.Paused,
+		&c.Tenant.Auth, &c.Tenant.Quota, &c.Tenant.RateLimited, &c.Tenant.Blocked, &c.Tenant.BadRequest, &c.Tenant.Refused,
+		&c.Backup.Calls, &c.Backup.OK, &c.Backup.Empty, &c.Backup.OffTopic,
+		&c.Chained.Answered, &c.Chained.Refused, &c.Chained.Failed, &c.Chained.Unaccepted, &c.Chained.Late,
+	}
 }
 
-func (c *ChainResults) addTimes(other *ChainResults, sign int64) {
-	add(&c.Answered, sign*other.Answered)
-	add(&c.Refused, sign*other.Refused)
-	add(&c.Failed, sign*other.Failed)
-	add(&c.Unaccepted, sign*other.Unaccepted)
-	add(&c.Late, sign*other.Late)
+func addEach(totals, counts []*int64, sign int64) {
+	for i, n := range counts {
+		add(totals[i], sign*(*n))
+	}
 }
 
 func (d *Detail) merge(other *Detail) {

@@ -90,7 +90,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add("", "1e3", "0:9007199254740992 1:9007199254740992 55:9007199254740992", "-1:5")
 	f.Fuzz(func(t *testing.T, queries, score, day, hour string) {
 		totals, errTotals := decodeTotals([]string{queries, "", queries, "", "", score})
-		detail, _, errDetail := new(decoder).detail([]string{"1", day, "", hour}, new(plan))
+		detail, _, errDetail := decodeDetail([]string{"1", day, "", hour}, new(plan))
 		if errTotals != nil || errDetail != nil {
 			return
 		}

@@ -15,20 +15,6 @@ import (
 
 var errNewNode = errors.New("the client does not yet know the cluster's node")
 
-// connect returns a client, and one for each server that owns keys.
-func (r *Reader) connect(ctx context.Context) (client valkey.Client, nodes []valkey.Client, err error) {
-	for range 2 {
-		if client, err = r.conn.Client(ctx); err != nil {
-			return nil, nil, err
-		}
-		if nodes, err = primaries(ctx, client); !errors.Is(err, errNewNode) {
-			break
-		}
-		r.conn.Close() // the next client will know it
-	}
-	return client, nodes, err
-}
-
 // primaries lists a cluster's primaries afresh, since a client learns of a new node only
 // when it is redirected, and a SCAN never is.
 func primaries(ctx context.Context, client valkey.Client) ([]valkey.Client, error) {

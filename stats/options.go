@@ -5,7 +5,6 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
-	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
@@ -38,12 +37,4 @@ func WithPrefix(prefix string) Option { return func(c *config) { c.layout.Prefix
 // disagrees with theirs, every read reports a [Problem].
 func WithLocation(loc *time.Location) Option {
 	return func(c *config) { c.layout.Location, c.zoneGiven = loc, true }
-}
-
-func newConfig(opts []Option) (config, error) {
-	c := config{valkey: valkeyconn.DefaultConfig(), layout: store.DefaultLayout()}
-	if err := arg.Apply(&c, opts); err != nil {
-		return c, err
-	}
-	return c, c.layout.Check()
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/internal/store"
 	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 )
@@ -30,12 +32,12 @@ type Reader struct {
 
 // NewReader returns a Reader that connects on first use.
 func NewReader(opts ...Option) (*Reader, error) {
-	c, err := newConfig(opts)
-	if err != nil {
+	c := config{valkey: valkeyconn.DefaultConfig(), layout: store.DefaultLayout()}
+	if err := arg.Apply(&c, opts); err != nil {
 		return nil, err
 	}
 	conn, err := c.valkey.Conn()
-	if err != nil {
+	if err := cmp.Or(c.layout.Check(), err); err != nil {
 		return nil, err
 	}
 	if conn == nil {
@@ -65,7 +67,16 @@ type source struct {
 }
 
 func (r *Reader) open(ctx context.Context) (s source, err error) {
-	if s.client, s.nodes, err = r.connect(ctx); err != nil {
+	for range 2 {
+		if s.client, err = r.conn.Client(ctx); err != nil {
+			return s, err
+		}
+		if s.nodes, err = primaries(ctx, s.client); !errors.Is(err, errNewNode) {
+			break
+		}
+		r.conn.Close() // the next client will know the node
+	}
+	if err != nil {
 		return s, err
 	}
 	if s.layout, s.problems, err = r.currentLayout(ctx, s.client); err != nil {
@@ -138,34 +149,31 @@ func (r *Reader) Read(ctx context.Context, q Query) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	plans := planDays(src.layout, q)
-
-	f, ctx := newFetcher(ctx, src)
-	var found scanner
-	if len(q.Engines) == 0 {
-		err = found.scan(ctx, src, plans, f.add)
+	var found listing
+	engines := slices.Compact(slices.Sorted(slices.Values(q.Engines)))
+	if len(engines) == 0 {
+		if found, err = src.scan(ctx); err != nil {
+			return Result{}, readError(err)
+		}
+		engines = slices.Sorted(maps.Keys(found.days))
 	}
-	for _, engine := range slices.Compact(slices.Sorted(slices.Values(q.Engines))) {
+	plans := planDays(src.layout, q)
+	var addresses []address
+	for _, engine := range engines {
 		for i := range plans {
-			f.add(address{engine: engine, plan: &plans[i]})
+			if exists := found.days[engine][plans[i].start]; exists || len(q.Engines) > 0 {
+				addresses = append(addresses, address{engine, &plans[i], exists})
+			}
 		}
 	}
-	result, errFetch := f.wait()
-	if err := cmp.Or(errFetch, err); err != nil {
+	days, problems, err := src.fetch(ctx, addresses)
+	if err != nil {
 		return Result{}, readError(err)
 	}
-
-	result.Engines = found.spans()
-	result.Problems = slices.Concat(src.problems, result.Problems, found.foreign)
-	slices.SortFunc(result.Problems, func(a, b Problem) int { return strings.Compare(a.Key, b.Key) })
-	result.Problems = slices.Compact(result.Problems) // SCAN may repeat a key
-	slices.SortFunc(result.Days, func(a, b Day) int {
-		if a.Engine == b.Engine {
-			return a.Start.Compare(b.Start)
-		}
-		return strings.Compare(a.Engine, b.Engine)
-	})
-	return result, nil
+	problems = slices.Concat(src.problems, problems, found.foreign)
+	slices.SortFunc(problems, func(a, b Problem) int { return strings.Compare(a.Key, b.Key) })
+	problems = slices.Compact(problems) // SCAN may repeat a key
+	return Result{Days: days, Problems: problems, Engines: found.spans()}, nil
 }
 
 // A Span is the starts of the first and last day for which an engine has a key.
@@ -181,8 +189,8 @@ func (r *Reader) Engines(ctx context.Context) ([]Span, error) {
 	if err != nil {
 		return nil, err
 	}
-	var found scanner
-	if err := found.scan(ctx, src, nil, nil); err != nil {
+	found, err := src.scan(ctx)
+	if err != nil {
 		return nil, readError(err)
 	}
 	return found.spans(), nil
