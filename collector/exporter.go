@@ -19,6 +19,7 @@ import (
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
+// A statsExporter writes the requests that the Collector's queue hands to it.
 type statsExporter struct {
 	store    store.Store
 	follower *follower.Follower

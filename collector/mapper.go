@@ -3,6 +3,7 @@ package collector
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"math"
 	"strings"
 
@@ -46,14 +47,14 @@ func (m *mapper) addMetric(metric pmetric.Metric) {
 	case counter != nil && kind == pmetric.MetricTypeSum:
 		data := metric.Sum()
 		misspelt := misspeltCalls(data.DataPoints(), counter)
-		addEach(m, data.DataPoints(), data.AggregationTemporality(), checkUnit(metric, counter.Unit),
+		addEach(m, data.DataPoints().All(), data.AggregationTemporality(), checkUnit(metric, counter.Unit),
 			func(p pmetric.NumberDataPoint) error { return m.addCount(p, counter, misspelt) })
 	case isDuration && kind == pmetric.MetricTypeHistogram:
 		data := metric.Histogram()
-		addEach(m, data.DataPoints(), data.AggregationTemporality(), checkUnit(metric, "s"), m.addExplicit)
+		addEach(m, data.DataPoints().All(), data.AggregationTemporality(), checkUnit(metric, "s"), m.addExplicit)
 	case isDuration && kind == pmetric.MetricTypeExponentialHistogram:
 		data := metric.ExponentialHistogram()
-		addEach(m, data.DataPoints(), data.AggregationTemporality(), checkUnit(metric, "s"), m.addExponential)
+		addEach(m, data.DataPoints().All(), data.AggregationTemporality(), checkUnit(metric, "s"), m.addExponential)
 	case counter != nil || isDuration:
 		m.refuse(countPoints(metric), fmt.Errorf("%w: it cannot be a %v", errShape, kind))
 	}
@@ -67,29 +68,21 @@ type dataPoint interface {
 	Flags() pmetric.DataPointFlags
 }
 
-type dataPoints[P dataPoint] interface {
-	Len() int
-	At(int) P
-}
-
-func addEach[P dataPoint](m *mapper, points dataPoints[P], t pmetric.AggregationTemporality, badUnit error, add func(P) error) {
-	switch {
-	case t != pmetric.AggregationTemporalityCumulative:
-		m.refuse(points.Len(), errDelta)
-	case m.writer == "":
-		m.refuse(points.Len(), errNoWriter)
-	case badUnit != nil:
-		m.refuse(points.Len(), badUnit)
-	default:
-		for i := range points.Len() {
-			p := points.At(i)
-			switch _, overflow := p.Attributes().Get(schema.OverflowKey); {
-			case p.Flags().NoRecordedValue(): // marks the end of a series
-			case overflow:
-				m.refuse(1, errOverflow)
-			default:
-				m.refuse(1, add(p))
-			}
+// addEach adds a metric's points, or refuses each for the first of its faults.
+func addEach[P dataPoint](m *mapper, points iter.Seq2[int, P], t pmetric.AggregationTemporality, badUnit error, add func(P) error) {
+	for _, p := range points {
+		switch _, overflow := p.Attributes().Get(schema.OverflowKey); {
+		case t != pmetric.AggregationTemporalityCumulative:
+			m.refuse(1, errDelta)
+		case m.writer == "":
+			m.refuse(1, errNoWriter)
+		case badUnit != nil:
+			m.refuse(1, badUnit)
+		case p.Flags().NoRecordedValue(): // marks the end of a series
+		case overflow:
+			m.refuse(1, errOverflow)
+		default:
+			m.refuse(1, add(p))
 		}
 	}
 }

@@ -75,14 +75,10 @@ func (r *reporter) reportRefusals(ctx context.Context, refusals map[string]refus
 }
 
 func (r *reporter) reportWrite(ctx context.Context, report follower.Report) {
-	raiseFor(ctx, r.held, report.Held)
-	raiseFor(ctx, r.lost, report.Lost)
-	raiseFor(ctx, r.uncertain, report.Uncertain)
-}
-
-func raiseFor(ctx context.Context, w *warning, notices []follower.Notice) {
-	if len(notices) > 0 {
-		n := notices[0]
-		w.raise(ctx, int64(len(notices)), fmt.Errorf("engine %q of writer %q on %s: %s", n.Engine, n.Writer, n.Day.Format(time.DateOnly), n.Why))
+	for w, notices := range map[*warning][]follower.Notice{r.held: report.Held, r.lost: report.Lost, r.uncertain: report.Uncertain} {
+		if len(notices) > 0 {
+			n := notices[0]
+			w.raise(ctx, int64(len(notices)), fmt.Errorf("engine %q of writer %q on %s: %s", n.Engine, n.Writer, n.Day.Format(time.DateOnly), n.Why))
+		}
 	}
 }

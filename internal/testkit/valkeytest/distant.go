@@ -10,27 +10,15 @@ import (
 // exchange, and ends with the test.
 func Distant(t testing.TB, target string, roundTrip time.Duration) string {
 	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { l.Close() })
-	go func() {
-		for {
-			client, err := l.Accept()
-			if err != nil {
-				return
-			}
-			server, err := net.Dial("tcp", target)
-			if err != nil {
-				client.Close()
-				continue
-			}
-			go carry(server, client, roundTrip/2)
-			go carry(client, server, roundTrip/2)
+	return listen(t, func(client net.Conn) {
+		server, err := net.Dial("tcp", target)
+		if err != nil {
+			client.Close()
+			return
 		}
-	}()
-	return l.Addr().String()
+		go carry(server, client, roundTrip/2)
+		carry(client, server, roundTrip/2)
+	})
 }
 
 // carry delivers each of src's bytes after delay, even if src has hung up by then.

@@ -36,26 +36,31 @@ type Proxy struct {
 // StartProxy returns a proxy to target that ends with the test.
 func StartProxy(t testing.TB, target string) *Proxy {
 	t.Helper()
+	p := new(Proxy)
+	p.Retarget(target)
+	t.Cleanup(func() { p.HangUpWith("") })
+	p.Addr = listen(t, p.serve)
+	return p
+}
+
+// listen serves a new loopback address until the test ends.
+func listen(t testing.TB, serve func(net.Conn)) (addr string) {
+	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &Proxy{Addr: l.Addr().String()}
-	p.Retarget(target)
+	t.Cleanup(func() { l.Close() })
 	go func() {
 		for {
 			client, err := l.Accept()
 			if err != nil {
 				return
 			}
-			go p.serve(client)
+			go serve(client)
 		}
 	}()
-	t.Cleanup(func() {
-		l.Close()
-		p.HangUpWith("")
-	})
-	return p
+	return l.Addr().String()
 }
 
 // Retarget sends new connections elsewhere, as a change of DNS does.
