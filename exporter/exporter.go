@@ -14,7 +14,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -64,7 +63,7 @@ func New(opts ...Option) (*Exporter, error) {
 		return nil, fmt.Errorf("otelsearch: %w", err)
 	}
 
-	e := &Exporter{layout: c.layout}
+	e := &Exporter{layout: c.layout, mapper: mapper{engines: map[store.Stream]*assembly{}}}
 	if conn != nil {
 		e.writer = writer.New(store.Store{Conn: conn, Layout: c.layout}, c.log)
 	} else {
@@ -114,7 +113,13 @@ func (e *Exporter) Export(_ context.Context, rm *metricdata.ResourceMetrics) err
 		now := time.Now()
 		for _, sm := range rm.ScopeMetrics {
 			if id := text(&sm.Scope.Attributes, schema.WriterKey); sm.Scope.Name == schema.Scope && id != "" {
-				e.store(&e.mapper, id, sm.Metrics, now)
+				e.mapper.add(id, sm.Metrics)
+				record.PublishHealth(id, e.writer.Health)
+			}
+		}
+		for id, a := range e.mapper.engines {
+			if a.whole() {
+				e.writer.Observe(now, id, &a.totals)
 			}
 		}
 		e.mapping.report(e.mapper.problem)
@@ -126,13 +131,6 @@ func (e *Exporter) Export(_ context.Context, rm *metricdata.ResourceMetrics) err
 		e.forward.sendSoon()
 	}
 	return nil
-}
-
-// store maps metric data to totals, and hands them to the writer. It is the only
-// way in, whichever reader made the data.
-func (e *Exporter) store(m *mapper, writerID string, metrics []metricdata.Metrics, at time.Time) {
-	e.writer.Observe(at, maps.All(m.add(writerID, metrics)))
-	record.PublishHealth(writerID, e.writer.Health)
 }
 
 // ForceFlush waits until Valkey and the next exporter have what has been

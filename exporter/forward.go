@@ -3,6 +3,7 @@ package exporter
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -34,27 +35,27 @@ type forwarder struct {
 	next     sdkmetric.Exporter
 	sender   *sdkmetric.MeterProvider
 	resource atomic.Pointer[resource.Resource]
+	queue    queue
 	overflow rate.Sometimes
+	collect  atomic.Pointer[func()] // adds a collection to the queue; nil under a stock reader
+
+	// Both are nil unless next wants observable counters as deltas. Only the sender uses them.
+	ints   differ[int64]
+	floats differ[float64]
 
 	soon    chan struct{} // see sendSoon
 	stop    context.CancelFunc
 	running sync.WaitGroup
-
-	mu      sync.Mutex
-	queue   queue
-	collect func()  // adds a collection to the queue; nil under a stock reader
-	differ  *differ // nil unless next wants observable counters as deltas
 }
 
 func newForwarder(next sdkmetric.Exporter) *forwarder {
 	ctx, stop := context.WithCancel(context.Background())
-	f := &forwarder{next: next, soon: make(chan struct{}, 1), stop: stop}
-	f.overflow.Interval = time.Minute
+	f := &forwarder{next: next, overflow: rate.Sometimes{Interval: time.Minute}, soon: make(chan struct{}, 1), stop: stop}
 	// Metric data does not say whether a sum is observable, so the differ converts
 	// every cumulative one. That is right only if next wants both kinds as deltas.
 	if next.Temporality(sdkmetric.InstrumentKindObservableCounter) == metricdata.DeltaTemporality &&
 		next.Temporality(sdkmetric.InstrumentKindCounter) == metricdata.DeltaTemporality {
-		f.differ = newDiffer()
+		f.ints, f.floats = differ[int64]{}, differ[float64]{}
 	}
 	f.sender = sdkmetric.NewMeterProvider(sdkmetric.WithResource(resource.Empty()),
 		sdkmetric.WithReader(sdkmetric.NewPeriodicReader(outlet{next, f}, sdkmetric.WithProducer(f))))
@@ -65,16 +66,10 @@ func newForwarder(next sdkmetric.Exporter) *forwarder {
 // temporality keeps our counters cumulative, so that a collection which a stock
 // reader discards loses no calls.
 func (f *forwarder) temporality(kind sdkmetric.InstrumentKind) metricdata.Temporality {
-	if kind == sdkmetric.InstrumentKindObservableCounter && f.differ != nil {
+	if kind == sdkmetric.InstrumentKindObservableCounter && f.ints != nil {
 		return metricdata.CumulativeTemporality
 	}
 	return f.next.Temporality(kind)
-}
-
-func (f *forwarder) collectWith(collect func()) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.collect = collect
 }
 
 // takesDeltas reports whether a collection resets some instruments.
@@ -87,36 +82,25 @@ func (f *forwarder) takesDeltas() bool {
 	return false
 }
 
+var errQueueFull = errors.New("the next exporter is so far behind that the oldest collections are being dropped")
+
 // add queues a copy of rm.
 func (f *forwarder) add(rm *metricdata.ResourceMetrics) {
 	f.resource.Store(rm.Resource)
-	c := copyOf(rm.ScopeMetrics)
-	f.mu.Lock()
-	dropped := f.queue.push(c)
-	f.mu.Unlock()
-	if dropped {
+	if dropped := f.queue.push(rm.ScopeMetrics); dropped {
 		f.overflow.Do(func() { otel.Handle(forwardError(errQueueFull)) })
 	}
 }
 
-func (f *forwarder) waiting() int {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return len(f.queue.collections)
-}
-
 // Produce implements sdkmetric.Producer for the sender.
 func (f *forwarder) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if collect := f.collect; collect != nil && len(f.queue.collections) == 0 {
-		f.mu.Unlock()
-		collect()
-		f.mu.Lock()
+	if collect := f.collect.Load(); collect != nil && f.queue.len() == 0 {
+		(*collect)()
 	}
 	scopes := f.queue.pop()
-	if f.differ != nil {
-		f.differ.toDeltas(scopes)
+	if f.ints != nil {
+		f.ints.toDeltas(scopes)
+		f.floats.toDeltas(scopes)
 	}
 	return scopes, nil
 }
@@ -135,7 +119,7 @@ func (f *forwarder) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-f.soon:
-			if f.waiting() == 0 {
+			if f.queue.len() == 0 {
 				continue
 			}
 			if err := f.flush(ctx); err != nil && ctx.Err() == nil {
@@ -148,7 +132,7 @@ func (f *forwarder) run(ctx context.Context) {
 // flush sends the collections that are queued now, and flushes the next exporter.
 func (f *forwarder) flush(ctx context.Context) error {
 	err := f.sender.ForceFlush(ctx)
-	for n := f.waiting(); n > 0 && f.waiting() > 0 && ctx.Err() == nil; n-- {
+	for n := f.queue.len(); n > 0 && f.queue.len() > 0 && ctx.Err() == nil; n-- {
 		err = cmp.Or(f.sender.ForceFlush(ctx), err)
 	}
 	return forwardError(err)

@@ -1,9 +1,9 @@
 package exporter
 
 import (
-	"errors"
 	"reflect"
 	"slices"
+	"sync"
 
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 )
@@ -12,11 +12,10 @@ import (
 // that hangs. At OTel's cadence, that is hours of collections for 50 engines.
 const queueBytes = 32 << 20
 
-var errQueueFull = errors.New("the next exporter is so far behind that the oldest collections are being dropped")
-
-// A queue holds collections until they are forwarded, oldest first.
+// A queue holds collections until they are forwarded. It is safe for concurrent use.
 type queue struct {
-	collections []collection
+	mu          sync.Mutex
+	collections []collection // oldest first
 	bytes       int
 }
 
@@ -25,18 +24,24 @@ type collection struct {
 	bytes  int
 }
 
-// push reports whether it had to drop older collections.
-func (q *queue) push(c collection) (dropped bool) {
+// push adds a deep copy, since a reader reuses its buffers. It reports whether it
+// had to drop older collections.
+func (q *queue) push(scopes []metricdata.ScopeMetrics) (dropped bool) {
+	bytes := detach(reflect.ValueOf(&scopes).Elem())
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	for q.bytes > queueBytes && len(q.collections) > 1 {
-		q.pop()
-		dropped = true
+		q.bytes -= q.collections[0].bytes
+		q.collections, dropped = slices.Delete(q.collections, 0, 1), true
 	}
-	q.collections, q.bytes = append(q.collections, c), q.bytes+c.bytes
+	q.collections, q.bytes = append(q.collections, collection{scopes, bytes}), q.bytes+bytes
 	return dropped
 }
 
 // pop returns nil if the queue is empty.
 func (q *queue) pop() []metricdata.ScopeMetrics {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	if len(q.collections) == 0 {
 		return nil
 	}
@@ -45,10 +50,10 @@ func (q *queue) pop() []metricdata.ScopeMetrics {
 	return c.scopes
 }
 
-// copyOf returns a deep copy, since a reader reuses its buffers.
-func copyOf(scopes []metricdata.ScopeMetrics) collection {
-	bytes := detach(reflect.ValueOf(&scopes).Elem())
-	return collection{scopes, bytes}
+func (q *queue) len() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.collections)
 }
 
 // detach replaces each slice in v by a copy, and returns the copies' size.

@@ -12,11 +12,13 @@ import (
 	"go.opentelemetry.io/otel"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/internal/record"
 	"github.com/otelsearch/otelsearch/internal/schema"
+	"github.com/otelsearch/otelsearch/internal/store"
 )
 
 const (
@@ -30,7 +32,11 @@ const (
 	readAhead = 50 * time.Millisecond
 )
 
-var errStuck = errors.New("otelsearch: collecting metrics took too long; an observable callback may be stuck")
+var (
+	errStuck = errors.New("otelsearch: collecting metrics took too long; an observable callback may be stuck")
+	errStray = errors.New("otelsearch: searches are being counted, but none reaches this exporter; " +
+		"pass its provider to otel.SetMeterProvider or otelsearch.WithMeterProvider, and check that no view drops search.engine.calls")
+)
 
 // A ReaderOption configures [NewReader].
 type ReaderOption func(*reader)
@@ -59,8 +65,8 @@ func WithProducer(p sdkmetric.Producer) ReaderOption {
 // NewReader panics if e or an option is nil, or a value is out of range.
 func NewReader(e *Exporter, opts ...ReaderOption) sdkmetric.Reader {
 	r := &reader{
-		exporter: e, interval: defaultInterval, collecting: make(chan struct{}, 1), stuck: rate.Sometimes{Interval: time.Minute},
-		sources: sources{found: map[*record.Source]*record.Cursor{}, candidates: map[*record.Source]int{}},
+		exporter: e, interval: defaultInterval, finder: record.NewFinder(),
+		collecting: semaphore.NewWeighted(1), stuck: rate.Sometimes{Interval: time.Minute},
 	}
 	if err := r.configure(opts); err != nil {
 		panic(fmt.Errorf("otelsearch: NewReader: %w", err))
@@ -72,7 +78,7 @@ func NewReader(e *Exporter, opts ...ReaderOption) sdkmetric.Reader {
 	)
 	r.life, r.stop = context.WithCancel(context.Background())
 	if e.forward != nil {
-		e.forward.collectWith(func() { _ = r.collect(r.life, collectTimeout, true) })
+		e.forward.collect.Store(new(func() { _ = r.collect(r.life, collectTimeout, true) }))
 	}
 	if e.forward != nil || e.writer != nil {
 		r.running.Go(r.run)
@@ -87,15 +93,16 @@ type reader struct {
 	exporter *Exporter
 	interval time.Duration
 	external []sdkmetric.Producer
-	sources  sources
+	finder   *record.Finder
+	stray    sync.Once
 
 	life    context.Context // ends when Shutdown begins
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	closed  atomic.Bool
 
-	collecting chan struct{} // held for the length of a collection
-	callbacks  lastingError  // guarded by collecting
+	collecting *semaphore.Weighted // held for the length of a collection
+	callbacks  lastingError        // guarded by collecting
 	stuck      rate.Sometimes
 }
 
@@ -117,7 +124,7 @@ func (r *reader) configure(opts []ReaderOption) error {
 // nobody reads the SDK's aggregates, so instruments are dropped and cost nothing.
 // Only our observable ones stay, since discovery needs their callbacks.
 func (r *reader) selectAggregation(kind sdkmetric.InstrumentKind) sdkmetric.Aggregation {
-	needed := r.exporter.writer != nil && ours(kind) && kind != sdkmetric.InstrumentKindHistogram && r.sources.nominate()
+	needed := r.exporter.writer != nil && ours(kind) && kind != sdkmetric.InstrumentKindHistogram && r.finder.Nominate()
 	switch {
 	case r.exporter.forward != nil:
 		return r.exporter.Aggregation(kind)
@@ -131,7 +138,7 @@ func (r *reader) selectAggregation(kind sdkmetric.InstrumentKind) sdkmetric.Aggr
 // selectLimit raises our instruments' cardinality limit, so that every engine is
 // forwarded. Other libraries' instruments keep the provider's limit.
 func (r *reader) selectLimit(kind sdkmetric.InstrumentKind) (limit int, fallback bool) {
-	return schema.SeriesLimit(), r.exporter.forward == nil || !ours(kind) || len(record.Candidates()) == 0
+	return schema.SeriesLimit(), r.exporter.forward == nil || !ours(kind) || !r.finder.Nominate()
 }
 
 // run reads the totals and has them written every interval. It also reads them
@@ -160,12 +167,8 @@ func (r *reader) run() {
 		if w := r.exporter.writer; w != nil && (send || dayEnded) {
 			w.Send()
 		}
-		if f := r.exporter.forward; f != nil && dayEnded { // so that a Collector too knows where the day ended
-			r.running.Go(func() {
-				if r.collect(r.life, collectTimeout, true) == nil {
-					f.sendSoon()
-				}
-			})
+		if r.exporter.forward != nil && dayEnded { // so that a Collector too knows where the day ended
+			r.running.Go(func() { _ = r.collectAndSend(r.life) })
 		}
 		due = r.minuteEndAfter(now)
 	}
@@ -178,15 +181,43 @@ func (r *reader) minuteEndAfter(t time.Time) time.Time {
 	return day.Add(t.Sub(day).Truncate(time.Minute) + time.Minute - readAhead)
 }
 
-// store hands the writer the totals that have changed, dated at. It waits at
-// most for patience, and only while the provider's source has yet to be found.
-func (r *reader) store(ctx context.Context, at time.Time, patience time.Duration) error {
-	if r.exporter.writer == nil {
+// store hands the writer every engine's totals, dated at. It waits at most for
+// patience, and only while the provider's source has yet to be found.
+func (r *reader) store(ctx context.Context, at time.Time, patience time.Duration) (err error) {
+	w := r.exporter.writer
+	if w == nil {
 		return nil
 	}
-	err := r.discover(ctx, patience)
-	r.sources.storeChanges(r.exporter, at)
+	select {
+	case err = <-r.finder.Find(ctx, r.collectToFind):
+	case <-time.After(patience):
+		err = errStuck
+	}
+	if r.finder.Stray(ctx) {
+		r.stray.Do(func() { otel.Handle(errStray) })
+	}
+	for _, source := range r.finder.Found() {
+		for name, totals := range source.Totals {
+			w.Observe(at, store.Stream{Writer: source.WriterID(), Engine: name}, totals)
+		}
+		record.PublishHealth(source.WriterID(), w.Health)
+	}
 	return err
+}
+
+// collectToFind runs the finder's collection. That resets delta instruments, so
+// their values must be forwarded.
+func (r *reader) collectToFind(ctx context.Context) error {
+	if f := r.exporter.forward; f != nil && f.takesDeltas() {
+		return r.collectAndSend(ctx)
+	}
+	return r.collect(ctx, collectTimeout, false)
+}
+
+// collectAndSend forwards a collection out of turn.
+func (r *reader) collectAndSend(ctx context.Context) error {
+	defer r.exporter.forward.sendSoon()
+	return r.collect(ctx, collectTimeout, true)
 }
 
 // collect runs an SDK collection and, if forward is set, queues it for the next
@@ -195,26 +226,24 @@ func (r *reader) store(ctx context.Context, at time.Time, patience time.Duration
 func (r *reader) collect(ctx context.Context, timeout time.Duration, forward bool) error {
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	select {
-	case r.collecting <- struct{}{}:
-		done := make(chan error, 1)
+	done := make(chan error, 1)
+	if r.collecting.Acquire(waiting, 1) == nil {
 		go func() {
-			defer func() { <-r.collecting }()
+			defer r.collecting.Release(1)
 			ctx, cancel := context.WithTimeout(ctx, timeout/2)
 			defer cancel()
 			done <- r.collectLocked(ctx, forward)
 		}()
-		select {
-		case err := <-done:
-			return err
-		case <-waiting.Done():
-		}
+	}
+	select {
+	case err := <-done:
+		return err
 	case <-waiting.Done():
+		if ctx.Err() == nil {
+			r.stuck.Do(func() { otel.Handle(errStuck) })
+		}
+		return errStuck
 	}
-	if ctx.Err() == nil {
-		r.stuck.Do(func() { otel.Handle(errStuck) })
-	}
-	return errStuck
 }
 
 func (r *reader) collectLocked(ctx context.Context, forward bool) error {

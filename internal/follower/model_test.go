@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -233,8 +232,8 @@ func (m *model) export(lost bool) {
 }
 
 func (m *model) observe(at time.Time) {
-	totals := map[store.Stream]*schema.Row{m.app.Stream: new(m.app.lifetime)}
-	m.backlog = append(m.backlog, func() { m.writer.Observe(at, maps.All(totals)) })
+	id, totals := m.app.Stream, m.app.lifetime
+	m.backlog = append(m.backlog, func() { m.writer.Observe(at, id, &totals) })
 }
 
 func (m *model) flush() {

@@ -2,87 +2,126 @@ package record
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"sync"
 
-	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/metric/noop"
+
+	"github.com/otelsearch/otelsearch/internal/schema"
 )
 
-// Discovery is how exporter.NewReader finds the Source of its meter provider, which
-// the SDK never names to a reader. It takes two steps:
+// A Finder finds the sources of a reader's meter provider, which the SDK never names
+// to the reader. That takes two steps:
 //
 //  1. The SDK consults the reader whenever its provider creates an instrument. The
-//     reader then calls Candidates, for the sources that are creating instruments.
-//  2. A candidate may belong to another provider that is being set up at the same
-//     time. So the reader runs one collection under Discover, which reaches only
-//     the callbacks of its own provider's sources.
+//     reader calls Nominate, which notes the sources that are creating instruments.
+//  2. Such a candidate may belong to another provider that is being set up at the
+//     same time. So Find runs one collection, which reaches only the callbacks of
+//     this provider's sources.
 //
-// exporter/discovery.go has the reader's side.
-
-// Candidates returns the sources that may own an instrument that the SDK is
-// creating now. The SDK tells a reader only the instrument's kind.
-func Candidates() (candidates []*Source) {
-	for s := range living {
-		if s.creating.Load() || s.AwaitsGlobalProvider() {
-			candidates = append(candidates, s)
-		}
-	}
-	return candidates
+// It is safe for concurrent use.
+type Finder struct {
+	mu                sync.Mutex
+	candidates, found map[*Source]bool
+	dismissed         bool // some candidate was another provider's, or a view hides it
 }
 
-// Expect notes that a reader is going to look for the source.
-func (s *Source) Expect() { s.expected.Store(true) }
+// NewFinder returns a Finder that has found nothing.
+func NewFinder() *Finder { return &Finder{candidates: map[*Source]bool{}, found: map[*Source]bool{}} }
 
-// placeholder is OTel's global provider until otel.SetMeterProvider is called,
-// which creates the placeholder's instruments again in the real provider.
-var placeholder = otel.GetMeterProvider()
+// Nominate reports whether the instrument that the SDK is creating may be a source's.
+func (f *Finder) Nominate() (possible bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for s := range living {
+		if s.creating.Load() || s.awaitsGlobalProvider() {
+			s.nominated.Store(true)
+			f.candidates[s], possible = true, true
+		}
+	}
+	return possible
+}
 
-// AwaitsGlobalProvider reports whether the source belongs to the global provider,
-// and otel.SetMeterProvider has not yet finished.
-func (s *Source) AwaitsGlobalProvider() bool {
-	return s.onPlaceholder && same(otel.GetMeterProvider(), placeholder)
+// sought returns the candidates whose instruments all exist.
+func (f *Finder) sought() []*Source {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Keys(f.candidates)), func(s *Source) bool {
+		return f.found[s] || s.creating.Load() || s.awaitsGlobalProvider()
+	})
+}
+
+// Find runs collect in the background, if there is a candidate to check. The channel
+// gets its error, or nil as soon as every candidate is found. Our callbacks come first,
+// so that is usually before other libraries' have run.
+func (f *Finder) Find(ctx context.Context, collect func(context.Context) error) <-chan error {
+	done, sought := make(chan error, 2), f.sought()
+	if len(sought) == 0 {
+		close(done)
+		return done
+	}
+	allFound := sync.OnceFunc(func() { done <- nil })
+	ctx = context.WithValue(ctx, foundKey{}, func(s *Source) {
+		f.mu.Lock()
+		f.found[s] = true
+		f.mu.Unlock()
+		if len(f.sought()) == 0 {
+			allFound()
+		}
+	})
+	go func() {
+		err := collect(ctx)
+		if err == nil {
+			f.dismiss(sought)
+		}
+		done <- err
+	}()
+	return done
+}
+
+// dismiss drops the candidates for which a whole collection has looked.
+func (f *Finder) dismiss(sought []*Source) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, s := range sought {
+		delete(f.candidates, s)
+		f.dismissed = f.dismissed || !f.found[s]
+	}
 }
 
 type foundKey struct{}
 
-// Discover returns the context for a collection that only finds sources. Each
-// source that the collection reaches calls found, and observes no values.
-func Discover(ctx context.Context, found func(*Source)) context.Context {
-	return context.WithValue(ctx, foundKey{}, found)
-}
-
-// announce runs in every collection, and reports whether ctx came from Discover.
+// announce runs in each of a source's callbacks, and reports whether the collection is Find's.
 func (s *Source) announce(ctx context.Context) bool {
 	s.collected.Store(true)
-	found, discovering := ctx.Value(foundKey{}).(func(*Source))
-	if discovering {
+	found, finding := ctx.Value(foundKey{}).(func(*Source))
+	if finding {
 		found(s)
 	}
-	return discovering
+	return finding
 }
 
-// announcing gives a counter a callback that calls announce. The SDK runs such
-// callbacks before any from RegisterCallback, where another library's may be stuck.
-// Every counter gets one, in case a view drops some.
-func (s *Source) announcing() metric.Int64ObservableCounterOption {
-	return metric.WithInt64Callback(func(ctx context.Context, _ metric.Int64Observer) error {
-		s.announce(ctx)
-		return nil
-	})
+// Found returns the provider's sources: usually one, from the first Wrap on.
+func (f *Finder) Found() []*Source {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Collect(maps.Keys(f.found))
 }
 
-// Unread reports whether some source has counted calls that no reader has
-// collected, which suggests a mistake in the setup. It ignores no-op providers.
-// It also ignores sources whose reader may yet collect, unless strict is set.
-func Unread(ctx context.Context, strict bool) bool {
-	return find(func(s *Source) bool {
+// Stray reports a likely mistake in the setup: the provider has no source, while another
+// source has counted calls that no reader has collected. A no-op provider is no mistake,
+// nor is one whose reader may yet collect, unless a view may be hiding the source.
+func (f *Finder) Stray(ctx context.Context) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.found) == 0 && find(func(s *Source) bool {
 		if _, off := s.meter.(noop.Meter); off || s.collected.Load() {
 			return false
 		}
-		expected := s.expected.Load() && !s.AwaitsGlobalProvider()
 		return slices.ContainsFunc(s.list(), func(r *Record) bool {
-			return r.version() > 0 && (strict || !expected && !r.duration.Enabled(ctx))
+			hasReader := s.nominated.Load() && !s.awaitsGlobalProvider() || r.duration.Enabled(ctx)
+			return r.snapshot().counts != schema.Row{} && (f.dismissed || !hasReader)
 		})
 	}) != nil
 }

@@ -24,21 +24,6 @@ func AppendStatus(attrs []attribute.KeyValue, s engine.Status) []attribute.KeyVa
 	return attrs
 }
 
-// EachSeries calls f for each of an engine's series of one counter. A required
-// counter includes its zeros, so that a missing series means a fault, and so that
-// Prometheus's rate() sees an engine's first error.
-func EachSeries(c *schema.Counter, name string, totals *schema.Row, f func(attribute.Set, int64)) {
-	for i, total := range totals[c.First:][:c.Width()] {
-		switch {
-		case total == 0 && c.Optional():
-		case c.Key == "":
-			f(attribute.NewSet(attribute.String(schema.EngineKey, name)), total)
-		default:
-			f(attribute.NewSet(attribute.String(schema.EngineKey, name), attribute.String(c.Key, c.Values[i])), total)
-		}
-	}
-}
-
 type instruments struct {
 	counters []metric.Int64ObservableCounter // as in schema.EveryCounter
 	state    metric.Int64ObservableGauge
@@ -50,10 +35,16 @@ type instruments struct {
 func (s *Source) createInstruments(provider metric.MeterProvider) error {
 	s.creating.Store(true)
 	defer s.creating.Store(false)
+	// The SDK runs an instrument's own callback before any from RegisterCallback, where
+	// another library's may be stuck. Every counter has it, in case a view drops some.
+	announce := metric.WithInt64Callback(func(ctx context.Context, _ metric.Int64Observer) error {
+		s.announce(ctx)
+		return nil
+	})
 	var observables []metric.Observable
 	var errs []error
 	for _, c := range schema.EveryCounter {
-		counter, err := s.meter.Int64ObservableCounter(c.Name, metric.WithUnit(c.Unit), metric.WithDescription(c.Description), s.announcing())
+		counter, err := s.meter.Int64ObservableCounter(c.Name, metric.WithUnit(c.Unit), metric.WithDescription(c.Description), announce)
 		s.counters = append(s.counters, counter)
 		observables, errs = append(observables, counter), append(errs, err)
 	}
@@ -64,23 +55,31 @@ func (s *Source) createInstruments(provider metric.MeterProvider) error {
 		metric.WithDescription("Duration of calls to the engine."),
 		metric.WithExplicitBucketBoundaries(schema.Bounds[:]...))
 	_, errCallback := s.meter.RegisterCallback(s.observe, append(observables, s.state)...)
-	errHealth := s.createHealth(provider.Meter(schema.Scope + "/exporter"))
+	errHealth := s.createHealth(provider.Meter(schema.Scope+"/exporter"), announce)
 	return errors.Join(append(errs, errState, errDuration, errCallback, errHealth)...)
 }
 
+// observe reports every engine's series. A required counter includes its zeros, so that a
+// missing series means a fault, and so that Prometheus's rate() sees an engine's first error.
 func (s *Source) observe(ctx context.Context, o metric.Observer) error {
 	if s.announce(ctx) {
 		return nil
 	}
 	for _, r := range s.list() {
-		t := r.snapshot()
-		for i, counter := range s.counters {
-			EachSeries(&schema.EveryCounter[i], r.name, &t.counts, func(attrs attribute.Set, total int64) {
-				o.ObserveInt64(counter, total, metric.WithAttributeSet(attrs))
-			})
+		t, name := r.snapshot(), attribute.String(schema.EngineKey, r.name)
+		for i, c := range schema.EveryCounter {
+			for n, total := range t.counts[c.First:][:c.Width()] {
+				switch {
+				case total == 0 && c.Optional():
+				case c.Key == "":
+					o.ObserveInt64(s.counters[i], total, metric.WithAttributes(name))
+				default:
+					o.ObserveInt64(s.counters[i], total, metric.WithAttributes(name, attribute.String(c.Key, c.Values[n])))
+				}
+			}
 		}
 		if t.state != noState {
-			o.ObserveInt64(s.state, t.state, metric.WithAttributes(attribute.String(schema.EngineKey, r.name)))
+			o.ObserveInt64(s.state, t.state, metric.WithAttributes(name))
 		}
 	}
 	return nil
@@ -102,11 +101,11 @@ func PublishHealth(writerID string, health func() Health) {
 	}
 }
 
-func (s *Source) createHealth(meter metric.Meter) error {
+func (s *Source) createHealth(meter metric.Meter, announce metric.Int64ObservableOption) error {
 	backlog, errBacklog := meter.Int64ObservableGauge("search.stats.backlog", metric.WithUnit("{call}"),
 		metric.WithDescription("Collected calls that Valkey has not acknowledged."))
 	failures, errFailures := meter.Int64ObservableCounter("search.stats.failures", metric.WithUnit("{attempt}"),
-		metric.WithDescription("Attempts to write to Valkey in which something failed."), s.announcing())
+		metric.WithDescription("Attempts to write to Valkey in which something failed."), announce)
 	lastSuccess, errLast := meter.Int64ObservableGauge("search.stats.last_success", metric.WithUnit("s"),
 		metric.WithDescription("Unix time of the last attempt in which nothing failed."))
 

@@ -23,8 +23,8 @@ type Record struct {
 	// The fields that every call touches come first, and inline: with thousands of
 	// engines, each pointer followed is a cache miss.
 	duration metric.Float64Histogram
-	running  atomic.Int32 // calls that Drain would wait for
-	draining atomic.Bool
+	source   *Source      // which therefore lives as long as its records
+	running  atomic.Int32 // see [Track]
 	mu       sync.Mutex
 	totals   totals
 
@@ -32,7 +32,6 @@ type Record struct {
 	byStatus [schema.NumStatuses][1]metric.RecordOption
 
 	name       string
-	source     *Source // held so that it lives as long as its records
 	complaints rate.Sometimes
 
 	firstAccount    atomic.Uint64 // a hash; 0 until a call has had an account
@@ -40,9 +39,8 @@ type Record struct {
 }
 
 type totals struct {
-	version uint64 // grows with every change
-	state   int64  // see states
-	counts  schema.Row
+	state  int64 // see states
+	counts schema.Row
 }
 
 // noState is the state gauge's value until a call has said something of the engine.
@@ -102,7 +100,6 @@ func (r *Record) Add(ctx context.Context, c *Call) {
 	n := &r.totals.counts
 
 	r.mu.Lock()
-	r.totals.version++
 	n[c.Status]++
 	n[bucket]++
 	n[schema.Results] = schema.Add(n[schema.Results], c.Results)
@@ -161,7 +158,6 @@ func (r *Record) Refuse(cause engine.Cause) { r.Count(schema.RefusalColumn(cause
 func (r *Record) Count(columns ...schema.Column) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.totals.version++
 	for _, c := range columns {
 		r.totals.counts[c]++
 	}
@@ -174,8 +170,8 @@ func (r *Record) SeveralAccounts(account string) bool {
 		return true
 	}
 	hash := maphash.String(accountSeed, account) | 1 // the name may be a key, so it is not kept
-	if first := r.firstAccount.Load(); first == hash || first == 0 && r.firstAccount.CompareAndSwap(0, hash) {
-		return false
+	if r.firstAccount.Load() == 0 {
+		r.firstAccount.CompareAndSwap(0, hash)
 	}
 	several := r.firstAccount.Load() != hash
 	if several {
@@ -200,17 +196,10 @@ func (r *Record) AddRanking(k Ranking) {
 	n := &r.totals.counts
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.totals.version++
 	n[schema.Shown] = schema.Add(n[schema.Shown], k.Shown)
 	n[schema.Chosen] = schema.Add(n[schema.Chosen], k.Chosen)
 	n[schema.Compared] = schema.Add(n[schema.Compared], k.Compared)
 	n[schema.Agreed] = schema.Add(n[schema.Agreed], k.Agreed)
-}
-
-func (r *Record) version() uint64 {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.totals.version
 }
 
 // snapshot copies the totals at one instant, so a collection never splits a call.

@@ -1,42 +1,42 @@
 package record_test
 
 import (
-	"maps"
-	"slices"
+	"context"
 	"testing"
-	"time"
 
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/record"
+	"github.com/otelsearch/otelsearch/internal/schema"
 )
 
-func TestOnlyEnginesThatHaveChangedAreRead(t *testing.T) {
-	reader := sdkmetric.NewManualReader()
-	provider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))
-	a, _ := record.For(provider, "a")
-	b, _ := record.For(provider, "b")
-	var source *record.Source
-	if err := reader.Collect(record.Discover(t.Context(), func(s *record.Source) { source = s }), &metricdata.ResourceMetrics{}); err != nil {
-		t.Fatal(err)
+// The finder hears of the instruments of both providers, as if they were set up at once.
+func TestFinderFindsOnlyItsProvidersSource(t *testing.T) {
+	finder := record.NewFinder()
+	nominating := sdkmetric.WithAggregationSelector(func(kind sdkmetric.InstrumentKind) sdkmetric.Aggregation {
+		finder.Nominate()
+		return sdkmetric.DefaultAggregationSelector(kind)
+	})
+	readers := map[string]sdkmetric.Reader{"ours": sdkmetric.NewManualReader(nominating), "theirs": sdkmetric.NewManualReader(nominating)}
+	for name, reader := range readers {
+		r, _ := record.For(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)), name)
+		r.Count(schema.Paused)
 	}
 
-	var cursor record.Cursor
-	for i, step := range []struct {
-		change func()
-		want   []string
-	}{
-		{func() {}, nil},
-		{func() { a.Add(t.Context(), &record.Call{Latency: time.Second}) }, []string{"a"}},
-		{func() {}, nil},
-		{func() { b.Refuse(engine.CauseOther) }, []string{"b"}},
-		{func() { a.AddRanking(record.Ranking{Shown: 1}); b.AddRanking(record.Ranking{Agreed: 1}) }, []string{"a", "b"}},
-	} {
-		step.change()
-		if got := slices.Sorted(maps.Keys(maps.Collect(source.Changed(&cursor)))); !slices.Equal(got, step.want) {
-			t.Errorf("step %d: read %q, want %q", i, got, step.want)
+	collections := 0
+	for range 2 {
+		err := <-finder.Find(t.Context(), func(ctx context.Context) error {
+			collections++
+			return readers["ours"].Collect(ctx, &metricdata.ResourceMetrics{})
+		})
+		if found := finder.Found(); err != nil || len(found) != 1 || collections != 1 {
+			t.Fatalf("found %d sources in %d collections: %v", len(found), collections, err)
+		}
+	}
+	for name, totals := range finder.Found()[0].Totals {
+		if name != "ours" || totals[schema.Paused] != 1 {
+			t.Errorf("%s has %s", name, schema.Pack(totals[:]))
 		}
 	}
 }

@@ -1,15 +1,16 @@
 package record
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
-	"iter"
 	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"weak"
 
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
@@ -27,11 +28,12 @@ type Source struct {
 	setup    sync.Once
 	setupErr error
 	instruments
-	health atomic.Pointer[func() Health]
+	health   atomic.Pointer[func() Health]
+	tracking atomic.Bool // see [Track]
 
-	// The progress of discovery; see discovery.go.
+	// What a [Finder] needs to know.
 	creating  atomic.Bool // its instruments are being created
-	expected  atomic.Bool // a reader is going to look for it
+	nominated atomic.Bool // a reader is going to look for it
 	collected atomic.Bool // a reader has run one of its callbacks
 
 	mu     sync.Mutex
@@ -60,6 +62,19 @@ func For(provider metric.MeterProvider, name string) (*Record, error) {
 	return s.record(name)
 }
 
+// Sibling returns the record for a name in r's provider, creating it if need be.
+func (r *Record) Sibling(name string) (*Record, error) { return r.source.record(name) }
+
+// Named returns the record for a name in the newest provider that has one, or nil.
+func Named(name string) (newest *Record) {
+	for s := range living {
+		s.mu.Lock()
+		newest = cmp.Or(s.byName[name], newest)
+		s.mu.Unlock()
+	}
+	return newest
+}
+
 func sourceFor(provider metric.MeterProvider) *Source {
 	sourcesMu.Lock()
 	defer sourcesMu.Unlock()
@@ -84,6 +99,16 @@ func sourceFor(provider metric.MeterProvider) *Source {
 	}
 	sources.Store(new(append(list, weak.Make(s))))
 	return s
+}
+
+// placeholder is OTel's global provider until otel.SetMeterProvider is called,
+// which creates the placeholder's instruments again in the real provider.
+var placeholder = otel.GetMeterProvider()
+
+// awaitsGlobalProvider reports whether the source belongs to the global provider,
+// and otel.SetMeterProvider has not yet finished.
+func (s *Source) awaitsGlobalProvider() bool {
+	return s.onPlaceholder && same(otel.GetMeterProvider(), placeholder)
 }
 
 // living yields the sources that have not been garbage collected.
@@ -138,26 +163,12 @@ func (s *Source) list() []*Record {
 // WriterID returns the id under which the source publishes.
 func (s *Source) WriterID() string { return s.writerID }
 
-// A Cursor remembers which changes to a source's records have been read. Its
-// zero value has read none.
-type Cursor struct{ versions []uint64 }
-
-// Changed yields the name and lifetime totals of each engine that has changed
-// since the cursor last passed it. A row is valid until the next.
-func (s *Source) Changed(c *Cursor) iter.Seq2[string, *schema.Row] {
-	return func(yield func(string, *schema.Row) bool) {
-		records := s.list()
-		c.versions = append(c.versions, make([]uint64, len(records)-len(c.versions))...)
-		var t totals
-		for i, r := range records {
-			if r.version() == c.versions[i] {
-				continue
-			}
-			t = r.snapshot()
-			c.versions[i] = t.version
-			if !yield(r.name, &t.counts) {
-				return
-			}
+// Totals yields the name and lifetime totals of each engine. A row is valid until the next.
+func (s *Source) Totals(yield func(string, *schema.Row) bool) {
+	var t totals
+	for _, r := range s.list() {
+		if t = r.snapshot(); !yield(r.name, &t.counts) {
+			return
 		}
 	}
 }

@@ -27,35 +27,30 @@ const (
 // A day is one stream's totals for one date. Its rows are packed, which takes a
 // fraction of the memory.
 type day struct {
+	stream *stream
 	start  time.Time
 	writer string // the id that it is stored under
 	phase  phase
 
-	steps   []step    // one for each minute that is not acknowledged; the last has the totals
-	changes int       // how often it has grown; tells which steps a write covered
-	grownAt time.Time // has a monotonic reading, so setting the clock does not age the day
+	steps   []store.Step // one for each minute that is not acknowledged; the last has the totals
+	grownAt time.Time    // has a monotonic reading, so setting the clock does not age the day
 
 	acked   string        // the totals that Valkey last acknowledged
 	receipt store.Receipt // from that acknowledgement
-	offered string        // the highest totals that Valkey may have taken
-}
-
-type step struct {
-	store.Step
-	change int // the day's changes when the step last grew
+	unsure  bool          // Valkey may have counted more than acked
 }
 
 // totals returns the day's row so far.
-func (d *day) totals() string {
+func (d *day) totals() *schema.Row {
 	if len(d.steps) == 0 {
-		return d.acked
+		return new(schema.RowOf(d.acked))
 	}
-	return d.steps[len(d.steps)-1].Totals
+	return new(schema.RowOf(d.steps[len(d.steps)-1].Totals))
 }
 
 // grow adds growth to a minute of the day.
 func (d *day) grow(minute int, growth *schema.Row, keptMinutes int) {
-	totals := schema.RowOf(d.totals())
+	totals := d.totals()
 	if n := len(d.steps); n > 0 && d.steps[n-1].Minute == minute {
 		d.steps = d.steps[:n-1]
 	} else if n > 0 {
@@ -63,8 +58,7 @@ func (d *day) grow(minute int, growth *schema.Row, keptMinutes int) {
 		d.steps[n-1].Totals = schema.Pack(short[:])
 	}
 	totals.Add(growth)
-	d.changes++
-	d.steps = append(d.steps, step{store.Step{Minute: minute, Totals: schema.Pack(totals[:])}, d.changes})
+	d.steps = append(d.steps, store.Step{Minute: minute, Totals: schema.Pack(totals[:])})
 	d.coarsen(keptMinutes)
 	d.grownAt = time.Now()
 	d.makeDue()
@@ -90,35 +84,19 @@ func (d *day) makeDue() {
 	}
 }
 
-// shrink subtracts a row from the day's totals, down to zero, and returns the part
-// that it could not subtract. The calls that remain move to the last step's minute.
-func (d *day) shrink(by schema.Row) (rest schema.Row) {
-	totals := schema.RowOf(d.totals())
-	if n := len(d.steps); n > 0 && by != (schema.Row{}) {
-		left := totals.Above(&by)
-		d.steps = d.steps[n-1:]
-		d.steps[0].Totals = schema.Pack(left[:])
-	}
-	return by.Above(&totals)
-}
-
 // introduced reports whether the day knows its ledger's epoch, which it learns from
 // an empty write before it sends any totals. If a later reply is lost, an unchanged
 // epoch proves that the stored mark still shows whether those totals were counted.
 func (d *day) introduced() bool { return d.receipt != store.Receipt{} }
 
 // write returns the request that brings Valkey up to date, or that introduces the day.
-func (d *day) write(engine string) store.Write {
+func (d *day) write() store.Write {
 	w := store.Write{
-		Stream: store.Stream{Writer: d.writer, Engine: engine}, Day: d.start,
-		Acked: d.acked, Receipt: d.receipt, Sure: d.offered == d.acked,
+		Stream: store.Stream{Writer: d.writer, Engine: d.stream.id.Engine}, Day: d.start,
+		Steps: slices.Clone(d.steps), Acked: d.acked, Receipt: d.receipt, Sure: !d.unsure,
 	}
 	if len(d.steps) == 0 || !d.introduced() {
 		w.Steps = []store.Step{{Totals: d.acked}}
-		return w
-	}
-	for _, s := range d.steps {
-		w.Steps = append(w.Steps, s.Step)
 	}
 	return w
 }
@@ -130,26 +108,18 @@ func (d *day) fail(totals string, r store.Result) {
 	if !store.IsOutage(r.Err) {
 		d.phase = blocked
 	}
-	if !r.Refused && totals != d.acked {
-		d.offered = totals
-	}
+	d.unsure = d.unsure || !r.Refused && totals != d.acked
 }
 
-// acknowledge notes that Valkey has the totals as of that many changes.
-func (d *day) acknowledge(totals string, changes int) {
-	d.acked, d.offered = totals, totals
-	d.steps = slices.DeleteFunc(d.steps, func(s step) bool { return s.change <= changes })
-	d.phase = due
+// acknowledge notes that Valkey has these totals. The day may have grown since they were sent.
+func (d *day) acknowledge(totals string) {
+	acked := schema.RowOf(totals)
+	d.steps = slices.DeleteFunc(d.steps, func(s store.Step) bool {
+		row := schema.RowOf(s.Totals)
+		return row.Above(&acked) == schema.Row{}
+	})
+	d.acked, d.unsure, d.phase = totals, false, due
 	if len(d.steps) == 0 {
 		d.phase, d.steps = written, nil
 	}
-}
-
-// backlog returns the calls that are not acknowledged.
-func (d *day) backlog() int64 {
-	if len(d.steps) == 0 {
-		return 0
-	}
-	totals, acked := schema.RowOf(d.totals()), schema.RowOf(d.acked)
-	return totals.Calls() - acked.Calls()
 }

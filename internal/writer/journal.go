@@ -3,7 +3,6 @@ package writer
 import (
 	"cmp"
 	"crypto/rand"
-	"iter"
 	"slices"
 	"time"
 
@@ -32,22 +31,20 @@ type stream struct {
 	forgotten time.Time  // the latest day that has been dropped from days
 }
 
-// observe adds what each stream has grown by to the day and minute that hold at.
-func (j *journal) observe(at time.Time, totals iter.Seq2[store.Stream, *schema.Row]) {
-	start := j.layout.Day(at)
-	minute := int(at.Sub(start) / time.Minute)
-	for id, lifetime := range totals {
-		s := j.streams[id]
-		if s == nil {
-			s = &stream{id: id}
-			j.streams[id] = s
-		}
-		if growth := lifetime.Above(&s.lifetime); growth != (schema.Row{}) {
-			s.lifetime.Raise(lifetime)
-			keptMinutes := min(store.KeptMinutes, 1+maxMinuteSteps/len(j.streams))
-			j.day(s, start).grow(minute, &growth, keptMinutes)
-		}
+// observe adds what a stream has grown by to the day and minute that hold at.
+func (j *journal) observe(at time.Time, id store.Stream, lifetime *schema.Row) {
+	s := j.streams[id]
+	if s == nil {
+		s = &stream{id: id}
 	}
+	growth := lifetime.Above(&s.lifetime)
+	if growth == (schema.Row{}) {
+		return
+	}
+	j.streams[id] = s
+	s.lifetime.Raise(lifetime)
+	start, keptMinutes := j.layout.Day(at), min(store.KeptMinutes, 1+maxMinuteSteps/len(j.streams))
+	j.day(s, start).grow(int(at.Sub(start)/time.Minute), &growth, keptMinutes)
 }
 
 // day returns a stream's day, which it adds if need be.
@@ -56,7 +53,7 @@ func (j *journal) day(s *stream, start time.Time) *day {
 	if found {
 		return s.days[i]
 	}
-	d := &day{start: start, writer: s.id.Writer}
+	d := &day{stream: s, start: start, writer: s.id.Writer}
 	switch {
 	case !start.After(s.forgotten):
 		// The clock was set back. Valkey may hold a mark for this day that we no
@@ -75,17 +72,8 @@ func (j *journal) day(s *stream, start time.Time) *day {
 	return d
 }
 
-// An inFlight is a write whose answer is awaited.
-type inFlight struct {
-	stream  *stream
-	day     *day
-	totals  string
-	changes int
-}
-
-// pending returns a write for each day that is due and, with resend, for each
-// recent one.
-func (j *journal) pending(now time.Time, resend bool) (writes []store.Write, sent []inFlight) {
+// pending returns the days that are due and, with resend, the recent ones, and a write for each.
+func (j *journal) pending(now time.Time, resend bool) (days []*day, writes []store.Write) {
 	yesterday := j.layout.PreviousDay(now)
 	for _, s := range j.streams {
 		// The last two stay whatever their date, since the clock may be wrong.
@@ -99,57 +87,38 @@ func (j *journal) pending(now time.Time, resend bool) (writes []store.Write, sen
 			// A day that has outlived its TTL is meant to be gone.
 			recent := !d.start.Before(yesterday) && now.Sub(d.grownAt) < j.layout.TTL
 			if d.phase == due || d.phase == blocked || d.phase == written && resend && recent {
-				w := d.write(s.id.Engine)
-				writes, sent = append(writes, w), append(sent, inFlight{s, d, w.Steps[len(w.Steps)-1].Totals, d.changes})
+				days, writes = append(days, d), append(writes, d.write())
 			}
 		}
 	}
-	return writes, sent
+	return days, writes
 }
 
-// settle applies the results of pending's writes. It reports whether there is now
-// more to send, and the worst failure.
-func (j *journal) settle(sent []inFlight, results []store.Result) (more bool, err error) {
-	for i, w := range sent {
-		r, introduced := results[i], w.day.introduced()
-		w.day.receipt = cmp.Or(r.Receipt, w.day.receipt)
-		switch {
-		case r.Err != nil:
-			w.day.fail(w.totals, r)
-			err = store.Worse(err, r.Err)
-		case r.Disposition == store.Sealed:
-			more = j.carry(w.stream, w.day, schema.RowOf(r.Stored)) || more
-		case !introduced:
-			more = true
-		default:
-			w.day.acknowledge(w.totals, w.changes)
-		}
+// settle applies the result of a day's write, and reports whether there is now more to send.
+func (j *journal) settle(d *day, w store.Write, r store.Result) (more bool) {
+	sent, introduced := w.Steps[len(w.Steps)-1].Totals, d.introduced()
+	d.receipt = cmp.Or(r.Receipt, d.receipt)
+	switch {
+	case r.Err != nil:
+		d.fail(sent, r)
+	case r.Disposition == store.Sealed:
+		return j.carry(d, schema.RowOf(r.Stored))
+	case introduced:
+		d.acknowledge(sent)
+	default:
+		return true
 	}
-	return more, err
-}
-
-// carry moves the calls above a sealed day's mark to the next day, which is counted
-// from that mark. It reports whether there were any.
-func (j *journal) carry(s *stream, d *day, mark schema.Row) bool {
-	totals, acked := schema.RowOf(d.totals()), schema.RowOf(d.acked)
-	mark.Raise(&acked)
-	rest := totals.Above(&mark)
-	counted := totals.Above(&rest)
-	d.acknowledge(schema.Pack(counted[:]), d.changes)
-	if rest == (schema.Row{}) {
-		return false
-	}
-	next := j.day(s, j.layout.NextDay(d.start))
-	next.grow(0, &rest, store.KeptMinutes)
-	next.offered = next.totals() // a Follower may have written these calls there already
-	return true
+	return false
 }
 
 // backlog returns the calls not yet acknowledged, and whether anything is not.
 func (j *journal) backlog() (calls int64, unwritten bool) {
 	for _, s := range j.streams {
 		for _, d := range s.days {
-			calls, unwritten = calls+d.backlog(), unwritten || len(d.steps) > 0
+			if len(d.steps) > 0 {
+				acked := schema.RowOf(d.acked)
+				calls, unwritten = calls+d.totals().Calls()-acked.Calls(), true
+			}
 		}
 	}
 	return calls, unwritten

@@ -10,13 +10,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/otelsearch/otelsearch/internal/backoff"
@@ -47,8 +46,8 @@ type Writer struct {
 	log   *slog.Logger
 
 	wake    chan struct{}
-	sending chan struct{}   // held for the length of an attempt
-	life    context.Context // ends when Close begins
+	sending *semaphore.Weighted // held for the length of an attempt
+	life    context.Context     // ends when Close begins
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
@@ -67,19 +66,19 @@ func New(s store.Store, log *slog.Logger) *Writer {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &Writer{
 		store: s, log: log, losses: rate.Sometimes{Interval: time.Minute}, life: ctx, stop: stop,
-		wake: make(chan struct{}, 1), sending: make(chan struct{}, 1),
+		wake: make(chan struct{}, 1), sending: semaphore.NewWeighted(1),
 		journal: journal{layout: s.Layout, born: time.Now(), streams: map[store.Stream]*stream{}},
 	}
 	w.running.Go(func() { w.run(ctx) })
 	return w
 }
 
-// Observe takes the streams' lifetime totals as of a time. What they have grown
+// Observe takes a stream's lifetime totals as of a time. What they have grown
 // by counts towards that time's day and hour.
-func (w *Writer) Observe(at time.Time, totals iter.Seq2[store.Stream, *schema.Row]) {
+func (w *Writer) Observe(at time.Time, id store.Stream, totals *schema.Row) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.journal.observe(at, totals)
+	w.journal.observe(at, id, totals)
 }
 
 // Send starts a write of the observed totals in the background.
@@ -127,51 +126,47 @@ func (w *Writer) run(ctx context.Context) {
 }
 
 // attempt sends what has changed or, with all, every recent day.
-func (w *Writer) attempt(ctx context.Context, all bool) error {
-	select {
-	case w.sending <- struct{}{}:
-		defer func() { <-w.sending }()
-	case <-ctx.Done():
-		return ctx.Err()
+func (w *Writer) attempt(ctx context.Context, all bool) (err error) {
+	if err := w.sending.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	for {
-		more, err := w.round(ctx, all)
-		if !more {
-			return err
-		}
-		all = false
+	defer w.sending.Release(1)
+	for more := true; more; all = false {
+		more, err = w.round(ctx, all)
 	}
+	return err
 }
 
 // round writes the days that are due, and opens new ones. It reports whether
 // another round has anything to send.
 func (w *Writer) round(ctx context.Context, all bool) (more bool, err error) {
 	w.mu.Lock()
-	lastErr, timeout := w.lastErr, sendTimeout+time.Duration(len(w.journal.streams))*timePerWrite
+	lastErr := w.lastErr
 	w.mu.Unlock()
-	sendCtx, cancel := context.WithTimeout(ctx, timeout)
+	sendCtx, cancel := context.WithTimeout(ctx, sendTimeout+w.allowance())
 	defer cancel()
 
+	var sent int
 	if store.IsOutage(lastErr) {
-		err = w.ping(sendCtx)
+		all, err = true, w.ping(sendCtx) // the outage may have taken acknowledged writes with it
 	}
 	if err == nil {
-		w.mu.Lock()
-		// Whatever broke the last attempt may have taken acknowledged writes with it.
-		writes, sent := w.journal.pending(time.Now(), all || store.IsOutage(lastErr))
-		ready, _ := w.journal.openings()
-		w.mu.Unlock()
-		if len(writes)+len(ready) == 0 && lastErr == nil {
-			return false, nil
-		}
-		settled, errWrite := w.write(sendCtx, writes, sent)
+		sent, more, err = w.write(sendCtx, all)
 		opened, errOpen := w.open(sendCtx)
-		more, err = settled || opened, store.Worse(errWrite, errOpen)
+		more, err = more || opened, store.Worse(err, errOpen)
 	}
-	if !more && !errors.Is(ctx.Err(), context.Canceled) {
+	idle := sent == 0 && err == nil && lastErr == nil
+	if !more && !idle && !errors.Is(ctx.Err(), context.Canceled) {
 		w.note(err)
 	}
 	return more, err
+}
+
+// allowance returns the time that the streams add to a timeout.
+func (w *Writer) allowance() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return time.Duration(len(w.journal.streams)) * timePerWrite
 }
 
 // ping avoids building a whole backlog's requests for a server that is still away.
@@ -184,24 +179,30 @@ func (w *Writer) ping(ctx context.Context) error {
 	return client.Do(ctx, client.B().Ping().Build()).NonValkeyError()
 }
 
-// write sends the writes, and reports whether their results call for another round.
-func (w *Writer) write(ctx context.Context, writes []store.Write, sent []inFlight) (more bool, err error) {
-	results := w.store.Write(ctx, writes)
+// write sends the pending days, and reports whether their results call for another round.
+func (w *Writer) write(ctx context.Context, all bool) (sent int, more bool, err error) {
 	w.mu.Lock()
-	more, err = w.journal.settle(sent, results)
+	days, writes := w.journal.pending(time.Now(), all)
 	w.mu.Unlock()
 
-	if i := slices.IndexFunc(results, func(r store.Result) bool { return r.Lost != "" }); i >= 0 {
-		w.losses.Do(func() {
-			w.log.Warn("otelsearch: Valkey had lost stats, and what is still known has been restored; "+
-				"calls of ended processes and of other programs may be missing",
-				"key", w.store.Keys(writes[i].Engine, writes[i].Day).Hash, "lost", results[i].Lost)
-		})
+	succeeded := false
+	for i, r := range w.store.Write(ctx, writes) {
+		w.mu.Lock()
+		more = w.journal.settle(days[i], writes[i], r) || more
+		w.mu.Unlock()
+		succeeded, err = succeeded || r.Err == nil, store.Worse(err, r.Err)
+		if r.Lost != "" {
+			w.losses.Do(func() {
+				w.log.Warn("otelsearch: Valkey had lost stats, and what is still known has been restored; "+
+					"calls of ended processes and of other programs may be missing",
+					"key", w.store.Keys(writes[i].Engine, writes[i].Day).Hash, "lost", r.Lost)
+			})
+		}
 	}
-	if slices.ContainsFunc(results, func(r store.Result) bool { return r.Err == nil }) && !more {
+	if succeeded && !more {
 		w.keepZone(ctx)
 	}
-	return more, err
+	return len(writes), more, err
 }
 
 // keepZone renews the time zone that readers look up. No count depends on the
@@ -222,15 +223,21 @@ func (w *Writer) keepZone(ctx context.Context) {
 // open seals the days before those that are ready, and reports whether it opened any.
 func (w *Writer) open(ctx context.Context) (opened bool, err error) {
 	w.mu.Lock()
-	ready, previous := w.journal.openings()
+	days, previous := w.journal.unopened()
 	w.mu.Unlock()
-	if len(ready) == 0 {
-		return false, nil
-	}
 	seals := w.store.Seal(ctx, previous)
+
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return open(ready, seals)
+	for i, seal := range seals {
+		if store.IsOutage(seal.Err) { // but a damaged yesterday must not hold up today
+			err = seal.Err
+			continue
+		}
+		days[i].open(seal)
+		opened = true
+	}
+	return opened, err
 }
 
 // note records how an attempt went, and logs when the kind of failure changes.
@@ -283,11 +290,14 @@ func (w *Writer) Close(ctx context.Context) error {
 	defer func() {
 		// Take the send lock and never release it, so that a concurrent Flush
 		// cannot reopen the connection.
-		w.sending <- struct{}{}
+		_ = w.sending.Acquire(context.Background(), 1)
 		w.store.Close()
 	}()
 
-	patience := w.patience(ctx)
+	patience := closePatience + w.allowance()
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = time.Until(deadline) / 5 * 4 // other readers shut down next, on the same context
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for err := w.flush(ctx); err != nil; {
@@ -300,17 +310,6 @@ func (w *Writer) Close(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// patience returns how long Close may take. Other readers shut down after this
-// one, on the same context, so it leaves them a fifth of the time.
-func (w *Writer) patience(ctx context.Context) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
-		return time.Until(deadline) / 5 * 4
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return closePatience + time.Duration(len(w.journal.streams))*timePerWrite
 }
 
 // An UnwrittenError says how many calls Valkey has not acknowledged, and why.

@@ -2,7 +2,6 @@ package writer_test
 
 import (
 	"log/slog"
-	"maps"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -29,7 +28,7 @@ func TestNoCallIsLostOrDoubledWhereverTheClockJumps(t *testing.T) {
 		var lifetime schema.Row
 		for _, offset := range offsets {
 			lifetime[schema.OK] += 1 + rng.Int64N(50)
-			w.Observe(time.Now().AddDate(0, 0, offset), maps.All(map[store.Stream]*schema.Row{{Writer: "w", Engine: "e"}: &lifetime}))
+			w.Observe(time.Now().AddDate(0, 0, offset), store.Stream{Writer: "w", Engine: "e"}, &lifetime)
 			if err := w.Flush(t.Context()); err != nil {
 				t.Fatal(err)
 			}
