@@ -11,29 +11,38 @@ import (
 	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
-// A reason is a ground for cancellation.
-type reason uint8
-
+// The reasons for which a task is cancelled.
 const (
-	cpuReason reason = iota
+	cpuReason = iota
 	heapReason
 	elapsedReason
 	numReasons
 )
 
-// reasonNames has each reason's key in stats and metrics, and its name in a message.
-var reasonNames = [numReasons]struct{ key, text string }{
-	{"cpu_usage", "cpu usage"},
-	{"heap_usage", "heap usage"},
-	{"elapsed_time", "elapsed time"},
+// reasons has each reason's key in metrics, and its name and format in a message.
+var reasons = [numReasons]struct {
+	key, text string
+	format    func(int64) string
+}{
+	{"cpu_usage", "cpu usage", nanoseconds},
+	{"heap_usage", "heap usage", units.Bytes},
+	{"elapsed_time", "elapsed time", nanoseconds},
+}
+
+func nanoseconds(n int64) string { return units.Duration(time.Duration(n)) }
+
+// costs has an amount for each reason.
+type costs [numReasons]int64
+
+func costsOf(t *task.Task, now time.Duration) costs {
+	return costs{cpuReason: int64(t.CPU()), heapReason: t.Bytes(), elapsedReason: int64(now - t.Start)}
 }
 
 // A candidate is a task's costs at one moment, and the thresholds they exceed.
 type candidate struct {
-	task         *task.Task
-	cpu, elapsed time.Duration
-	bytes        int64
-	cpuBound     bool // it keeps running while the CPU is under duress
+	task     *task.Task
+	costs    costs
+	cpuBound bool // it keeps running while the CPU is under duress
 
 	over  [numReasons]float64 // each cost as a multiple of its threshold; zero if below
 	score float64             // their sum
@@ -41,45 +50,29 @@ type candidate struct {
 
 // assess weighs t's costs. A cost counts only if t is using a resource under duress,
 // since otherwise cancelling t would relieve nothing.
-func (m *monitor) assess(t *task.Task, now *sample, short shortage, b bounds) candidate {
-	c := candidate{task: t, cpu: t.CPU(), elapsed: now.At - t.Start, bytes: t.Bytes()}
-	weigh := func(r reason, applies bool, cost, bound int64) {
-		if applies && cost >= bound {
-			c.over[r] = float64(cost) / float64(bound)
+func (m *monitor) assess(t *task.Task) candidate {
+	c := candidate{task: t, costs: costsOf(t, m.sample.At)}
+	c.cpuBound = m.short.cpu.Load() && c.costs[cpuReason] > 0 && m.accountant.CPUBound(t)
+	memoryShort, large := m.short.memory.Load(), c.costs[heapReason] >= m.sample.Memory.Part(minBytesShare)
+	counts := [numReasons]bool{cpuReason: c.cpuBound, heapReason: memoryShort, elapsedReason: c.cpuBound || memoryShort && large}
+	for r, threshold := range m.classes[t.Kind].thresholds {
+		if counts[r] && c.costs[r] >= threshold {
+			c.over[r] = float64(c.costs[r]) / float64(threshold)
 			c.score += c.over[r]
 		}
 	}
-	c.cpuBound = short.cpu && c.cpu > 0 && m.costs.CPUBound(t)
-	weigh(cpuReason, c.cpuBound, int64(c.cpu), int64(b.cpu))
-	weigh(heapReason, short.memory, c.bytes, b.bytes)
-	weigh(elapsedReason, c.cpuBound || short.memory && c.bytes >= now.minBytes(), int64(c.elapsed), int64(b.elapsed))
 	return c
 }
 
-// cause lists the thresholds that c exceeds.
-func (c *candidate) cause(b bounds) *cancelError {
-	var found []string
-	for r, text := range [numReasons][2]string{
-		cpuReason:     {units.Duration(c.cpu), units.Duration(b.cpu)},
-		heapReason:    {units.Bytes(c.bytes), units.Bytes(b.bytes)},
-		elapsedReason: {units.Duration(c.elapsed), units.Duration(b.elapsed)},
-	} {
-		if c.over[r] > 0 {
-			found = append(found, admission.Exceeded(reasonNames[r].text, text[0], text[1]))
-		}
-	}
-	return &cancelError{strings.Join(found, ", ")}
-}
-
 // cancelCostliest cancels the tasks that exceed a threshold, in descending
-// score, as far as the budgets allow.
-func (m *monitor) cancelCostliest(s *Settings, now *sample, short shortage, applied [task.NumKinds]bounds) {
-	excess := now.excessMemory(&s.Duress)
+// score, as far as the token buckets allow.
+func (m *monitor) cancelCostliest(s *Settings) {
+	excess := m.sample.Memory.Excess(s.Duress.Memory)
 	var candidates []candidate
-	for _, t := range now.Tasks {
-		c := m.assess(t, now, short, applied[t.Kind])
-		if c.bytes > 0 && stopping(t, s.Mode) {
-			excess -= c.bytes // its memory is about to be freed anyway
+	for _, t := range m.sample.Tasks {
+		c := m.assess(t)
+		if bytes := c.costs[heapReason]; bytes > 0 && stopping(t, s.Mode) {
+			excess -= bytes // its memory is about to be freed anyway
 		} else if c.score > 0 && !t.Exempt.Load() {
 			candidates = append(candidates, c)
 		}
@@ -88,20 +81,36 @@ func (m *monitor) cancelCostliest(s *Settings, now *sample, short shortage, appl
 
 	var spent [task.NumKinds]bool
 	for _, c := range candidates {
-		t := c.task
-		forCPU := c.cpuBound && c.score > c.over[heapReason]
-		if excess < 0 && !forCPU || spent[t.Kind] || stopping(t, s.Mode) {
+		kind, forCPU := c.task.Kind, c.cpuBound && c.score > c.over[heapReason]
+		if excess < 0 && !forCPU || spent[kind] || stopping(c.task, s.Mode) {
 			continue
 		}
-		if !m.budgets[t.Kind].take(s.thresholds(t.Kind)) {
-			spent[t.Kind] = true
-			m.guard.tally.limitReached(s.Mode, t.Kind)
-			continue
+		if m.classes[kind].takeToken(s.thresholds(kind).Burst) {
+			excess -= c.costs[heapReason]
+			m.cancel(&c, s.Mode)
+		} else {
+			spent[kind] = true
+			m.classes[kind].limitReached++
+			m.guard.metrics.limitReached(s.Mode, kind)
 		}
-		excess -= c.bytes
-		m.guard.tally.cancelled(s.Mode, &c)
-		t.Cancel(&task.Cancellation{Cause: c.cause(applied[t.Kind]), Enforced: s.Mode == Enforced})
 	}
+}
+
+// cancel counts a cancellation, and carries it out if the mode says so.
+func (m *monitor) cancel(c *candidate, mode Mode) {
+	class := &m.classes[c.task.Kind]
+	class.cancelled++
+	var exceeded []string
+	for r, reason := range reasons {
+		if c.over[r] > 0 {
+			class.cancelledFor[r]++
+			exceeded = append(exceeded, admission.Exceeded(reason.text, reason.format(c.costs[r]), reason.format(class.thresholds[r])))
+		}
+	}
+	// The metric has only the weightiest reason, so that its series add up.
+	weightiest := slices.Index(c.over[:], slices.Max(c.over[:]))
+	m.guard.metrics.cancelled(mode, c.task, reasons[weightiest].key)
+	c.task.Cancel(&task.Cancellation{Cause: &cancelError{strings.Join(exceeded, ", ")}, Enforced: mode == Enforced})
 }
 
 // stopping reports whether t has been told to stop, or in MonitorOnly would have been.
@@ -110,23 +119,4 @@ func stopping(t *task.Task, mode Mode) bool {
 		return true
 	}
 	return t.Stopping()
-}
-
-// A budget limits cancellations with two token buckets: time refills one, and
-// completed tasks the other. It keeps what was taken from each, so both start full.
-type budget struct{ byRate, byRatio float64 }
-
-func (b *budget) refill(t *Thresholds, span time.Duration, completed int) {
-	b.byRate = max(b.byRate-t.Rate*span.Seconds(), 0)
-	b.byRatio = max(b.byRatio-t.Ratio*float64(completed), 0)
-}
-
-func (b *budget) take(t *Thresholds) (granted bool) {
-	for _, taken := range []*float64{&b.byRate, &b.byRatio} {
-		if *taken+1 <= float64(t.Burst) {
-			*taken++
-			granted = true
-		}
-	}
-	return granted
 }

@@ -10,9 +10,8 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/overload/internal/cpu"
-	"github.com/otelsearch/otelsearch/overload/internal/rolling"
 	"github.com/otelsearch/otelsearch/overload/internal/task"
+	"github.com/otelsearch/otelsearch/overload/internal/usage"
 )
 
 var (
@@ -147,11 +146,11 @@ func TestBackgroundWorkIsNotTheCostOfASearch(t *testing.T) {
 	scripted(t, func(t *testing.T, r *rig) {
 		r.warm()
 		r.running[""] = 1
-		r.load, r.wait = 1, rolling.Scale(timeSlice, 1/0.6)
+		r.load, r.wait = 1, usage.Scale(timeSlice, 1/0.6)
 		if refused := r.run(10 * time.Second); refused > 0 {
 			t.Errorf("%d refused, though they fit beside the background work", refused)
 		}
-		if got := r.monitor.costs.Costs(&cpu.Sample{Cores: 1})[task.Search].Round(100 * time.Microsecond); got != 2*ms {
+		if got := r.monitor.accountant.Cost(&usage.Sample{Cores: 1}, task.Search).Round(100 * time.Microsecond); got != 2*ms {
 			t.Errorf("a search is thought to cost %v, want 2ms", got)
 		}
 	})
@@ -167,7 +166,7 @@ func TestCrowdOfWaitersHidesNoHogAndIsNotBlamed(t *testing.T) {
 		r.saturate()
 
 		// The first profile catches a waiter in the moment that it runs.
-		stirred := r.tasks.Snapshot(nil)[0].ID
+		stirred := r.tasks.Running()[0].ID
 		r.running[stirred] = 1
 		for r.profiles == 0 {
 			r.run(interval)
@@ -263,10 +262,10 @@ func TestClaimThatReachesDuressAsksForASample(t *testing.T) {
 		for range 10 {
 			inTask(t.Context(), r.Guard, func(ctx context.Context) { AddBytes(ctx, 325*mib) })
 		}
-		if r.start(cost{bytes: 325 * mib}); len(r.monitor.alarm) > 0 {
+		if r.start(cost{bytes: 325 * mib}); len(r.tasks.Alarm.C) > 0 {
 			t.Fatal("asked for a sample at 65% of the room")
 		}
-		if r.start(cost{bytes: 30 * mib}); len(r.monitor.alarm) == 0 {
+		if r.start(cost{bytes: 30 * mib}); len(r.tasks.Alarm.C) == 0 {
 			t.Error("did not ask at 71%")
 		}
 	})
@@ -432,12 +431,12 @@ func TestMonitorSleepsUntilATaskBegins(t *testing.T) {
 			t.Fatalf("idle, it samples again in %v", next)
 		}
 		select {
-		case <-r.monitor.alarm: // from the first search of all
+		case <-r.tasks.Alarm.C: // from the first search of all
 		default:
 		}
 		r.start(waiter)
 		synctest.Wait()
-		if len(r.monitor.alarm) == 0 || r.step() != interval {
+		if len(r.tasks.Alarm.C) == 0 || r.step() != interval {
 			t.Error("a task did not wake it")
 		}
 	})

@@ -1,9 +1,10 @@
 package overload
 
 import (
+	"sync/atomic"
 	"time"
 
-	"github.com/otelsearch/otelsearch/overload/internal/rolling"
+	"github.com/otelsearch/otelsearch/overload/internal/usage"
 )
 
 const (
@@ -16,45 +17,42 @@ const (
 	tasksPerCore = 2
 )
 
-// A shortage says which resources are under duress.
-type shortage struct{ cpu, memory bool }
+// A shortage decides from successive samples which resources are under duress.
+type shortage struct {
+	cpu, memory atomic.Bool // the result, which metrics read at any time
 
-// duress decides from successive samples which resources are short.
-type duress struct {
 	busyStreak, memoryStreak int
 	waiting                  float64 // the moving average of how many tasks wait for a CPU
 	claimed                  int64   // the bytes that tasks had reported at the last sample
 }
 
-// update takes a sample, whether the CPU was busy in it, and how many admitted
-// tasks were using the CPU. It returns which resources are under duress.
-func (d *duress) update(s *Duress, now *sample, busy bool, running int) shortage {
-	d.busyStreak = extend(d.busyStreak, busy)
+// update takes a sample, whether the CPU was busy in it, and how many admitted tasks were using the CPU.
+func (s *shortage) update(now *usage.Sample, d *Duress, busy bool, active int) {
 	if busy {
-		queued := float64(now.Arrived()) * float64(now.Wait) / float64(now.Span) // Little's law
-		rivals := max(float64(running)-tasksPerCore*max(now.Cores, 1), 0)
+		s.busyStreak++
+		queued := float64(now.Admitted+now.Refused) * float64(now.Wait) / float64(now.Span) // Little's law
+		rivals := max(float64(active)-tasksPerCore*max(now.Cores, 1), 0)
 		// The cap lets the mean forget a flood quickly.
-		d.waiting = min(d.waiting+rolling.Weight(now.Span, queueWindow)*(queued+rivals-d.waiting), 2*minQueueLength)
+		s.waiting = min(now.Smooth(s.waiting, queued+rivals, queueWindow), 2*minQueueLength)
 	} else {
-		d.waiting = 0
+		s.busyStreak, s.waiting = 0, 0
 	}
+	s.cpu.Store(s.busyStreak >= d.Samples && s.waiting >= minQueueLength)
 
+	if now.Memory.Limit > 0 && now.Memory.Excess(d.Memory) >= 0 {
+		s.memoryStreak++
+	} else {
+		s.memoryStreak = 0
+	}
 	// Memory cannot wait for more samples if it would run out meanwhile.
-	claimed := now.memory.Claimed
-	d.memoryStreak = extend(d.memoryStreak, now.memory.Limit > 0 && now.excessMemory(s) >= 0)
-	growth := claimed - d.claimed
-	d.claimed = claimed
-	urgent := d.memoryStreak > 0 && float64(growth)*float64(s.Samples+1) >= float64(now.memory.Room(claimed)-claimed)
-
-	return shortage{
-		cpu:    d.busyStreak >= s.Samples && d.waiting >= minQueueLength,
-		memory: d.memoryStreak >= s.Samples || urgent,
-	}
+	claimed := now.Memory.Claimed
+	urgent := float64(claimed-s.claimed)*float64(d.Samples+1) >= float64(now.Memory.Room(claimed)-claimed)
+	s.claimed = claimed
+	s.memory.Store(s.memoryStreak >= d.Samples || s.memoryStreak > 0 && urgent)
 }
 
-func extend(streak int, breached bool) int {
-	if breached {
-		return streak + 1
-	}
-	return 0
+// clear ends any duress, for a Guard that no longer watches.
+func (s *shortage) clear() {
+	s.cpu.Store(false)
+	s.memory.Store(false)
 }

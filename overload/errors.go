@@ -1,7 +1,6 @@
 package overload
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -67,34 +66,15 @@ func StatusCode(err error) int {
 // gate's refusal, which says that an engine is unavailable and not that this
 // server is overloaded.
 func WriteError(w http.ResponseWriter, err error) bool {
-	a := newErrorAnswer(err)
-	if a != nil {
-		a.write(w)
-	}
-	return a != nil
-}
-
-// An errorAnswer is the answer to one of a Guard's errors, ready to be sent.
-type errorAnswer struct {
-	err    error
-	status int
-	body   []byte
-}
-
-// newErrorAnswer returns nil if err is not a Guard's.
-func newErrorAnswer(err error) *errorAnswer {
 	status, cause := explain(err)
 	if status == 0 {
-		return nil
+		return false
 	}
 	body := errorBody{Status: status}
 	body.Error.RootCause[0], body.Error.errorCause = cause, cause
-	return &errorAnswer{err, status, encodeJSON(&body)}
-}
-
-func (a *errorAnswer) write(w http.ResponseWriter) {
-	resetHeader(w.Header(), a.status)
-	writeJSON(w, a.status, a.body)
+	resetHeader(w.Header(), status)
+	writeJSON(w, status, body)
+	return true
 }
 
 // resetHeader prepares h for an error, in place of the answer that it was set up for.
@@ -107,16 +87,10 @@ func resetHeader(h http.Header, status int) {
 	}
 }
 
-func encodeJSON[T any](value *T) []byte {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false) // keeps ">=" legible
-	_ = encoder.Encode(value)    // the types here always encode
-	return text.Bytes()
-}
-
-func writeJSON(w http.ResponseWriter, status int, body []byte) {
+func writeJSON[T any](w http.ResponseWriter, status int, body T) {
 	w.Header()["Content-Type"] = []string{"application/json"}
 	w.WriteHeader(status)
-	_, _ = w.Write(body) // fails only if the client has gone
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false) // keeps ">=" legible
+	_ = encoder.Encode(body)     // fails only if the client has gone
 }

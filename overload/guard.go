@@ -18,6 +18,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,7 @@ import (
 	"github.com/otelsearch/otelsearch/overload/internal/admission"
 	"github.com/otelsearch/otelsearch/overload/internal/host"
 	"github.com/otelsearch/otelsearch/overload/internal/task"
+	"github.com/otelsearch/otelsearch/overload/internal/usage"
 )
 
 // A Guard protects one process. It is safe for concurrent use.
@@ -42,7 +44,7 @@ type Guard struct {
 	queue   *admission.Queue
 	routes  [task.NumRoutes]controls
 	monitor monitor
-	tally   tally
+	metrics instruments
 
 	close func() error
 }
@@ -51,7 +53,9 @@ type Guard struct {
 type controls struct {
 	cpu    admission.CPU
 	memory admission.Memory
-	bodies admission.Bodies
+
+	inFlight   atomic.Int64 // the bytes that running requests have read of their bodies
+	rejections [admission.NumLimits]atomic.Int64
 }
 
 // A probe times the scheduler's queue; see [host.Probe].
@@ -101,16 +105,15 @@ func New(opts ...Option) (*Guard, error) {
 	}
 	probe, err := host.NewProbe(g.probeReturned)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("overload: %w", err), g.tally.close())
+		return nil, errors.Join(fmt.Errorf("overload: %w", err), g.metrics.gauges.Unregister())
 	}
 	g.probe = probe
 	stop := g.monitor.start()
 	g.close = sync.OnceValue(func() error {
 		disabled := g.Update(func(s *Settings) { s.Mode, g.closed = Disabled, true })
 		stop()
-		g.tasks.TimeChecks(0)
 		g.queue.Close()
-		return errors.Join(disabled, probe.Close(), g.tally.close())
+		return errors.Join(disabled, probe.Close(), g.metrics.gauges.Unregister())
 	})
 	return g, nil
 }
@@ -127,11 +130,15 @@ func newGuard(opts []Option) (*Guard, error) {
 	if err := errors.Join(c.err, c.settings.validate()); err != nil {
 		return nil, err
 	}
-	g := &Guard{queue: admission.NewQueue()}
-	g.tasks = task.NewTracker(g.monitor.claim)
+	g := &Guard{tasks: task.NewTracker(), queue: admission.NewQueue()}
 	g.settings.Store(&c.settings)
-	g.monitor.init(g)
-	if err := g.tally.init(g, c.meters); err != nil {
+	g.monitor = monitor{
+		guard:      g,
+		sample:     new(usage.Sample),
+		accountant: usage.Accountant{Profile: func() map[string]int { return host.Running(task.Label) }},
+		reclaimer:  reclaimer{collect: runtime.GC},
+	}
+	if err := g.metrics.register(g, c.meters.Meter(scope)); err != nil {
 		return nil, fmt.Errorf("overload: %w", err)
 	}
 	return g, nil
@@ -186,19 +193,13 @@ func (g *Guard) refuses(s *Settings, route task.Route, r *admission.Refusal) boo
 	if r == nil {
 		return false
 	}
-	g.tally.refused(s.Mode, route, r.Limit)
+	g.routes[route].rejections[r.Limit].Add(1)
+	g.metrics.refused(s.Mode, route, r.Limit)
 	if s.Mode != Enforced {
 		return false
 	}
 	g.tasks.Refuse()
-	g.monitor.wake()
 	return true
-}
-
-// begin starts t on this goroutine, which must then end it with the same ctx.
-func (g *Guard) begin(ctx context.Context, t *task.Task) {
-	g.tasks.Begin(ctx, t)
-	g.monitor.wake()
 }
 
 func (g *Guard) probeReturned(wait time.Duration) (again bool) {

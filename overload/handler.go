@@ -2,9 +2,9 @@ package overload
 
 import (
 	"net/http"
-	"sync/atomic"
 
 	"github.com/otelsearch/otelsearch/internal/arg"
+	"github.com/otelsearch/otelsearch/overload/internal/admission"
 	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
@@ -57,23 +57,17 @@ type handler struct {
 	next  http.Handler
 	route task.Route
 
-	errorHandler func(http.ResponseWriter, *http.Request, error) // nil for WriteError
-	lastAnswer   atomic.Pointer[errorAnswer]                     // in a flood, many requests share one refusal
+	errorHandler func(http.ResponseWriter, *http.Request, error)
 }
 
 // fail answers a request that the Guard has refused or cancelled.
 func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
-	if h.errorHandler != nil {
-		resetHeader(w.Header(), StatusCode(err))
-		h.errorHandler(w, r, err)
+	if h.errorHandler == nil {
+		WriteError(w, err)
 		return
 	}
-	a := h.lastAnswer.Load()
-	if a == nil || a.err != err { //nolint:errorlint // the very same
-		a = newErrorAnswer(err)
-		h.lastAnswer.Store(a)
-	}
-	a.write(w)
+	resetHeader(w.Header(), StatusCode(err))
+	h.errorHandler(w, r, err)
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -87,24 +81,30 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	body, refused := g.admitRequest(s, h.route, r)
-	if body != nil {
-		defer body.release()
+	hasBody := r.Body != nil && r.Body != http.NoBody
+	var refused *admission.Refusal
+	if hasBody {
+		refused = s.limits(h.route).checkBody(r.ContentLength, g.routes[h.route].inFlight.Load()+r.ContentLength)
+	}
+	if refused == nil {
+		refused = g.admit(ctx, s, h.route)
 	}
 	if g.refuses(s, h.route, refused) {
 		h.fail(w, r, refused)
 		return
 	}
 
-	x := &exchange{ResponseWriter: w, handler: h, original: r, body: body, encoding: w.Header()["Content-Encoding"]}
+	x := &exchange{ResponseWriter: w, handler: h, original: r, encoding: w.Header()["Content-Encoding"]}
 	x.task.Route = h.route
 	x.task.Exempt.Store(h.route == task.Indexing)
-	g.begin(ctx, &x.task)
+	g.tasks.Begin(ctx, &x.task)
 	defer g.tasks.End(ctx, &x.task)
 
 	x.request = *r.WithContext(x.task.Context())
-	if body != nil {
-		x.request.Body = body
+	if hasBody {
+		x.body = &body{ReadCloser: r.Body, guard: g, settings: s, route: h.route, stopped: refused != nil}
+		x.request.Body = x.body
+		defer x.body.release()
 	}
 	defer handBack(&x.request, r)
 	h.next.ServeHTTP(x, &x.request)

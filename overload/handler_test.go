@@ -18,7 +18,6 @@ import (
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/fanout"
-	"github.com/otelsearch/otelsearch/overload/internal/admission"
 	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
@@ -224,9 +223,7 @@ func echo(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(body)
 }
 
-func (r *rig) bytesInFlight() bool {
-	return r.routes[task.Search].bodies.Admit(1, admission.BodyLimits{Each: 1, InFlight: 1}) != nil
-}
+func (r *rig) bytesInFlight() bool { return r.routes[task.Search].inFlight.Load() != 0 }
 
 func TestBodiesAreLimited(t *testing.T) {
 	const refused, prefix = "rejected_execution_exception", "rejected by admission control: "
@@ -279,8 +276,8 @@ func TestMonitorOnlyCountsALargeBodyOnce(t *testing.T) {
 func TestPanicEndsTheTask(t *testing.T) {
 	scripted(t, func(t *testing.T, r *rig) {
 		defer func() {
-			if p := recover(); p != "bug" || len(r.tasks.Snapshot(nil)) > 0 || r.bytesInFlight() {
-				t.Errorf("recovered %v, with %d tasks left", p, len(r.tasks.Snapshot(nil)))
+			if p := recover(); p != "bug" || len(r.tasks.Running()) > 0 || r.bytesInFlight() {
+				t.Errorf("recovered %v, with %d tasks left", p, len(r.tasks.Running()))
 			}
 		}()
 		buggy := Wrap(r.Guard, "buggy", engine.Func(func(context.Context, int) (int, error) { panic("bug") }))

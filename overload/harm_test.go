@@ -71,7 +71,7 @@ func TestIndexThatGrowsUnderSteadyTrafficRefusesNothing(t *testing.T) {
 func TestOldTaskIsCancelledOnlyForWhatItUses(t *testing.T) {
 	scripted(t, func(t *testing.T, r *rig) {
 		poll := r.start(waiter)
-		id := r.tasks.Snapshot(nil)[0].ID
+		id := r.tasks.Running()[0].ID
 		// It works for a while, when that delays nobody, and then only waits.
 		r.running[id], r.load = 1, 1
 		r.run(time.Second)
@@ -141,7 +141,7 @@ func TestBurstBesideAJobThatLeavesCPUToSpareIsNotRefused(t *testing.T) {
 			burst = append(burst, r.start(waiter))
 		}
 		r.run(2 * interval)
-		if running := len(r.tasks.Snapshot(nil)); running != len(burst) {
+		if running := len(r.tasks.Running()); running != len(burst) {
 			t.Errorf("%d of %d are running; the last has error %v", running, len(burst), burst[99].err)
 		}
 	})

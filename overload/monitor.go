@@ -2,24 +2,18 @@ package overload
 
 import (
 	"context"
-	"runtime"
 	"runtime/pprof"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/otelsearch/otelsearch/overload/internal/admission"
-	"github.com/otelsearch/otelsearch/overload/internal/cpu"
 	"github.com/otelsearch/otelsearch/overload/internal/host"
-	"github.com/otelsearch/otelsearch/overload/internal/memory"
-	"github.com/otelsearch/otelsearch/overload/internal/rolling"
 	"github.com/otelsearch/otelsearch/overload/internal/task"
+	"github.com/otelsearch/otelsearch/overload/internal/usage"
 )
 
 const (
-	// interval is the time between samples. After idleInterval without a task,
-	// the monitor sleeps for that long, or until one begins.
-	interval     = cpu.Interval
+	// After idleInterval without a task, the monitor sleeps for that long, or until one begins.
 	idleInterval = time.Second
 
 	// probeFrom is the cores in use below which there is no queue worth probing.
@@ -37,48 +31,25 @@ const (
 )
 
 // A monitor samples the process in the background, so that tasks never have to,
-// and acts on what it finds. Its goroutine alone uses the fields above mu.
+// and acts on what it finds.
 type monitor struct {
 	guard *Guard
 
-	sampler   sampler
-	duress    duress
-	costs     *cpu.Accountant
-	peakBytes [task.NumKinds]rolling.Mean
-	budgets   [task.NumKinds]budget
-	reclaimer memory.Reclaimer
-	needed    time.Duration // when it last saw a task
-
-	mu     sync.Mutex
-	status status
-
-	asleep atomic.Bool
-	leeway atomic.Int64 // the bytes that tasks may claim before the next sample
-	alarm  chan struct{}
-}
-
-// status is what the monitor last concluded, for stats and metrics.
-type status struct {
-	short                 shortage
-	cpuShare, memoryShare float64
-	wait                  time.Duration
-	bounds                [task.NumKinds]bounds
-	meanBytes             [task.NumKinds]int64
-	completed             [task.NumKinds]int64
-}
-
-func (m *monitor) init(g *Guard) {
-	m.guard, m.alarm = g, make(chan struct{}, 1)
-	m.needed = -idleInterval
-	m.costs = cpu.NewAccountant(func() map[string]int { return host.Running(task.Label) })
-	m.reclaimer.Collect = runtime.GC
+	mu         sync.Mutex    // held during a step, so that stats can read the fields below
+	sample     *usage.Sample // the latest
+	accountant usage.Accountant
+	short      shortage
+	classes    [task.NumKinds]class
+	reclaimer  reclaimer
+	cpuShare   float64       // a moving average
+	awakeUntil time.Duration // idleInterval after it last saw a task
 }
 
 // start samples the host until stop is called.
 func (m *monitor) start() (stop func()) {
 	meter := host.NewMeter()
 	first := meter.Read()
-	m.sampler.cpu = first.CPU
+	m.sample.TotalCPU = first.CPU
 	m.step(first)
 
 	quit := make(chan struct{})
@@ -86,10 +57,10 @@ func (m *monitor) start() (stop func()) {
 	wg.Go(func() {
 		// Without a label, a profile would take this goroutine for background work.
 		pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels(task.Label, "-")))
-		for timer := time.NewTimer(interval); ; {
+		for timer := time.NewTimer(usage.Interval); ; {
 			select {
 			case <-timer.C:
-			case <-m.alarm:
+			case <-m.guard.tasks.Alarm.C:
 			case <-quit:
 				return
 			}
@@ -99,120 +70,73 @@ func (m *monitor) start() (stop func()) {
 	return func() {
 		close(quit)
 		wg.Wait()
-		m.costs.Close()
-		m.reclaimer.Close()
-
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.status.short = shortage{} // no later sample will end it
-	}
-}
-
-// wake ends the monitor's sleep.
-func (m *monitor) wake() {
-	if m.asleep.Load() && m.asleep.Swap(false) {
-		m.ring()
-	}
-}
-
-// claim notes that tasks hold n more bytes. A task can take a good part of the
-// memory within one time slice, so the task whose claim uses up the leeway asks for
-// a sample and yields to the monitor.
-func (m *monitor) claim(n int64) {
-	if left := m.leeway.Add(-n); left < 0 && left+n >= 0 {
-		m.ring()
-		runtime.Gosched()
-	}
-}
-
-// ring asks for a sample now.
-func (m *monitor) ring() {
-	select {
-	case m.alarm <- struct{}{}:
-	default:
+		m.accountant.Close()
+		m.reclaimer.running.Wait()
+		m.guard.tasks.YieldAfter.Store(0)
+		m.short.clear()
 	}
 }
 
 // step acts on a reading, and returns how long to wait for the next.
 func (m *monitor) step(r host.Reading) time.Duration {
-	g := m.guard
-	s := g.settings.Load()
-	// This is set before the snapshot, so a new task is either in it or wakes the monitor.
-	m.asleep.Store(g.tasks.Now()-m.needed >= idleInterval)
-	now := m.sampler.take(g, r)
-	defer clear(now.Tasks) // lets ended tasks be collected
-	if now.Arrived() > 0 || len(now.Tasks) > 0 {
-		m.needed = now.At
-		m.asleep.Store(false)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	g, s, alarm := m.guard, m.guard.settings.Load(), &m.guard.tasks.Alarm
+
+	// This is set before the sample, so a new task is either in it or wakes the monitor.
+	alarm.Asleep.Store(g.tasks.Now() >= m.awakeUntil)
+	now := m.sample.Next(g.tasks, r, g.queue.LongestWait(g.probe.Age()))
+	m.sample, m.cpuShare = now, now.Smooth(m.cpuShare, now.CPUShare, statsWindow)
+	if now.Admitted > 0 || now.Refused > 0 || len(now.Tasks) > 0 {
+		m.awakeUntil = now.At + idleInterval
+		alarm.Asleep.Store(false)
 	}
 
-	var short shortage
-	var busy bool
-	if s.Mode != Disabled {
-		busy = !m.asleep.Load() && (now.cpuShare >= s.Duress.CPU || now.Wait >= s.lateAfter())
-		m.costs.Account(&now.Sample, busy)
-		short = m.duress.update(&s.Duress, &now, busy, m.costs.Active())
+	// Find out who uses what, and whether anything is short.
+	busy := s.Mode != Disabled && !alarm.Asleep.Load() && (now.CPUShare >= s.Duress.CPU || now.Wait >= s.lateAfter())
+	if s.Mode == Disabled {
+		m.short.clear()
+	} else {
+		m.accountant.Account(now, busy)
+		m.short.update(now, &s.Duress, busy, m.accountant.Active())
 	}
-	g.tasks.TimeTasks(busy || m.asleep.Load()) // the first tasks may meet a CPU that is full already
-	g.tasks.TimeChecks(m.costs.Checks(&now.Sample, busy, s.Mode == Enforced))
-	var applied [task.NumKinds]bounds
+
+	// Act on that.
 	for k := range task.NumKinds {
-		m.budgets[k].refill(s.thresholds(k), now.Span, now.Completed[k])
-		applied[k] = m.bounds(s.thresholds(k), k, &now)
+		m.classes[k].update(now, s.thresholds(k), now.PeakBytes[k], m.accountant.Outlier())
 	}
-	if short.cpu || short.memory {
-		m.cancelCostliest(s, &now, short, applied)
+	if m.short.cpu.Load() || m.short.memory.Load() {
+		m.cancelCostliest(s)
 	}
-	refusingForMemory := m.adjustAdmission(s, &now)
+	refusingForMemory := m.adjustAdmission(s, now)
 	if s.Mode == Enforced {
-		m.reclaimer.Consider(now.At, now.memory, memory.Pressure{
-			High:       now.memory.Share() >= s.Duress.Memory,
-			Cancelling: short.memory,
-			Draining:   refusingForMemory && now.Ended > 0,
-		})
+		m.reclaimer.consider(now, &s.Duress, m.short.memory.Load(), refusingForMemory)
 	}
-	m.leeway.Store(max(-now.excessMemory(&s.Duress), int64(minLeeway*float64(now.memory.Limit))))
-	m.publish(&now, short, applied)
 
-	if m.asleep.Load() {
+	// Set up the measurements for the next sample.
+	g.tasks.TimeTasks.Store(busy || alarm.Asleep.Load()) // the first tasks may meet a CPU that is full already
+	g.tasks.YieldAfter.Store(int64(m.accountant.YieldAfter(now, s.Mode == Enforced)))
+	alarm.Leeway.Store(max(-now.Memory.Excess(s.Duress.Memory), now.Memory.Part(minLeeway)))
+	if alarm.Asleep.Load() {
 		return idleInterval
 	}
-	if now.Used >= rolling.Scale(now.Span, probeFrom) {
+	if now.Used >= usage.Scale(now.Span, probeFrom) {
 		g.probe.Send()
 	}
-	return interval
+	return usage.Interval
 }
 
 // adjustAdmission sets what is admitted until the next sample.
-func (m *monitor) adjustAdmission(s *Settings, now *sample) (refusingForMemory bool) {
-	forecast := admission.Forecast{Cores: now.Cores, Cost: m.costs.Costs(&now.Sample)}
-	forecast.Spare = now.cpuShare < spareBelow && now.Wait < s.lateAfter()/2
-	loads := now.loads()
+func (m *monitor) adjustAdmission(s *Settings, now *usage.Sample) (refusingForMemory bool) {
+	forecast := admission.Forecast{Cores: now.Cores, Spare: now.CPUShare < spareBelow && now.Wait < s.lateAfter()/2}
 	for route := range task.NumRoutes {
+		forecast.Cost[route] = m.accountant.Cost(now, route)
+		forecast.Background[route] = m.accountant.Background(now, route)
 		c, limits := &m.guard.routes[route], s.limits(route)
-		forecast.Background[route] = m.costs.Background(route, now.Cores)
-		c.cpu.Adjust(now.Span, now.cpuShare, limits.CPU, s.Mode == Enforced)
-		c.memory.Adjust(now.At, now.memory, loads[route], limits.Memory)
+		c.cpu.Adjust(now, limits.CPU, s.Mode == Enforced)
+		c.memory.Adjust(now, route, limits.Memory)
 		refusingForMemory = refusingForMemory || c.memory.Admit() != nil
 	}
 	m.guard.queue.Expect(forecast)
 	return refusingForMemory
-}
-
-func (m *monitor) publish(now *sample, short shortage, applied [task.NumKinds]bounds) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	st := &m.status
-	st.short, st.bounds, st.wait, st.memoryShare = short, applied, now.Wait, now.memory.Share()
-	st.cpuShare += rolling.Weight(now.Span, statsWindow) * (now.cpuShare - st.cpuShare)
-	for k := range task.NumKinds {
-		st.completed[k] += int64(now.Completed[k])
-		st.meanBytes[k] = int64(m.peakBytes[k].Value())
-	}
-}
-
-func (m *monitor) latest() status {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.status
 }

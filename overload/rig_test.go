@@ -19,10 +19,9 @@ import (
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/overload/internal/admission"
-	"github.com/otelsearch/otelsearch/overload/internal/cpu"
 	"github.com/otelsearch/otelsearch/overload/internal/host"
-	"github.com/otelsearch/otelsearch/overload/internal/rolling"
 	"github.com/otelsearch/otelsearch/overload/internal/task"
+	"github.com/otelsearch/otelsearch/overload/internal/usage"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -31,7 +30,7 @@ const (
 	ms  = time.Millisecond
 	mib = 1 << 20
 
-	timeSlice = cpu.TimeSlice
+	interval, timeSlice = usage.Interval, usage.TimeSlice
 )
 
 // A rig is a Guard on a scripted host: one core and 1,000 MiB, in fake time.
@@ -78,13 +77,13 @@ func scripted(t *testing.T, test func(*testing.T, *rig), opts ...Option) {
 		}
 		r := &rig{Guard: g, t: t, cores: 1, running: make(map[string]int)}
 		g.probe = r
-		g.monitor.costs = cpu.NewAccountant(func() map[string]int {
+		g.monitor.accountant.Profile = func() map[string]int {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.profiles++
 			return maps.Clone(r.running)
-		})
-		g.monitor.reclaimer.Collect = func() { r.collections++; r.garbage = 0 }
+		}
+		g.monitor.reclaimer.collect = func() { r.collections++; r.garbage = 0 }
 		t.Cleanup(func() { time.Sleep(time.Second) }) // lets tasks that sleep see the end
 		test(t, r)
 	})
@@ -126,10 +125,10 @@ func (r *rig) run(d time.Duration) int {
 func (r *rig) step() time.Duration {
 	time.Sleep(interval)
 	synctest.Wait()
-	r.cpu += rolling.Scale(interval, r.load)
+	r.cpu += usage.Scale(interval, r.load)
 	used := r.memory
-	for _, c := range r.census() {
-		used += c.sum[heapReason]
+	for _, t := range r.tasks.Running() {
+		used += t.Bytes()
 	}
 	memory := host.Memory{InUse: used + r.garbage, Live: used, Limit: 1000 * mib}
 	if r.soft { // Go collects all the time near its limit

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/otelsearch/otelsearch/overload/internal/admission"
 	"github.com/otelsearch/otelsearch/overload/internal/task"
 )
 
@@ -146,22 +145,11 @@ func defaultSettings() Settings {
 }
 
 func (s *Settings) limits(r task.Route) *Limits {
-	if r == task.Indexing {
-		return &s.Indexing
-	}
-	return &s.Search
-}
-
-func (s *Settings) bodyLimits(r task.Route) admission.BodyLimits {
-	l := s.limits(r)
-	return admission.BodyLimits{Each: l.BodyBytes, InFlight: l.InFlightBytes}
+	return [...]*Limits{task.Search: &s.Search, task.Indexing: &s.Indexing}[r]
 }
 
 func (s *Settings) thresholds(k task.Kind) *Thresholds {
-	if k == task.Call {
-		return &s.Call
-	}
-	return &s.Request
+	return [...]*Thresholds{task.Request: &s.Request, task.Call: &s.Call}[k]
 }
 
 // lateAfter is the wait that is too long for any route.

@@ -14,14 +14,8 @@ import (
 // tasks that are still running after their cancellation.
 func (g *Guard) StatsHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		var body struct {
-			Nodes struct {
-				Local nodeStats `json:"local"`
-			} `json:"nodes"`
-		}
-		body.Nodes.Local = g.stats()
 		w.Header().Set("Cache-Control", "no-store")
-		writeJSON(w, http.StatusOK, encodeJSON(&body))
+		writeJSON(w, http.StatusOK, map[string]map[string]nodeStats{"nodes": {"local": g.stats()}})
 	})
 }
 
@@ -80,60 +74,63 @@ type duressStats struct {
 }
 
 func (g *Guard) stats() nodeStats {
-	st, running := g.monitor.latest(), g.census()
-	node := nodeStats{
-		Timestamp: time.Now().UnixMilli(),
-		Admission: make(map[string]limitStats),
-		Duress:    duressStats{st.short.cpu, st.short.memory, st.cpuShare, st.memoryShare, st.wait.Milliseconds()},
-	}
-	node.Backpressure.Mode = g.Settings().Mode
-	for k, out := range [task.NumKinds]*taskStats{&node.Backpressure.Request, &node.Backpressure.Call} {
-		counts, now, bounds := &g.tally.cancellations[k], running[k], st.bounds[k]
-		times := func(r reason, threshold time.Duration) timeStats {
-			const ms = int64(time.Millisecond)
-			return timeStats{counts.byReason[r].Load(), now.max[r] / ms, now.mean(r) / ms, threshold.Milliseconds()}
-		}
-		out.Trackers.CPU = times(cpuReason, bounds.cpu)
-		out.Trackers.Elapsed = times(elapsedReason, bounds.elapsed)
-		out.Trackers.Heap = bytesStats{
-			counts.byReason[heapReason].Load(), now.max[heapReason], now.mean(heapReason), st.meanBytes[k], bounds.bytes,
-		}
-		out.Completed = st.completed[k]
-		out.Cancellations.Count = counts.total.Load()
-		out.Cancellations.LimitReached = counts.limitReached.Load()
-		out.Cancellations.Lingering = now.lingering
-	}
+	node := nodeStats{Timestamp: time.Now().UnixMilli(), Admission: make(map[string]limitStats)}
 	for l := range admission.NumLimits {
-		var out limitStats
-		out.Transport.Rejections = make(map[string]int64)
+		var limit limitStats
+		limit.Transport.Rejections = make(map[string]int64)
 		for route := range task.NumRoutes {
-			out.Transport.Rejections[route.String()] = g.tally.rejections[route][l].Load()
+			limit.Transport.Rejections[route.String()] = g.routes[route].rejections[l].Load()
 		}
-		node.Admission["global_"+l.String()] = out
+		node.Admission["global_"+l.String()] = limit
 	}
+	requests, calls := g.census(task.Request), g.census(task.Call)
+
+	m := &g.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	node.Backpressure.Request = m.classes[task.Request].stats(requests)
+	node.Backpressure.Call = m.classes[task.Call].stats(calls)
+	node.Backpressure.Mode = g.Settings().Mode
+	node.Duress = duressStats{m.short.cpu.Load(), m.short.memory.Load(), m.cpuShare, m.sample.Memory.Share(), m.sample.Wait.Milliseconds()}
 	return node
+}
+
+func (c *class) stats(now census) (s taskStats) {
+	times := func(r int) timeStats {
+		const ms = int64(time.Millisecond)
+		return timeStats{c.cancelledFor[r], now.max[r] / ms, now.mean(r) / ms, c.thresholds[r] / ms}
+	}
+	s.Trackers.CPU, s.Trackers.Elapsed = times(cpuReason), times(elapsedReason)
+	s.Trackers.Heap = bytesStats{
+		c.cancelledFor[heapReason], now.max[heapReason], now.mean(heapReason), int64(c.peakBytes.Value), c.thresholds[heapReason],
+	}
+	s.Completed = c.completed
+	s.Cancellations.Count, s.Cancellations.LimitReached, s.Cancellations.Lingering = c.cancelled, c.limitReached, now.lingering
+	return s
 }
 
 // A census sums up the running tasks of one kind.
 type census struct {
 	tasks, lingering int64
-	sum, max         [numReasons]int64
+	sum, max         costs
 }
 
-func (c *census) mean(r reason) int64 { return c.sum[r] / max(c.tasks, 1) }
+func (c *census) mean(r int) int64 { return c.sum[r] / max(c.tasks, 1) }
 
-func (g *Guard) census() (all [task.NumKinds]census) {
-	tasks := g.tasks.Snapshot(nil)
-	now := g.tasks.Now()
-	for _, t := range tasks {
-		c := &all[t.Kind]
+func (g *Guard) census(k task.Kind) (c census) {
+	running, now := g.tasks.Running(), g.tasks.Now()
+	for _, t := range running {
+		if t.Kind != k {
+			continue
+		}
 		c.tasks++
-		cancellation := t.Cancellation()
-		c.lingering += oneIf(cancellation != nil && cancellation.Enforced)
-		for r, cost := range [numReasons]int64{cpuReason: int64(t.CPU()), heapReason: t.Bytes(), elapsedReason: int64(now - t.Start)} {
+		if cancellation := t.Cancellation(); cancellation != nil && cancellation.Enforced {
+			c.lingering++
+		}
+		for r, cost := range costsOf(t, now) {
 			c.sum[r] += cost
 			c.max[r] = max(c.max[r], cost)
 		}
 	}
-	return all
+	return c
 }

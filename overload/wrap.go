@@ -58,7 +58,7 @@ func (e *guarded[Q, R]) Search(ctx context.Context, query Q) (result R, err erro
 		}
 	}
 	t := &task.Task{Kind: task.Call, Engine: e.name, Parent: parent, Streams: e.streams}
-	g.begin(ctx, t)
+	g.tasks.Begin(ctx, t)
 	defer g.tasks.End(ctx, t)
 
 	result, err = e.next.Search(t.Context(), query)

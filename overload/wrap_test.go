@@ -141,7 +141,7 @@ func TestBytesAfterTheEndAreIgnored(t *testing.T) {
 		var kept context.Context
 		inTask(t.Context(), r.Guard, func(ctx context.Context) { kept = ctx })
 		r.step()
-		if AddBytes(kept, 1000*mib); len(r.monitor.alarm) > 0 {
+		if AddBytes(kept, 1000*mib); len(r.tasks.Alarm.C) > 0 {
 			t.Error("they brought a sample forward")
 		}
 	})

@@ -3,9 +3,7 @@
 // that resource's shortage.
 package admission
 
-import (
-	"github.com/otelsearch/otelsearch/engine"
-)
+import "github.com/otelsearch/otelsearch/engine"
 
 // A Limit is a ground for refusal.
 type Limit uint8

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/units"
-	"github.com/otelsearch/otelsearch/overload/internal/rolling"
+	"github.com/otelsearch/otelsearch/overload/internal/usage"
 )
 
 const (
@@ -46,13 +46,13 @@ func (c *CPU) Admit() *Refusal {
 	return &t.refusal
 }
 
-// Adjust takes the share of the CPU that was used over span, and sets how much to
-// admit from now on. enforced says whether the refusals so far were acted on.
-func (c *CPU) Adjust(span time.Duration, used, limit float64, enforced bool) {
+// Adjust sets how much to admit from now on. enforced says whether the refusals so far were acted on.
+func (c *CPU) Adjust(s *usage.Sample, limit float64, enforced bool) {
+	used := s.CPUShare
 	if t := c.thinning.Load(); t != nil && enforced {
 		used /= t.keep
 	}
-	c.demand += rolling.Weight(span, demandWindow) * (used - c.demand)
+	c.demand = s.Smooth(c.demand, used, demandWindow)
 	if limit < 1 && c.demand > limit {
 		c.thinning.Store(&thinning{max(limit/c.demand, leastKept), Refusal{CPUUsage, units.Percent(c.demand), units.Percent(limit)}})
 	} else {

@@ -5,7 +5,8 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/units"
-	"github.com/otelsearch/otelsearch/overload/internal/memory"
+	"github.com/otelsearch/otelsearch/overload/internal/task"
+	"github.com/otelsearch/otelsearch/overload/internal/usage"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 )
 
 // Memory refuses a route's arrivals while its running tasks use too much of the
-// memory that the rest of the process leaves them; see [memory.Usage.Room].
+// memory that the rest of the process leaves them; see [usage.Memory].
 //
 // A task uses the bytes that it reports with AddBytes. Many report nothing, so while
 // tasks pile up, all growth of the process since the pile-up began is put down to
@@ -41,35 +42,41 @@ type Memory struct {
 	lastAdmitted time.Duration // the clock when work was last admitted
 }
 
-// A Load is what one route has running.
-type Load struct {
-	Tasks   int
-	Claimed int64 // the bytes reported by tasks that have not been told to stop
-}
-
 // Admit returns why an arrival should be refused, or nil.
 func (m *Memory) Admit() *Refusal { return m.refusal.Load() }
 
 // Adjust sets whether to refuse from now on. limit is the share of their room that tasks may fill.
-func (m *Memory) Adjust(now time.Duration, u memory.Usage, load Load, limit float64) {
-	if load.Tasks > m.highest {
-		m.highest, m.lastActive = load.Tasks, now
+func (m *Memory) Adjust(s *usage.Sample, route task.Route, limit float64) {
+	now, u := s.At, &s.Memory
+	var running int
+	var claimed int64 // by tasks that have not been told to stop
+	for _, t := range s.Tasks {
+		if t.Route == route && t.Parent == nil {
+			running++
+		}
+		if t.Route == route && t.Bytes() > 0 && !t.Stopping() {
+			claimed += t.Bytes()
+		}
+	}
+
+	if running > m.highest {
+		m.highest, m.lastActive = running, now
 	}
 	unreported := u.Gross - u.Claimed
 	m.baseline = min(m.baseline, unreported)
 	over := now-m.lastActive >= pileQuiet || now-m.lastAdmitted >= maxRefusing
-	if over || load.Tasks < m.usual {
-		m.usual, m.highest = load.Tasks, load.Tasks
+	if over || running < m.usual {
+		m.usual, m.highest = running, running
 	}
 	// The sample that first shows a pile-up sets the baseline too, since its memory
 	// may have been allocated before the pile-up began.
-	piling := load.Tasks > m.usual+pileSlack
+	piling := running > m.usual+pileSlack
 	if !piling || !m.piling {
 		m.baseline = unreported
 	}
 	m.piling = piling
 
-	used := min(load.Claimed, u.Claimed) + max(u.Used-u.Claimed-m.baseline, 0)
+	used := min(claimed, u.Claimed) + max(u.Used-u.Claimed-m.baseline, 0)
 	if fills := u.Fills(used); fills >= limit {
 		m.lastActive = now
 		m.refusal.Store(&Refusal{MemoryUsage, units.Percent(fills), units.Percent(limit)})

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/otelsearch/otelsearch/overload/internal/rolling"
 	"github.com/otelsearch/otelsearch/overload/internal/task"
+	"github.com/otelsearch/otelsearch/overload/internal/usage"
 )
 
 const ms = time.Millisecond
@@ -19,7 +19,7 @@ const ms = time.Millisecond
 func simulate(random *rand.Rand, cost time.Duration, load, misjudged float64) (refused, useful float64, longest time.Duration) {
 	const bound, settled, end, pause = 25 * ms, 3 * time.Second, 20 * time.Second, 2 * ms
 	q := NewQueue()
-	q.Expect(Forecast{Cores: 1, Cost: [task.NumRoutes]time.Duration{rolling.Scale(cost, misjudged)}})
+	q.Expect(Forecast{Cores: 1, Cost: [task.NumRoutes]time.Duration{usage.Scale(cost, misjudged)}})
 	var now, arrival, probeSent time.Duration
 	var seen int
 	for now < end {
@@ -47,7 +47,7 @@ func simulate(random *rand.Rand, cost time.Duration, load, misjudged float64) (r
 		if ok {
 			now += cost
 		}
-		arrival += rolling.Scale(cost, random.ExpFloat64()/load)
+		arrival += usage.Scale(cost, random.ExpFloat64()/load)
 	}
 	return refused / float64(seen), useful, longest
 }
@@ -55,7 +55,7 @@ func simulate(random *rand.Rand, cost time.Duration, load, misjudged float64) (r
 func TestQueueKeepsTheCPUFullAndTheWaitShort(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 40 {
-		cost := rolling.Scale(200*time.Microsecond, math.Pow(50, random.Float64())) // up to 10ms
+		cost := usage.Scale(200*time.Microsecond, math.Pow(50, random.Float64())) // up to 10ms
 		misjudged := math.Pow(2, 2*random.Float64()-1)
 		if refused, _, _ := simulate(random, cost, 0.1+0.5*random.Float64(), misjudged); refused > 0 {
 			t.Errorf("searches of %v: %.2f%% refused below capacity", cost, 100*refused)

@@ -54,13 +54,19 @@ func (c *taskContext) current() context.Context {
 	return c.Context
 }
 
+func (c *taskContext) noteCheck() {
+	if t := c.task; t.tracker.YieldAfter.Load() != 0 {
+		t.Checks.note(t.tracker)
+	}
+}
+
 func (c *taskContext) Done() <-chan struct{} {
-	c.task.noteCheck()
+	c.noteCheck()
 	return c.derive().Done()
 }
 
 func (c *taskContext) Err() error {
-	c.task.noteCheck()
+	c.noteCheck()
 	if c.expired() {
 		return c.derive().Err()
 	}

@@ -28,8 +28,12 @@ func (s *openStreams) full(caller context.Context) bool {
 	return s.byCaller[done] >= maxOpenStreams
 }
 
-// add counts one more until caller ends.
-func (s *openStreams) add(caller context.Context) {
+// keep leaves t's context to end with its caller's, and counts it until then if that
+// takes memory. A parent that streams is counted for both.
+func (s *openStreams) keep(caller context.Context, t *Task) {
+	if t.ctx.followCaller() || t.Exempt.Load() || t.Parent != nil && t.Parent.Streams {
+		return
+	}
 	done := caller.Done()
 	if done == nil {
 		return // a context that cannot end does not keep its children

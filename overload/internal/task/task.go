@@ -4,6 +4,7 @@ package task
 
 import (
 	"context"
+	"strconv"
 	"sync/atomic"
 	"time"
 )
@@ -37,6 +38,7 @@ func (r Route) String() string { return [NumRoutes]string{"search", "indexing"}[
 // A Task is one request or engine call.
 type Task struct {
 	Exempt atomic.Bool // never to be cancelled
+	Checks Checks
 
 	// The caller sets these before [Tracker.Begin].
 	Kind    Kind
@@ -48,16 +50,31 @@ type Task struct {
 	// Begin sets these.
 	ID     string        // the value of [Label] on its goroutines
 	Start  time.Duration // on the Tracker's clock
-	Serial uint64        // its place among the tasks admitted on its route; zero if nested
+	Serial uint64        // its place among the tasks admitted on its route, or its parent's
 
 	ctx     taskContext
 	tracker *Tracker
 	index   int // in tracker.running
 
-	checks       checks
 	cpu          atomic.Int64 // nanoseconds
 	bytes, peak  atomic.Int64
 	cancellation atomic.Pointer[Cancellation]
+}
+
+// Label is the pprof label that ties goroutines to their task.
+const Label = "otelsearch.task"
+
+// lastID is never reused, since a goroutine may outlive its task.
+var lastID atomic.Uint64
+
+// newID returns a value for Label. It starts with the parent's and a slash, so that a
+// call too short to be known is put down to its request.
+func newID(parent *Task) string {
+	id := make([]byte, 0, 32)
+	if parent != nil {
+		id = append(append(id, parent.ID...), '/')
+	}
+	return string(strconv.AppendUint(id, lastID.Add(1), 32))
 }
 
 // A Cancellation is the decision to cancel a task.
@@ -106,7 +123,7 @@ func AddBytes(ctx context.Context, n int64) {
 	}
 	before, held := update(&t.bytes, func(held int64) int64 { return held + min(max(n, -held), maxBytes-held) })
 	update(&t.peak, func(peak int64) int64 { return max(peak, held) })
-	t.tracker.claimed(held - before)
+	t.tracker.Alarm.claim(held - before)
 }
 
 // update applies change to v atomically.

@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"runtime/pprof"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,48 +11,57 @@ import (
 
 // A Tracker holds the running tasks, and sums up those that come and go.
 type Tracker struct {
-	epoch      time.Time
-	claimed    func(bytes int64)
-	timing     atomic.Bool  // see TimeTasks
-	yieldAfter atomic.Int64 // see TimeChecks
-	streams    openStreams
+	Alarm Alarm
+
+	// TimeTasks turns on Traffic.Elapsed, which reads the clock once more for each task.
+	TimeTasks atomic.Bool
+
+	// YieldAfter turns on the timing of [Checks], unless it is zero. A task that has worked
+	// for this many nanoseconds then lets other goroutines run after each shortSlice.
+	YieldAfter atomic.Int64
+
+	epoch   time.Time
+	streams openStreams
 
 	mu      sync.Mutex
 	running []*Task
 	traffic Traffic
 }
 
-// Traffic is what happened between two calls of [Tracker.Drain]. A task that was
-// cancelled or exempt does not count as completed.
+// Traffic is what happened between two calls of [Tracker.Drain].
 type Traffic struct {
-	Ended int // tasks of any sort, however they ended
-
 	Admitted, Refused int               // tasks that are not nested
-	Serial            [NumRoutes]uint64 // of the last that was ever admitted
-	Searches          int               // how many completed,
-	SearchCPU         time.Duration     // and the CPU that had been charged to them
+	Ended             int               // tasks of any sort, however they ended
+	Serial            [NumRoutes]uint64 // of the last task that was ever admitted
 
-	Timed   [NumRoutes]int           // how many returned uncancelled; see Tracker.TimeTasks
-	Elapsed [NumRoutes]time.Duration // summed over those
-
-	Completed [NumKinds]int
-	PeakBytes [NumKinds]int64 // summed over the completed
+	// These leave out cancelled tasks, and the first two also exempt ones.
+	PeakBytes [NumKinds]Sum
+	CPU       Sum            // charged to tasks that are not nested
+	Elapsed   [NumRoutes]Sum // by tasks that are not nested
 }
 
-// Arrived returns how many tasks asked for admission.
-func (t *Traffic) Arrived() int { return t.Admitted + t.Refused }
+// A Sum is an amount, in bytes or nanoseconds, and the number of ended tasks that it covers.
+type Sum struct {
+	Amount int64
+	Tasks  int
+}
 
-// NewTracker returns a Tracker that tells claimed of each change in the bytes that
-// its tasks hold.
-func NewTracker(claimed func(bytes int64)) *Tracker {
-	return &Tracker{epoch: time.Now(), claimed: claimed, streams: openStreams{byCaller: make(map[<-chan struct{}]int)}}
+func (s *Sum) add(amount int64) {
+	s.Amount += amount
+	s.Tasks++
+}
+
+// NewTracker returns a Tracker without tasks.
+func NewTracker() *Tracker {
+	return &Tracker{
+		Alarm:   Alarm{C: make(chan struct{}, 1)},
+		epoch:   time.Now(),
+		streams: openStreams{byCaller: make(map[<-chan struct{}]int)},
+	}
 }
 
 // Now is the Tracker's clock. It costs half as much as time.Now.
 func (r *Tracker) Now() time.Duration { return time.Since(r.epoch) }
-
-// TimeTasks turns on or off the timing of tasks, which reads the clock once more for each.
-func (r *Tracker) TimeTasks(on bool) { r.timing.Store(on) }
 
 // Enclosing returns the running task of r that ctx belongs to, or nil.
 func (r *Tracker) Enclosing(ctx context.Context) *Task {
@@ -74,16 +84,17 @@ func (r *Tracker) Begin(ctx context.Context, t *Task) {
 	}
 
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	t.index = len(r.running)
 	r.running = append(r.running, t)
 	if t.Parent != nil {
-		t.Route = t.Parent.Route
-		return
+		t.Route, t.Serial = t.Parent.Route, t.Parent.Serial
+	} else {
+		r.traffic.Admitted++
+		r.traffic.Serial[t.Route]++
+		t.Serial = r.traffic.Serial[t.Route]
 	}
-	r.traffic.Admitted++
-	r.traffic.Serial[t.Route]++
-	t.Serial = r.traffic.Serial[t.Route]
+	r.mu.Unlock()
+	r.Alarm.wake()
 }
 
 // End ends t, and gives the goroutine back its labels.
@@ -91,30 +102,20 @@ func (r *Tracker) End(ctx context.Context, t *Task) {
 	r.remove(t)
 	t.ctx.ended.Store(true)
 	if t.Streams {
-		r.keepOpen(ctx, t)
+		r.streams.keep(ctx, t)
 	} else if d := t.ctx.derived.Load(); d != nil {
 		d.cancel(nil)
 	}
 	if held := t.Bytes(); held > 0 {
-		r.claimed(-held)
+		r.Alarm.claim(-held)
 	}
 	pprof.SetGoroutineLabels(ctx)
 }
 
-// keepOpen leaves t's context to end with its caller's, and counts it until then
-// if that takes memory.
-func (r *Tracker) keepOpen(caller context.Context, t *Task) {
-	if t.ctx.followCaller() || t.Exempt.Load() {
-		return // it has no context of its own
-	}
-	if t.Parent == nil || !t.Parent.Streams { // or else the parent is counted for both
-		r.streams.add(caller)
-	}
-}
-
+// remove moves t from the running tasks to the traffic.
 func (r *Tracker) remove(t *Task) {
 	var elapsed time.Duration
-	timed := t.Parent == nil && r.timing.Load()
+	timed := t.Parent == nil && r.TimeTasks.Load()
 	if timed {
 		elapsed = r.Now() - t.Start
 	}
@@ -123,8 +124,7 @@ func (r *Tracker) remove(t *Task) {
 	defer r.mu.Unlock()
 	n := len(r.running) - 1
 	last := r.running[n]
-	last.index = t.index
-	r.running[t.index] = last
+	r.running[t.index], last.index = last, t.index
 	r.running[n] = nil
 	r.running = r.running[:n]
 	r.traffic.Ended++
@@ -133,35 +133,32 @@ func (r *Tracker) remove(t *Task) {
 		return
 	}
 	if timed {
-		r.traffic.Timed[t.Route]++
-		r.traffic.Elapsed[t.Route] += elapsed
+		r.traffic.Elapsed[t.Route].add(int64(elapsed))
 	}
 	if t.Exempt.Load() {
 		return
 	}
-	r.traffic.Completed[t.Kind]++
-	r.traffic.PeakBytes[t.Kind] += t.peak.Load()
+	r.traffic.PeakBytes[t.Kind].add(t.peak.Load())
 	if t.Parent != nil {
-		// A request that makes many small calls is as costly as their sum.
-		t.Parent.Charge(t.CPU())
-		return
+		t.Parent.Charge(t.CPU()) // a request that makes many small calls is as costly as their sum
+	} else {
+		r.traffic.CPU.add(int64(t.CPU()))
 	}
-	r.traffic.Searches++
-	r.traffic.SearchCPU += t.CPU()
 }
 
 // Refuse counts refused work, which waited for a CPU like the rest.
 func (r *Tracker) Refuse() {
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	r.traffic.Refused++
+	r.mu.Unlock()
+	r.Alarm.wake()
 }
 
-// Snapshot appends the running tasks to tasks.
-func (r *Tracker) Snapshot(tasks []*Task) []*Task {
+// Running returns the running tasks.
+func (r *Tracker) Running() []*Task {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return append(tasks, r.running...)
+	return slices.Clone(r.running)
 }
 
 // Drain returns the traffic since it was last called.

@@ -1,4 +1,4 @@
-package cpu
+package usage
 
 import (
 	"testing"
@@ -6,7 +6,8 @@ import (
 )
 
 func TestChecksAreTimedOnlyInACrowdThatWasBusyOfLate(t *testing.T) {
-	a := NewAccountant(nil)
+	a := &Accountant{Profile: func() map[string]int { return nil }}
+	defer a.Close()
 	for _, step := range []struct {
 		at          time.Duration
 		goroutines  int
@@ -18,7 +19,9 @@ func TestChecksAreTimedOnlyInACrowdThatWasBusyOfLate(t *testing.T) {
 		{3 * time.Second, 20_000, false, true},
 		{5 * time.Second, 20_000, false, false},
 	} {
-		if timed := a.Checks(&Sample{At: step.at, Goroutines: step.goroutines}, step.busy, true) != 0; timed != step.timed {
+		s := &Sample{At: step.at, Span: Interval, Cores: 1, Goroutines: step.goroutines}
+		a.Account(s, step.busy)
+		if timed := a.YieldAfter(s, true) != 0; timed != step.timed {
 			t.Errorf("%+v: timed is %v", step, timed)
 		}
 	}

@@ -1,4 +1,4 @@
-package memory
+package usage
 
 import (
 	"testing"
@@ -19,7 +19,7 @@ func TestGarbageCountsOnlyWhereItCanKill(t *testing.T) {
 		"claims before a collection": {host.Memory{InUse: 80, Live: 50, GoLimit: 90, Collections: 1}, 40, 50, 90},
 		"claims beyond what is used": {host.Memory{InUse: 80, Live: 30, GoLimit: 90}, 400, 80, 90},
 	} {
-		if u := new(Meter).Measure(tt.memory, tt.claimed); u.Used != tt.used || u.Limit != tt.limit {
+		if u := new(Memory).next(tt.memory, tt.claimed); u.Used != tt.used || u.Limit != tt.limit {
 			t.Errorf("%s: %d of %d, want %d of %d", name, u.Used, u.Limit, tt.used, tt.limit)
 		}
 	}
