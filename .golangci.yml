@@ -76,6 +76,7 @@ linters:
           files: ["${config-path}/quality/*.go", "!$test"]
           allow:
             - $gostd
+            - golang.org/x/sync
             - github.com/otelsearch/otelsearch/engine$
             - github.com/otelsearch/otelsearch/internal/printable$
             - github.com/otelsearch/otelsearch/quality/internal

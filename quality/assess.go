@@ -6,6 +6,8 @@ import (
 
 	"github.com/otelsearch/otelsearch/quality/internal/detect"
 	"github.com/otelsearch/otelsearch/quality/internal/incident"
+	"github.com/otelsearch/otelsearch/quality/internal/prose"
+	"github.com/otelsearch/otelsearch/quality/internal/ranking"
 	"github.com/otelsearch/otelsearch/quality/internal/timeline"
 	"github.com/otelsearch/otelsearch/stats"
 )
@@ -13,68 +15,66 @@ import (
 const (
 	recentSpan    = 5 * time.Minute // of a Report's Recent
 	recoveredSpan = timeline.Day    // of its Recovered
+
+	// minWeight is less than the gap between the first two ranks in
+	// reciprocal-rank fusion with k = 60. Results stay, as a last resort.
+	minWeight = 0.01
 )
 
-// assessEngine judges one engine of a fleet. The gate may be zero.
-func assessEngine(fleet *detect.Fleet, name string, gate stats.Gate) (Report, Calibration) {
-	e := fleet.Load(name)
-	defer e.Release()
-	r, c := Report{Engine: name, State: InsufficientData, Unjudged: []Unjudged{}}, Calibration{Engine: name}
+// assessEngine judges one engine. The gate may be zero.
+func assessEngine(e *detect.Engine, gate stats.Gate) (Report, Calibration) {
+	r := Report{Engine: e.Name, State: InsufficientData, Recent: recent(e),
+		Findings: []Finding{}, Unjudged: []Unjudged{}, Recovered: []Finding{}, Incidents: []Incident{}}
+	c := Calibration{Engine: e.Name}
 	var episodes []detect.Episode
-	for _, s := range Signals() {
-		result := e.Examine(s.figure())
+	for _, f := range timeline.Signals {
+		result := e.Examine(f)
 		episodes = append(episodes, result.Episodes...)
-		if fleet.Stopped {
-			result.Gap = detect.StatsStopped
-		}
 		switch {
-		case result.Gap == "" && s != Traffic: // that an engine is called says nothing of its answers
+		case result.Gap == "" && f != timeline.Traffic: // that an engine is called says nothing of its answers
 			r.State = Healthy
-		case result.Gap != "" && (s != Agreement || len(result.Series.Timeline) > 0):
-			r.Unjudged = append(r.Unjudged, Unjudged{s, string(result.Gap)})
+		case result.Gap != "" && (f != timeline.Agreement || len(result.Samples) > 0):
+			r.Unjudged = append(r.Unjudged, Unjudged{Signal(f), string(result.Gap)})
 		}
-		if s == Score {
-			c.ScoreScale = scoreScale(&result)
+		if f == timeline.Score {
+			c.ScoreScale = ranking.ScoreScale(&result)
 		}
+	}
+	for _, i := range incident.Join(e, episodes, gate) {
+		r.add(&i, gate, e.Now)
 	}
 
-	// The weight goes by the stats alone. A suspension can be over within a second,
-	// and the engine's answers are then as good as ever.
-	r.setIncidents(e, episodes, stats.Gate{})
-	c.weigh(fleet, e, &r, episodes)
-	if gate.Suspension != nil || gate.Quotas != nil {
-		r.setIncidents(e, episodes, gate)
-	}
-
-	if i := r.Current(); i != nil {
-		if r.State = Degraded; i.Operator {
-			r.State = Paused
-		}
-	}
-	r.Unjudged = slices.DeleteFunc(r.Unjudged, func(u Unjudged) bool { return slices.ContainsFunc(r.Findings, u.Signal.shows) })
-	c.State = r.State
+	// The weight ignores the gate. A suspension can be over within a second, and the
+	// engine's answers are then as good as ever.
+	c.Reliability, c.Health, c.Trust = ranking.Reliability(e, episodes), ranking.Health(episodes), ranking.Trust(e.Days, e.Now)
+	c.State, c.Weight = r.State, max(c.Reliability*c.Health*c.Trust, minWeight)
 	return r, c
 }
 
-func (s Signal) shows(f Finding) bool { return f.Signal == s }
-
-// setIncidents sets the incidents, and the fields that are views of them.
-func (r *Report) setIncidents(e *detect.Engine, episodes []detect.Episode, gate stats.Gate) {
-	r.Incidents, r.Findings, r.Recovered, r.Recent = []Incident{}, []Finding{}, []Finding{}, recent(e)
-	for _, joined := range incident.Join(e, episodes, gate) {
-		i := newIncident(r.Engine, &joined, gate)
-		r.Incidents = append(r.Incidents, i)
-		switch {
-		case i.Open():
-			r.Findings, r.Down = i.Findings, i.Down
-			if outage := joined.Findings[0]; i.Down && outage.Calls > 0 {
-				r.Recent = Recent{outage.Since, int64(outage.Calls), int64(outage.Calls), outage.Reason}
-			}
-		case e.Now.Sub(i.End) <= recoveredSpan && !i.Operator:
-			for _, f := range i.Findings {
-				r.Recovered = append(slices.DeleteFunc(r.Recovered, f.Signal.shows), f)
-			}
+// add appends an incident to r, and updates the fields that are views of the incidents.
+func (r *Report) add(joined *incident.Incident, gate stats.Gate, now time.Time) {
+	first := &joined.Findings[0]
+	i := Incident{
+		Engine: r.Engine, Start: joined.Start, End: joined.End, Reason: joined.Reason, Lost: int64(joined.Lost.Sum), Calls: int64(joined.Lost.N),
+		Down: first.Down(), Operator: first.Kind == detect.Paused, Text: prose.Incident(joined, gate),
+	}
+	for _, episode := range joined.Findings {
+		f := Finding{Signal(episode.Figure), episode.Value, episode.Usual, episode.Since, episode.Until, episode.Reason, prose.Finding(&episode)}
+		i.Findings = append(i.Findings, f)
+		if i.Open() {
+			r.Unjudged = slices.DeleteFunc(r.Unjudged, func(u Unjudged) bool { return u.Signal == f.Signal })
+		} else if now.Sub(i.End) <= recoveredSpan && !i.Operator {
+			r.Recovered = append(slices.DeleteFunc(r.Recovered, func(old Finding) bool { return old.Signal == f.Signal }), f)
 		}
+	}
+	if r.Incidents = append(r.Incidents, i); !i.Open() {
+		return
+	}
+	r.State, r.Findings, r.Down = Degraded, i.Findings, i.Down
+	if i.Operator {
+		r.State = Paused
+	} else if i.Down && first.Calls > 0 {
+		r.Recent = Recent{first.Since, int64(first.Calls), int64(first.Calls), first.Reason}
 	}
 }
 
@@ -84,7 +84,7 @@ func recent(e *detect.Engine) Recent {
 			continue
 		}
 		entries := e.Between(e.Now.Add(-max(recentSpan, e.Now.Sub(last.Start))), time.Time{})
-		counts := timeline.Sum(entries)
+		counts := timeline.CountsOf(entries)
 		r := Recent{Since: entries[0].Start}
 		if r.Unanswered, r.Calls = Lost(counts); r.Unanswered > 0 {
 			r.Reason = MainReason(counts)

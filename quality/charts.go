@@ -38,7 +38,7 @@ func NewCharts(days []stats.Day, now time.Time) *Charts { return &Charts{detect.
 // Daily returns one engine's signal by day, earliest first. Days on which the
 // signal is unknown are left out.
 func (c *Charts) Daily(engine string, s Signal) (all []Point) {
-	for _, f := range append(c.earlier(engine), c.fleet) {
+	for _, f := range c.fleet.Eras(engine) {
 		all = append(all, points(f, engine, s, timeline.ByDay)...)
 	}
 	return all
@@ -57,9 +57,9 @@ func (c *Charts) Minutely(engine string, s Signal) []Point {
 // Incidents returns r's incidents, preceded by its engine's from before the
 // [HistoryDays] that a [Report] covers.
 func (c *Charts) Incidents(r Report) (all []Incident) {
-	for _, f := range c.earlier(r.Engine) {
-		f.Over = true
-		then, _ := assessEngine(f, r.Engine, stats.Gate{})
+	eras := c.fleet.Eras(r.Engine)
+	for _, f := range eras[:len(eras)-1] {
+		then, _ := assessEngine(f.Engine(r.Engine), stats.Gate{})
 		all = continued(all, then.Incidents)
 	}
 	return continued(all, r.Incidents)
@@ -78,25 +78,11 @@ func continued(all, next []Incident) []Incident {
 	return slices.Concat(all[:n-1], []Incident{whole}, next[1:])
 }
 
-// earlier returns the fleet as it stood every HistoryDays before now, earliest
-// first. Days that are too old to be judged now are judged as they were then.
-func (c *Charts) earlier(engine string) (fleets []*detect.Fleet) {
-	const step = -HistoryDays * timeline.Day
-	days := c.fleet.Days[engine]
-	for then := c.fleet.Now.Add(step); len(days) > 0 && days[0].Start.Before(then); then = then.Add(step) {
-		fleets = append(fleets, c.fleet.At(then))
-	}
-	slices.Reverse(fleets)
-	return fleets
-}
-
 func points(f *detect.Fleet, engine string, s Signal, r timeline.Resolution) (all []Point) {
 	if s >= numSignals {
 		return nil
 	}
-	e := f.Load(engine)
-	defer e.Release()
-	for _, p := range chart.Points(e, s.figure(), r) {
+	for _, p := range chart.Points(f.Engine(engine), s.figure(), r) {
 		all = append(all, Point(p))
 	}
 	return all

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/otelsearch/otelsearch/quality/internal/incident"
 	"github.com/otelsearch/otelsearch/quality/internal/prose"
 	"github.com/otelsearch/otelsearch/stats"
 )
@@ -94,15 +93,4 @@ func warnings(gates []stats.Gate, now time.Time) []Warning {
 		}
 	}
 	return all
-}
-
-func newIncident(engine string, i *incident.Incident, gate stats.Gate) Incident {
-	public := Incident{
-		Engine: engine, Start: i.Start, End: i.End, Reason: i.Reason, Lost: int64(i.Lost.Sum), Calls: int64(i.Lost.N),
-		Down: i.Down(), Operator: i.Paused(), Text: prose.Incident(i, gate),
-	}
-	for _, f := range i.Findings {
-		public.Findings = append(public.Findings, Finding{Signal(f.Figure), f.Value, f.Usual, f.Since, f.Until, f.Reason, prose.Finding(&f)})
-	}
-	return public
 }

@@ -475,3 +475,24 @@ func TestFirstNightsAndWeekendsRaiseNoAlarm(t *testing.T) {
 		}
 	}
 }
+
+func TestCallsWhoseHourValkeyLostDateNoIncident(t *testing.T) {
+	from, restart := 20*minute, 25*minute
+	for _, outage := range []func(script, time.Duration, time.Duration, call) script{script.gated, script.with} {
+		for _, begun := range []time.Duration{0, 40 * minute} { // the restart is in the first hour, or a later one
+			for _, after := range []time.Duration{restart + minute, restart + 15*minute} {
+				days, now := outage(everyday, begun+from, 10*minute, serverError).until(begun + after)
+				// Writers send the day's totals again, but not its hours and minutes.
+				d, known := days[0].Detail, noon.Add(begun+restart)
+				d.Minutes = slices.DeleteFunc(d.Minutes, func(m stats.Minute) bool { return m.Start.Before(known) })
+				d.Hours = []stats.Hour{{Start: known.Truncate(hour)}}
+				for _, m := range d.Minutes {
+					d.Hours[0].Add(&m.Counts)
+				}
+				if all := quality.Check(days, now)[0].Incidents; len(all) != 1 || !all[0].Start.Equal(known) {
+					t.Errorf("after %v got %+v, want one incident from %v", after, all, known)
+				}
+			}
+		}
+	}
+}

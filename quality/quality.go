@@ -9,9 +9,9 @@ package quality
 
 import (
 	"runtime"
-	"sync"
-	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/otelsearch/otelsearch/quality/internal/detect"
 	"github.com/otelsearch/otelsearch/quality/internal/prose"
@@ -57,19 +57,15 @@ func Assess(days []stats.Day, now time.Time, gates ...stats.Gate) Assessment {
 		a.Stopped = &Stop{fleet.Now, prose.Stop(fleet.Now)}
 	}
 
-	var next atomic.Int64
-	work := func() {
-		for i := next.Add(1) - 1; i < int64(n); i = next.Add(1) - 1 {
-			a.Reports[i], a.Calibrations[i] = assessEngine(fleet, fleet.Names[i], gateOf[fleet.Names[i]])
-		}
+	var workers errgroup.Group
+	workers.SetLimit(runtime.GOMAXPROCS(0))
+	for i, name := range fleet.Names {
+		workers.Go(func() error {
+			a.Reports[i], a.Calibrations[i] = assessEngine(fleet.Engine(name), gateOf[name])
+			return nil
+		})
 	}
-	const enginesPerWorker = 50 // fewer are not worth another goroutine
-	var workers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0)-1, n/enginesPerWorker) {
-		workers.Go(work)
-	}
-	work()
-	workers.Wait()
+	_ = workers.Wait() // no worker fails
 	return a
 }
 

@@ -77,6 +77,26 @@ func (u Unjudged) Why() string { return prose.Gaps[detect.Gap(u.Reason)].Why }
 // Needs returns a phrase for what would let the signal be judged, such as "20 calls in a day".
 func (u Unjudged) Needs() string { return prose.Gaps[detect.Gap(u.Reason)].Needs }
 
+// A Calibration says how to treat one engine's results when merging them with
+// others'. It comes from the engine's health and from what users chose.
+type Calibration struct {
+	Engine string `json:"engine"`
+	State  State  `json:"state"`
+
+	// Weight is from 0.01 to 1. Multiply the engine's votes by it.
+	// Neutral is 1: give that to an engine that has no stats.
+	Weight float64 `json:"weight"`
+
+	// ScoreScale multiplies the engine's scores so that its usual mean score
+	// becomes 1 (or -1). It is 1 when that mean is unknown.
+	ScoreScale float64 `json:"score_scale"`
+
+	// Weight is the product of these, each from 0 to 1.
+	Reliability float64 `json:"reliability"` // below 1 if many recent calls failed or were off topic
+	Health      float64 `json:"health"`      // below 1 while there is a finding, except on empty answers or traffic
+	Trust       float64 `json:"trust"`       // learned from the hits that users chose; 1 without feedback
+}
+
 // A Stop says that no engine has had stats for longer than the usual traffic
 // explains, as when every writer is down or cannot reach Valkey.
 type Stop struct {

@@ -43,8 +43,11 @@ const (
 func (s Signal) figure() timeline.Figure { return timeline.Figure(s) }
 
 // Signals returns every signal, in the order in which a [Report] lists them.
-func Signals() []Signal {
-	return []Signal{Traffic, Unanswered, Errors, Blocked, RateLimited, Empty, Partial, OffTopic, Agreement, Results, Score, Latency}
+func Signals() (all []Signal) {
+	for _, f := range timeline.Signals {
+		all = append(all, Signal(f))
+	}
+	return all
 }
 
 // String returns the signal's name in JSON and metrics, such as "error_rate".
@@ -78,20 +81,16 @@ func (s Signal) Format(value float64) string { return prose.Value(s.figure(), va
 // Of returns the signal's value over the calls of a minute, an hour or any
 // other counts. It reports false if they hold no call that tells it.
 func (s Signal) Of(c *stats.Counts) (value float64, known bool) {
-	var t timeline.Tally
-	t.Set(c)
-	return s.of(&t)
+	return s.of(timeline.NewTally(c))
 }
 
 // OfTotals is Of for a day, as OfTotals(day.Totals, day.Detail), or for several,
 // as OfTotals(stats.Sum(days)). The detail may be nil.
 func (s Signal) OfTotals(totals stats.Totals, detail *stats.Detail) (value float64, known bool) {
-	var t timeline.Tally
-	t.SetDay(&totals, detail)
-	return s.of(&t)
+	return s.of(timeline.DayTally(&totals, detail))
 }
 
-func (s Signal) of(t *timeline.Tally) (value float64, known bool) {
+func (s Signal) of(t timeline.Tally) (value float64, known bool) {
 	if s >= numSignals || t.Shown(s.figure()).N <= 0 {
 		return 0, false
 	}
@@ -102,8 +101,7 @@ func (s Signal) of(t *timeline.Tally) (value float64, known bool) {
 // the two parts of the [Unanswered] share, plus the calls that an operator's
 // suspension refused.
 func Lost(c *stats.Counts) (lost, calls int64) {
-	var t timeline.Tally
-	t.Set(c)
+	t := timeline.NewTally(c)
 	return int64(t.Lost().Sum), int64(t.Lost().N)
 }
 

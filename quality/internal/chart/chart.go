@@ -11,13 +11,12 @@ import (
 
 // A Point has the fields of quality.Point, which describes them.
 type Point struct {
-	Start     time.Time
-	Calls     int64
-	Value     float64
-	Judged    bool
-	Usual     float64
-	Low, High float64
-	Degraded  bool
+	Start            time.Time
+	Calls            int64
+	Value            float64
+	Judged           bool
+	Usual, Low, High float64
+	Degraded         bool
 }
 
 // Points returns a figure at one resolution, without the periods in which it is unknown.
@@ -35,7 +34,7 @@ func Points(e *detect.Engine, f timeline.Figure, r timeline.Resolution) (points 
 		if f == timeline.Traffic {
 			p.Calls = int64(shown.Sum)
 		} else if entry.Ordinary(f).N >= 0.9*entry.Of[f].N { // the usual range is not for hard queries
-			p.setRange(result.Baseline, f, detect.Sample{Period: &entry.Period, Ratio: shown}, e.Now)
+			p.setRange(result.Baseline, f, timeline.Sample{Period: &entry.Period, Ratio: shown})
 		}
 		points = append(points, p)
 	}
@@ -44,9 +43,9 @@ func Points(e *detect.Engine, f timeline.Figure, r timeline.Resolution) (points 
 	}
 
 	// Traffic's range comes from the calls that were expected, and silence has points too.
-	expected := result.Series.Timeline
+	expected := result.Samples
 	if r == timeline.ByDay {
-		expected = result.Series.Days
+		expected = timeline.Daily(expected)
 	}
 	for _, x := range expected {
 		if x.Resolution != r {
@@ -56,23 +55,22 @@ func Points(e *detect.Engine, f timeline.Figure, r timeline.Resolution) (points 
 		if !found {
 			points = slices.Insert(points, i, Point{Start: x.Start, Degraded: degraded(x.Period)})
 		}
-		p := &points[i]
-		p.setRange(result.Baseline, f, x, e.Now)
-		p.Usual, p.Low, p.High = p.Usual*x.N, p.Low*x.N, p.High*x.N
+		points[i].setRange(result.Baseline, f, x)
 	}
 	return points
 }
 
-func (p *Point) setRange(b *detect.Baseline, f timeline.Figure, x detect.Sample, now time.Time) {
-	if b == nil {
+func (p *Point) setRange(b *detect.Baseline, f timeline.Figure, x timeline.Sample) {
+	if p.Judged = b != nil; !p.Judged {
 		return
 	}
-	p.Judged = true
-	p.Usual, p.Low, p.High = b.Range(x, now)
+	p.Usual, p.Low, p.High = b.Range(x)
 	if f != timeline.Score || p.Usual > 0 {
 		p.Low = max(p.Low, 0)
 	}
 	if f.IsShare() {
 		p.High = min(p.High, 1)
+	} else if f == timeline.Traffic {
+		p.Usual, p.Low, p.High = p.Usual*x.N, p.Low*x.N, p.High*x.N
 	}
 }

@@ -3,14 +3,15 @@ package detect
 import (
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/otelsearch/otelsearch/quality/internal/timeline"
 )
 
 const (
-	// The least history that makes a baseline. Daily totals need a week, because
-	// they do not show how much of a day's change is chance.
+	// The least history that makes a baseline. Daily totals need a week, because they do
+	// not show how much of a day's change is chance. So does traffic, which may rest at weekends.
 	leastCalls   = 100
 	leastPeriods = 2
 	leastDays    = 7
@@ -29,102 +30,65 @@ const (
 // daily rhythms and its noise.
 type Baseline struct {
 	*gauge
-	level   float64
-	weekday [7]float64                     // the level's factor on each weekday
-	hour    [timeline.WholeDay + 1]float64 // and in each hour of the day
+	Level   float64     // the usual value, apart from the rhythms
+	weekday [7]float64  // the part of the level that each weekday adds
+	hour    [24]float64 // and each hour of the day
 
+	now         time.Time
 	days, calls float64 // of the history behind it
 	onlyDays    bool    // the history has only daily totals
 
-	// noise returns the noise at each resolution, which is zero where too little is
-	// known. Most figures never come near a fault, so it is learned only on demand.
-	noise func() *noises
+	// Most figures never come near a fault, so their noise is learned only on demand.
+	noise func() noises
 }
-
-// flat returns a baseline that has no rhythm, and only the gauge's least noise.
-func flat(g *gauge, level float64) Baseline {
-	b := Baseline{gauge: g, level: level, calls: math.Inf(1), noise: func() *noises { return &noNoise }}
-	for i := range b.weekday {
-		b.weekday[i] = 1
-	}
-	for i := range b.hour {
-		b.hour[i] = 1
-	}
-	return b
-}
-
-// Level returns the usual value, apart from the rhythms.
-func (b *Baseline) Level() float64 { return b.level }
 
 func (b *Baseline) usual(p *timeline.Period) float64 {
-	usual := b.level * b.weekday[p.Weekday] * b.hour[p.Hour]
-	if b.scale == shareScale && usual > 1 {
-		return 1
+	usual := b.Level * (1 + b.weekday[p.Weekday])
+	if p.Resolution != timeline.ByDay {
+		usual *= 1 + b.hour[p.Hour]
+	}
+	if b.scale == shareScale {
+		return min(usual, 1)
 	}
 	return usual
 }
 
-// A learner learns baselines. It holds only scratch space.
-type learner struct {
-	baseline  Baseline
-	alike     []Sample
-	blocks    []Sample
-	values    []float64
-	residuals []float64
-}
-
-// learn returns the baseline of x, or nil if its history is too short. The
-// latest period is still under way, and is left out. So is a lasting fault.
-// The baseline is valid until l or x is used again.
-func (l *learner) learn(g *gauge, x *timeline.Series, now time.Time) *Baseline {
-	past, least, daily := x.Days, leastPeriods, len(x.Days) > leastDays
-	onlyDays := !slices.ContainsFunc(x.Timeline, func(s Sample) bool { return s.Resolution != timeline.ByDay })
-	switch {
-	case onlyDays:
+// learn returns the baseline of a figure, or nil if its history is too short. The
+// latest period is still under way, and is left out. So are unusual periods and a lasting fault.
+func learn(f timeline.Figure, samples []sample, unusual periodSet, now time.Time) *Baseline {
+	if n := len(samples) - 1; n > 0 { // the latest sample stays for now, to mark where the past ends
+		samples = append(unusual.removedFrom(samples[:n]), samples[n])
+	}
+	b := &Baseline{gauge: gauges[f], now: now}
+	b.onlyDays = !slices.ContainsFunc(samples, func(s sample) bool { return s.Resolution != timeline.ByDay })
+	past, least := timeline.Daily(samples), leastPeriods
+	young := len(past) <= leastDays
+	if young {
+		past = samples
+	}
+	if b.onlyDays {
 		least = leastDays
-	case !daily:
-		past = x.Timeline
 	}
-	if len(past) <= least {
+	if len(past) <= least || young && f == timeline.Traffic {
 		return nil
 	}
-	n := beforeFault(g, past[:len(past)-1], least, now)
+	n := b.beforeFault(past[:len(past)-1], least)
 	end, past := past[n].Start, past[:n]
-	calls := timeline.Total(past).N
-	if calls < leastCalls {
+	b.days, b.calls = float64(end.Sub(past[0].Start))/float64(timeline.Day), timeline.Total(past).N
+	if b.calls < leastCalls {
 		return nil
 	}
 
-	b := &l.baseline
-	*b = flat(g, 0)
-	b.days, b.calls, b.onlyDays = float64(end.Sub(past[0].Start))/float64(timeline.Day), calls, onlyDays
-	if !daily {
-		past = l.inBlocks(past)
+	if young {
+		past = inBlocks(past)
 	}
-	l.learnLevel(b, past)
-	if daily {
-		l.learnWeekdays(b, past)
+	b.Level = b.robustMean(past)
+	learned := timeline.Before(samples, end)
+	if b.Level != 0 && !young {
+		b.learnWeekdays(past)
 	}
-	learned := timeline.Before(x.Timeline, end)
-	learnHours(b, learned)
-
-	var known *noises
-	b.noise = func() *noises {
-		if known == nil {
-			known = &noises{timeline.ByDay: l.spread(b, past), timeline.ByHour: l.jumps(b, learned, timeline.ByHour), timeline.ByMinute: l.jumps(b, learned, timeline.ByMinute)}
-			if hourly := known[timeline.ByHour]; hourly.calls > 0 {
-				// An engine that has hours to learn from has its minutes only after them. The
-				// hours bound the minutes' noise, or a fault that comes and goes would hide itself.
-				known[timeline.ByMinute] = l.jumps(b, x.Timeline, timeline.ByMinute)
-				known[timeline.ByMinute].variance = min(known[timeline.ByMinute].variance, 2*hourly.variance)
-			}
-			if g == &failureGauge {
-				// Minutes in which failures cluster are incidents, however often they come.
-				known[timeline.ByMinute].variance = 0
-			}
-		}
-		return known
-	}
+	b.learnHours(learned)
+	b.noise = sync.OnceValue(func() noises { return b.learnNoise(f, past, learned, samples) })
 	return b
 }
 
@@ -133,75 +97,68 @@ func (l *learner) learn(g *gauge, x *timeline.Series, now time.Time) *Baseline {
 // long as the later part is beyond the limit. The earlier part keeps a quarter of the
 // calls, so that a lucky start is not the standard for ever, unless the change is
 // beyond luck.
-func beforeFault(g *gauge, samples []Sample, least int, now time.Time) int {
+func (b *Baseline) beforeFault(samples []sample, least int) int {
 	enough := max(timeline.Total(samples).N/4, leastCalls)
 	for {
-		whole := timeline.Total(samples)
-		var early, bestEarly Ratio
-		best, bestScore := 0, 0.0
-		for i := 1; i < len(samples); i++ {
-			early.Add(samples[i-1].Ratio)
-			sure := g.beyondLuck > 0 && early.N >= leastCalls && whole.Minus(early).Value()-early.Value() >= g.beyondLuck
+		cut, early, late := changePoint(samples, func(i int, early, late ratio) float64 {
+			change := b.worse * (late.Value() - early.Value())
+			sure := b.beyondLuck > 0 && early.N >= leastCalls && change >= b.beyondLuck
 			if i < least || early.N < enough && !sure {
-				continue
+				return 0
 			}
-			if lack := g.worse * (whole.Sum*early.N - early.Sum*whole.N); lack > 0 {
-				if score := lack * lack / (early.N * (whole.N - early.N)); score > bestScore {
-					best, bestScore, bestEarly = i, score, early
-				}
-			}
-		}
-		if best == 0 || now.Sub(samples[best].Start) > newNormal ||
-			g.worse*(timeline.Total(samples[best:]).Value()-g.limit(bestEarly.Value())) <= 0 {
+			return change * math.Sqrt(early.N*late.N)
+		})
+		if cut == 0 || b.now.Sub(samples[cut].Start) > newNormal || b.worse*(late.Value()-b.limit(early.Value())) <= 0 {
 			return len(samples)
 		}
-		samples = samples[:best]
+		samples = samples[:cut]
 	}
+}
+
+// changePoint returns the cut of the samples that has the most evidence, with their
+// totals before and after it. The cut is at 0 if no evidence is above zero.
+func changePoint(samples []sample, evidence func(i int, early, late ratio) float64) (cut int, early, late ratio) {
+	all, most := timeline.Total(samples), 0.0
+	var before ratio
+	for i := 1; i < len(samples); i++ {
+		before.Add(samples[i-1].Ratio)
+		if e := evidence(i, before, all.Minus(before)); e > most {
+			cut, early, most = i, before, e
+		}
+	}
+	return cut, early, all.Minus(early)
 }
 
 // inBlocks joins a young engine's hours and minutes into some twenty samples of
 // like size, which stand in for the days that it does not have yet.
-func (l *learner) inBlocks(samples []Sample) []Sample {
+func inBlocks(samples []sample) (blocks []sample) {
 	size := max(timeline.Total(samples).N/20, callsForTails)
-	l.blocks = l.blocks[:0]
 	for _, s := range samples {
-		if n := len(l.blocks); n > 0 && l.blocks[n-1].N < size {
-			l.blocks[n-1].Add(s.Ratio)
-		} else {
-			l.blocks = append(l.blocks, Sample{Period: &anyDay, Ratio: s.Ratio})
+		if n := len(blocks); n == 0 || blocks[n-1].N >= size {
+			blocks = append(blocks, sample{Period: &timeline.Period{Resolution: timeline.ByDay}})
 		}
+		blocks[len(blocks)-1].Add(s.Ratio)
 	}
-	return l.blocks
+	return blocks
 }
 
-var anyDay = timeline.Period{Resolution: timeline.ByDay, Hour: timeline.WholeDay}
+// robustMean returns the mean of the samples, without the outliers.
+func (b *Baseline) robustMean(samples []sample) float64 {
+	median := medianOf(samples, sample.Value)
+	return timeline.Total(b.inliers(samples, func(*timeline.Period) float64 { return median })).Value()
+}
 
-// learnLevel takes the mean of the samples, without the outliers.
-func (l *learner) learnLevel(b *Baseline, samples []Sample) {
-	l.values = l.values[:0]
-	for _, s := range samples {
-		l.values = append(l.values, s.Value())
-	}
-	b.level = timeline.Median(l.values)
-	near := l.measure(b, samples)
-	var kept Ratio
+// inliers returns the samples that are not outliers, going by the MAD of their residuals.
+func (b *Baseline) inliers(samples []sample, usual func(*timeline.Period) float64) []sample {
+	size := func(s sample) float64 { return math.Abs(b.residual(s.Ratio, usual(s.Period))) * math.Sqrt(s.N) }
+	near := outlier * max(medianOf(samples, size)/madOfNormal, b.unit(usual(samples[0].Period))*b.callNoise)
+	return slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return size(s) > near })
+}
+
+func medianOf(samples []sample, value func(sample) float64) float64 {
+	values := make([]float64, len(samples))
 	for i, s := range samples {
-		if math.Abs(l.residuals[i]) <= near {
-			kept.Add(s.Ratio)
-		}
+		values[i] = value(s)
 	}
-	if kept.N > 0 {
-		b.level = kept.Value()
-	}
-}
-
-// measure sets l.residuals to the samples' residuals, scaled to one call, and
-// returns the size beyond which a residual is an outlier, going by their MAD.
-func (l *learner) measure(b *Baseline, samples []Sample) (near float64) {
-	l.values, l.residuals = l.values[:0], l.residuals[:0]
-	for _, s := range samples {
-		r := b.residual(s.Ratio, b.usual(s.Period)) * math.Sqrt(s.N)
-		l.values, l.residuals = append(l.values, math.Abs(r)), append(l.residuals, r)
-	}
-	return outlier * max(timeline.Median(l.values)/madOfNormal, b.unit(b.level)*b.callNoise)
+	return timeline.Median(values)
 }

@@ -1,7 +1,6 @@
 package detect
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -15,28 +14,27 @@ const (
 	Lately   = 2*timeline.Day - 2*time.Hour
 )
 
-// An Engine is one engine's history, ready to be examined.
+// An Engine is one engine of a fleet, ready to be examined.
 type Engine struct {
-	timeline.History
+	*timeline.History
+	*Fleet
 	Name string
-	Now  time.Time
-
-	fleet *Fleet
 	outages
-
-	// Scratch space.
-	learner  learner
-	detector detector
-	series   timeline.Series
 }
 
-// A Result is what the stats show of one figure. Its Baseline and Series are
-// valid until the engine's next Examine.
+// Engine returns the engine of that name.
+func (f *Fleet) Engine(name string) *Engine {
+	e := &Engine{History: timeline.New(f.days[name], f.Now), Fleet: f, Name: name}
+	e.findOutages()
+	return e
+}
+
+// A Result is what the stats show of one figure.
 type Result struct {
-	Episodes []Episode
-	Gap      Gap       // why the figure cannot be judged now, or ""
+	Samples  []timeline.Sample
 	Baseline *Baseline // nil with too little history
-	Series   *timeline.Series
+	Episodes []Episode
+	Gap      Gap // why the figure cannot be judged now, or ""
 }
 
 // A Gap names what keeps a figure from being judged.
@@ -54,105 +52,48 @@ const (
 	PeerFell       Gap = "peer_fell"
 )
 
-// An Episode is a time in which one figure was bad, by one kind of evidence. The
-// episodes of a figure can overlap.
-type Episode struct {
-	Figure       timeline.Figure
-	Kind         Kind
-	Since, Until time.Time // Until is zero while the episode lasts
-	Resolution   timeline.Resolution
-	Value, Usual float64 // Usual is zero if unknown
-
-	Calls   float64           // in a streak
-	Entries []*timeline.Entry // those that show why calls were lost
-
-	last *timeline.Period // the last bad one
-}
-
-// A Kind is the evidence for an episode. A later kind says more than an earlier one.
-type Kind uint8
-
-// The kinds.
-const (
-	Burst     Kind = iota // calls were lost, but too briefly for the other kinds
-	Mostly                // most calls failed
-	Worse                 // the figure was worse than usual
-	Mending               // answers are back after a streak, but too few to be sure
-	Suspended             // the gate refuses every call now
-	Streak                // every call failed
-	Paused                // an operator suspended the engine
-)
-
-// Open reports whether the episode still lasts.
-func (e *Episode) Open() bool { return e.Until.IsZero() }
-
-// Covers reports whether some of a period lies in the episode.
-func (e *Episode) Covers(p *timeline.Period) bool {
-	return p.End().After(e.Since) && (e.Open() || p.Start.Before(e.last.End()))
-}
-
-func newEpisode(f timeline.Figure, kind Kind, first, last *timeline.Period) Episode {
-	return Episode{Figure: f, Kind: kind, Since: first.Start, Resolution: first.Resolution, last: last}
-}
-
-var gauges = [...]*gauge{
-	timeline.Traffic: &trafficGauge, timeline.Latency: &latencyGauge, timeline.Agreement: &agreementGauge,
-	timeline.Results: &yieldGauge, timeline.Score: &yieldGauge,
-	timeline.Empty: &shareGauge, timeline.OffTopic: &offTopicGauge, timeline.Partial: &shareGauge,
-	timeline.Unanswered: &failureGauge, timeline.Errors: &failureGauge, timeline.Blocked: &failureGauge, timeline.RateLimited: &failureGauge,
-}
-
 // Examine finds the episodes of one figure.
-func (e *Engine) Examine(f timeline.Figure) Result {
-	r := Result{Series: &e.series}
+func (e *Engine) Examine(f timeline.Figure) (r Result) {
 	if f == timeline.Traffic {
-		e.ExtractTraffic(e.fleet.pace, r.Series)
+		r.Samples = e.Traffic(e.pace)
 	} else {
-		e.Extract(f, r.Series)
+		r.Samples = e.Samples(f)
 	}
-
+	var found []Episode
 	unusual := e.lossy
 	if !f.IsFailure() {
-		r.Episodes = e.streaks(f)
-		unusual = periodsOf(r.Episodes)
+		found, unusual = e.streaks(f)
 	}
-	// An engine may rest at weekends, so its silence is judged only after a week.
-	if f != timeline.Traffic || len(r.Series.Days) > leastDays {
-		r.Baseline = e.learner.learn(gauges[f], r.Series.Without(unusual), e.Now)
-	}
-	samples := r.Series.Timeline
-	if len(e.explained) > 0 && (f.IsFailure() || f == timeline.Latency) {
-		samples = slices.DeleteFunc(slices.Clone(samples), func(s Sample) bool { return e.explained[s.Period] })
-	}
-	if r.Baseline != nil {
-		r.Episodes = append(r.Episodes, e.detect(f, samples, r.Baseline, Worse)...)
+	if r.Baseline = learn(f, r.Samples, unusual, e.Now); r.Baseline != nil {
+		found = append(found, e.faults(f, r.Samples, r.Baseline)...)
 	}
 	if f == timeline.Unanswered {
-		r.Episodes = slices.Concat(r.Episodes, e.detect(f, samples, &worstUsual, Mostly), e.down, e.bursts(r.Baseline), e.pauses())
+		found = slices.Concat(found, e.mostlyLost(r.Samples), e.down, e.bursts(r.Baseline), e.pauses())
 	}
 
 	r.Gap = e.gap(f, &r)
-	for i := range r.Episodes {
-		if episode := &r.Episodes[i]; episode.Open() && (e.fleet.Over || e.Now.Sub(episode.last.Start) > Lately) {
+	for _, episode := range found {
+		if episode.Open() && (e.past || e.Now.Sub(episode.last.Start) > Lately) {
 			episode.Until = episode.last.End() // no recent call shows it
 		}
-	}
-	r.Episodes = slices.DeleteFunc(r.Episodes, func(episode Episode) bool {
-		excuse := e.excuse(&episode)
-		if excuse != "" && episode.Open() {
+		if excuse := e.excuse(&episode, r.Samples); excuse == "" {
+			r.Episodes = append(r.Episodes, episode)
+		} else if episode.Open() {
 			r.Gap = excuse
 		}
-		return excuse != ""
-	})
+	}
+	if e.Stopped {
+		r.Gap = StatsStopped
+	}
 	return r
 }
 
 func (e *Engine) gap(f timeline.Figure, r *Result) Gap {
-	recent := timeline.Total(timeline.From(r.Series.Timeline, e.Now.Add(-Lately))).N
+	recent := timeline.Total(timeline.From(r.Samples, e.Now.Add(-Lately))).N
 	switch {
 	case recent == 0 && f.NeedsDetail() && e.TotalsOnly:
 		return NoDetail
-	case f == timeline.Agreement && timeline.Total(r.Series.Days).Value() < minAgreement:
+	case f == timeline.Agreement && timeline.Total(r.Samples).Value() < minAgreement:
 		return LittleOverlap
 	case recent < MinCalls && e.Chained && !f.IsFailure():
 		return InChain
@@ -165,58 +106,35 @@ func (e *Engine) gap(f timeline.Figure, r *Result) Gap {
 	}
 }
 
-// excuse returns why an episode may not be the engine's doing, or "".
-func (e *Engine) excuse(episode *Episode) Gap {
+// excuse returns why an episode in some samples may not be the engine's doing, or "".
+func (e *Engine) excuse(episode *Episode, samples []sample) Gap {
 	switch {
-	case e.mayBeRhythm(episode):
+	case e.mayBeRhythm(episode, samples):
 		return ShortHistory
-	case followsQueries(episode) && queriesChanged(e.fleet.empties(), episode.Since):
+	case followsQueries(episode) && e.queriesChanged(episode.Since):
 		return QueriesChanged
-	case episode.Figure == timeline.Agreement:
-		return excuseAgreement(e.Name, episode, e.fleet.compared(), e.Now)
+	case episode.Figure == timeline.Agreement && episode.Usual < minAgreement:
+		return LittleOverlap
+	case episode.Figure == timeline.Agreement && !e.fellMost(episode):
+		return PeerFell
 	default:
 		return ""
 	}
 }
 
-// detect returns the faults that the CUSUM finds against a baseline.
-func (e *Engine) detect(f timeline.Figure, samples []Sample, b *Baseline, kind Kind) (episodes []Episode) {
-	e.detector.Baseline, e.detector.now = b, e.Now
-	for _, fault := range e.detector.faults(samples) {
-		shown := fault.samples
-		episode := newEpisode(f, kind, shown[0].Period, shown[len(shown)-1].Period)
-		if fault.over != nil {
-			episode.Until = fault.over.Start
-		} else if f != timeline.Traffic {
-			// Its value now includes any outage that it has grown into.
-			shown = b.latest(slices.DeleteFunc(slices.Clone(timeline.From(e.series.Timeline, episode.Since)), func(s Sample) bool {
-				return s.Start.After(episode.last.Start) && (!f.IsFailure() || !e.explained[s.Period])
-			}))
-		}
-		all := b.stretch(shown...)
-		episode.Value = all.Value()
-		if kind == Worse {
-			episode.Usual = all.usualValue()
-		}
-		if f == timeline.Traffic {
-			episode.Value, episode.Usual = math.Round(all.Sum), math.Round(all.usual)
-		} else if f.IsShare() {
-			episode.Value = clamp(episode.Value, 0, 1)
-		}
-		if f.IsFailure() {
-			episode.Entries = e.Between(shown[0].Start, shown[len(shown)-1].End())
-		}
-		episodes = append(episodes, episode)
+// A periodSet holds periods of one engine's timeline.
+type periodSet map[*timeline.Period]bool
+
+func (set periodSet) add(entries ...*entry) {
+	for _, e := range entries {
+		set[&e.Period] = true
 	}
-	return episodes
 }
 
-func periodsOf(episodes []Episode) map[*timeline.Period]bool {
-	periods := map[*timeline.Period]bool{}
-	for _, episode := range episodes {
-		for _, entry := range episode.Entries {
-			periods[&entry.Period] = true
-		}
+// removedFrom returns the samples of other periods.
+func (set periodSet) removedFrom(samples []sample) []sample {
+	if len(set) == 0 {
+		return samples
 	}
-	return periods
+	return slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return set[s.Period] })
 }

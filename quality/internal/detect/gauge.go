@@ -1,6 +1,10 @@
 package detect
 
-import "math"
+import (
+	"math"
+
+	"github.com/otelsearch/otelsearch/quality/internal/timeline"
+)
 
 // A gauge says how to compare the values of one kind of figure. Its distances are
 // on a variance-stabilizing scale, on which noise is about the same at any value.
@@ -31,14 +35,10 @@ const (
 )
 
 var (
-	shareGauge = gauge{
-		scale: shareScale, worse: 1, callNoise: 0.5,
-		limit: func(usual float64) float64 { return min(usual+0.05, (1+usual)/2) },
-	}
+	shareGauge = gauge{scale: shareScale, worse: 1, callNoise: 0.5, limit: shareLimit}
 
-	// failureGauge is for shares of calls that got no answer.
-	failureGauge  = gauge{scale: shareScale, worse: 1, callNoise: 0.5, limit: shareGauge.limit, beyondLuck: 0.2}
-	offTopicGauge = failureGauge
+	// faultGauge is for the shares of calls that failed or were off topic.
+	faultGauge = gauge{scale: shareScale, worse: 1, callNoise: 0.5, limit: shareLimit, beyondLuck: 0.2}
 
 	// The ten results of one query agree or disagree together, so each tells less than a call would.
 	agreementGauge = gauge{
@@ -65,6 +65,15 @@ var (
 	}
 )
 
+var gauges = [...]*gauge{
+	timeline.Traffic: &trafficGauge, timeline.Latency: &latencyGauge, timeline.Agreement: &agreementGauge,
+	timeline.Results: &yieldGauge, timeline.Score: &yieldGauge,
+	timeline.Empty: &shareGauge, timeline.Partial: &shareGauge, timeline.OffTopic: &faultGauge,
+	timeline.Unanswered: &faultGauge, timeline.Errors: &faultGauge, timeline.Blocked: &faultGauge, timeline.RateLimited: &faultGauge,
+}
+
+func shareLimit(usual float64) float64 { return min(usual+0.05, (1+usual)/2) }
+
 const (
 	// latencyJitter is added to milliseconds before they are compared, so that a
 	// fast engine's jitter and the daily totals' truncation do not count.
@@ -77,7 +86,7 @@ const (
 
 // residual returns how much worse r is than usual. It is for learning the
 // noise, and is quick; [gauge.distance] is for testing.
-func (g *gauge) residual(r Ratio, usual float64) float64 {
+func (g *gauge) residual(r ratio, usual float64) float64 {
 	switch g.scale {
 	case shareScale:
 		// Anscombe's transform, with its 3/8, evens out the noise of small counts.
@@ -93,7 +102,7 @@ func (g *gauge) residual(r Ratio, usual float64) float64 {
 
 // distance returns how much worse r is than usual. For a share it comes from
 // the binomial likelihood ratio, which holds for a handful of calls too.
-func (g *gauge) distance(r Ratio, usual float64) float64 {
+func (g *gauge) distance(r ratio, usual float64) float64 {
 	if g.scale != shareScale {
 		return g.residual(r, usual)
 	}

@@ -3,7 +3,6 @@ package detect
 import (
 	"math"
 	"slices"
-	"time"
 
 	"github.com/otelsearch/otelsearch/quality/internal/timeline"
 )
@@ -42,29 +41,27 @@ type noise struct {
 
 type noises [timeline.NumResolutions]noise
 
-// noNoise leaves only the gauge's least noise.
-var noNoise noises
+// leastNoise returns the least standard deviation that is assumed of one call.
+func (b *Baseline) leastNoise() float64 { return b.unit(b.Level) * b.callNoise }
 
 // beyond reports whether a mean of so many calls is significantly far from usual.
 func (b *Baseline) beyond(distance, calls float64, coarsest timeline.Resolution) bool {
-	// The first two tests follow from the last, and spare most figures the learning of their noise.
-	return square(distance)*calls > square(zScore*b.unit(b.level)*b.callNoise) &&
-		distance > b.margin(&noNoise, calls, coarsest) && distance > b.margin(b.noise(), calls, coarsest)
+	// The first test follows from the second, and spares most figures the learning of their noise.
+	return distance > b.margin(noises{}, calls, coarsest) && distance > b.margin(b.noise(), calls, coarsest)
 }
 
 // margin returns how far the mean of so many calls may stray from usual. It sums
 // the variance components up to the coarsest, each times its squared z-score. A
 // component is the variance at one resolution that the finer ones do not explain.
-func (b *Baseline) margin(noises *noises, calls float64, coarsest timeline.Resolution) float64 {
-	z2, unit := b.squaredZScores(calls), b.unit(b.level)
-	minutes := noises[timeline.ByMinute]
-	explained := max(square(unit*b.callNoise), minutes.variance)
+func (b *Baseline) margin(noises noises, calls float64, coarsest timeline.Resolution) float64 {
+	z2, minutes := b.squaredZScores(calls), noises[timeline.ByMinute]
+	explained := max(square(b.leastNoise()), minutes.variance)
 	total := z2[timeline.ByMinute] * explained * (1/calls + 1/b.calls) // the usual level is a mean of calls too
 	tailsKnown := minutes.calls >= callsForTails
 	for r := timeline.ByHour; r <= coarsest; r++ {
 		n := noises[r]
 		if r == timeline.ByDay {
-			least := square(unit * b.dayNoise)
+			least := square(b.unit(b.Level) * b.dayNoise)
 			total, explained = total+z2[r]*least, explained+least*n.calls
 		}
 		component := max(n.variance-explained, 0)
@@ -103,64 +100,72 @@ func bonferroni(n float64) float64 { return 2 * math.Log(n) }
 // tested again as its totals grow, which comes to about three independent tests.
 var forMinutes, forHours, forGrowingDay = bonferroni(24 * 60), bonferroni(24), bonferroni(3)
 
-// spread returns the variance of the samples that are not outliers.
-func (l *learner) spread(b *Baseline, samples []Sample) noise {
-	near := l.measure(b, samples)
-	var squares, kept float64
-	for _, r := range l.residuals {
-		if math.Abs(r) <= near {
-			squares, kept = squares+r*r, kept+1
-		}
+// learnNoise learns from the days and the samples that made the baseline, and from all samples.
+func (b *Baseline) learnNoise(f timeline.Figure, days, learned, all []sample) noises {
+	minutes, hours := b.jumps(learned, timeline.ByMinute), b.jumps(learned, timeline.ByHour)
+	if hours.calls > 0 {
+		// An engine that has hours to learn from has its minutes only after them. The
+		// hours bound the minutes' noise, or a fault that comes and goes would hide itself.
+		minutes = b.jumps(all, timeline.ByMinute)
+		minutes.variance = min(minutes.variance, 2*hours.variance)
 	}
-	// Each weekday factor was fitted to these samples, and costs a degree of freedom.
-	factors := b.weekday
-	slices.Sort(factors[:])
-	fitted := float64(len(slices.Compact(factors[:])))
-	return noise{squares / max(kept-fitted, 1), timeline.Total(samples).N / float64(len(samples))}
+	if f.IsFailure() {
+		minutes.variance = 0 // minutes in which failures cluster are incidents, however often they come
+	}
+	return noises{minutes, hours, b.spread(days)}
+}
+
+// spread returns the variance of the days that are not outliers.
+func (b *Baseline) spread(days []sample) noise {
+	kept, squares := b.inliers(days, b.usual), 0.0
+	for _, d := range kept {
+		squares += square(b.residual(d.Ratio, b.usual(d.Period))) * d.N
+	}
+	// Each weekday factor was fitted to these days, and costs a degree of freedom.
+	fitted := len(slices.Compact(slices.Sorted(slices.Values(b.weekday[:]))))
+	return noise{squares / float64(max(len(kept)-fitted, 1)), b.calls / float64(len(days))}
 }
 
 // jumps estimates the variance of hours or minutes from a high percentile of their
 // squared differences at lag two, within each day. An incident makes a jump only
 // at its start and its end, however long it is, so the percentile leaves it out.
-func (l *learner) jumps(b *Baseline, all []Sample, r timeline.Resolution) noise {
+func (b *Baseline) jumps(all []sample, r timeline.Resolution) noise {
 	const lag, leastJumps = 2, 10
-	l.alike = slices.DeleteFunc(append(l.alike[:0], all...), func(s Sample) bool { return s.Resolution != r })
-	samples := l.alike
-	l.values, l.residuals = l.values[:0], l.residuals[:0]
-	for i, s := range samples {
-		residual := b.residual(s.Ratio, b.usual(s.Period))
-		if l.residuals = append(l.residuals, residual); i >= lag && samples[i-lag].Date == s.Date {
-			earlier := samples[i-lag].N
-			l.values = append(l.values, square(residual-l.residuals[i-lag])*s.N*earlier/(s.N+earlier))
+	samples := slices.DeleteFunc(slices.Clone(all), func(s sample) bool { return s.Resolution != r })
+	var squares []float64
+	for i := lag; i < len(samples); i++ {
+		if from, to := samples[i-lag], samples[i]; from.Midnight.Equal(to.Midnight) {
+			jump := b.residual(to.Ratio, b.usual(to.Period)) - b.residual(from.Ratio, b.usual(from.Period))
+			squares = append(squares, square(jump)*from.N*to.N/(from.N+to.N))
 		}
 	}
-	n := len(l.values)
+	n := len(squares)
 	if n < leastJumps {
 		return noise{}
 	}
 	// The top tenth is left out. Of few jumps more are, to make room for one incident's.
 	top := max(n/10, min(n/3, 4*lag))
 	normalQuantile := math.Sqrt2 * math.Erfinv(1-float64(top+1)/float64(n+1))
-	variance := timeline.Largest(l.values, top) / square(normalQuantile)
+	variance := timeline.Largest(squares, top) / square(normalQuantile)
 	if b.spiky {
 		// A jump that comes every few days counts as two standard deviations, so that
 		// a fault must be well beyond it.
-		variance = clamp(timeline.Largest(l.values, max(n/60, 2*lag))/square(2), variance, variance*square(spikeRoom))
+		variance = clamp(timeline.Largest(squares, max(n/60, 2*lag))/square(2), variance, variance*square(spikeRoom))
 	}
 	return noise{variance, timeline.Total(samples).N / float64(len(samples))}
 }
 
 // Range returns the usual value for a sample, and the values that it could have
 // without being a fault by itself, on both sides.
-func (b *Baseline) Range(x Sample, now time.Time) (usual, low, high float64) {
+func (b *Baseline) Range(x timeline.Sample) (usual, low, high float64) {
 	usual, margin := b.usual(x.Period), b.margin(b.noise(), x.N, timeline.ByDay)
-	least := math.Abs(b.limitFrom(x.Period, usual, now) - usual)
+	least := math.Abs(b.limitFrom(x.Period, usual) - usual)
 	// edge finds by bisection where the distance from usual reaches the margin.
 	edge := func(side float64) float64 {
 		near, far := least, 1000*(math.Abs(usual)+latencyJitter)
 		for range 30 {
 			middle := (near + far) / 2
-			if side*b.worse*b.distance(Ratio{Sum: (usual + side*middle) * x.N, N: x.N}, usual) > margin {
+			if side*b.worse*b.distance(ratio{Sum: (usual + side*middle) * x.N, N: x.N}, usual) > margin {
 				far = middle
 			} else {
 				near = middle

@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -8,46 +9,38 @@ import (
 	"github.com/otelsearch/otelsearch/quality/internal/timeline"
 )
 
-// worstUsual is the greatest unanswered share that can be usual. Its limit is one half.
-var worstUsual = flat(&failureGauge, 0.45)
-
 // outages is where an engine lost calls by any standard. No baseline is learned
 // from those periods, or past outages would become usual.
 type outages struct {
 	down       []Episode // the streaks of unanswered calls, and their aftermaths
-	lossy      map[*timeline.Period]bool
+	lossy      periodSet
 	background float64 // the share of calls that are lost outside the lossy periods
 
 	// explained are the periods of the streaks and their edges. The CUSUM skips them,
 	// or it would take the next everyday failure for more of the outage.
-	explained map[*timeline.Period]bool
+	explained periodSet
 }
 
 func (e *Engine) findOutages() {
-	e.down = e.streaks(timeline.Unanswered)
-	e.lossy, e.explained = periodsOf(e.down), periodsOf(e.down)
+	e.down, e.explained = e.streaks(timeline.Unanswered)
+	e.lossy = maps.Clone(e.explained)
 
 	// The lower quartile is the engine's share when it is well, even if it seldom is.
-	shares := e.learner.values[:0]
-	for _, entry := range e.Timeline {
-		if r := entry.Of[timeline.Unanswered]; r.N > 0 {
-			shares = append(shares, r.Value())
-		}
+	var shares []float64
+	for _, s := range e.Samples(timeline.Unanswered) {
+		shares = append(shares, s.Value())
 	}
-	var well float64
-	if e.learner.values = shares; len(shares) > 0 {
-		well = timeline.Largest(shares, len(shares)*3/4)
-	}
+	well := timeline.Largest(shares, len(shares)*3/4)
 
-	var rest Ratio
+	var rest ratio
 	for _, entry := range e.Timeline {
 		// Longer periods that are only somewhat worse may be a rhythm, such as a bad hour each night.
 		r, limit := entry.Of[timeline.Unanswered], 0.5
 		if entry.Resolution == timeline.ByMinute {
-			limit = failureGauge.limit(well)
+			limit = shareLimit(well)
 		}
 		if gated(entry) || r.Sum > limit*r.N && rose(r, well, math.Sqrt(2*streakEvidence)) {
-			e.lossy[&entry.Period] = true
+			e.lossy.add(entry)
 		} else if !e.lossy[&entry.Period] {
 			rest.Add(r)
 		}
@@ -59,7 +52,7 @@ func (e *Engine) findOutages() {
 		end := first + len(outage.Entries)
 		for _, i := range [...]int{first - 1, end} {
 			if i >= 0 && i < len(e.Timeline) && e.LostMore(e.Timeline[i]) {
-				e.explained[&e.Timeline[i].Period] = true
+				e.explained.add(e.Timeline[i])
 			}
 		}
 		e.down = append(e.down, e.aftermath(&outage, end)...)
@@ -77,16 +70,26 @@ func (e *Engine) LostMore(entry *timeline.Entry) bool {
 // noticeable returns the fewest lost calls of an entry that would be a finding if
 // they all fell in one minute.
 func noticeable(e *timeline.Entry) float64 {
-	return failureGauge.limit(0) * e.Of[timeline.Unanswered].N / e.Length.Minutes()
+	return shareLimit(0) * e.Of[timeline.Unanswered].N / e.Length.Minutes()
 }
 
 // gated reports whether the gate refused more than a stray few of an entry's calls.
 func gated(e *timeline.Entry) bool { return e.Gated > 0 && e.Gated >= noticeable(e) }
 
+// mostlyLost returns the times in which over half of the calls got no answer, whatever is usual.
+func (e *Engine) mostlyLost(samples []sample) []Episode {
+	limitOfHalf := Baseline{gauge: &faultGauge, Level: 0.45, now: e.Now, calls: math.Inf(1), noise: func() noises { return noises{} }}
+	episodes := e.faults(timeline.Unanswered, samples, &limitOfHalf)
+	for i := range episodes {
+		episodes[i].Kind, episodes[i].Usual = Mostly, 0
+	}
+	return episodes
+}
+
 // bursts returns the outages that are too short for the CUSUM, above all once their
 // minutes have expired and they are a small part of an hour. The baseline may be nil.
 func (e *Engine) bursts(b *Baseline) []Episode {
-	return e.runs(Burst, func(entry *timeline.Entry) bool {
+	return e.losses(Burst, func(entry *timeline.Entry) bool {
 		switch r := entry.Of[timeline.Unanswered]; {
 		case e.explained[&entry.Period]:
 			return false
@@ -110,37 +113,27 @@ func (e *Engine) bursts(b *Baseline) []Episode {
 
 // pauses returns the times in which an operator had suspended the engine.
 func (e *Engine) pauses() []Episode {
-	return e.runs(Paused, func(entry *timeline.Entry) bool { return entry.Paused > 0 })
+	return e.losses(Paused, func(entry *timeline.Entry) bool { return entry.Paused > 0 })
 }
 
-// runs returns an episode of unanswered calls for each run of bad entries.
-func (e *Engine) runs(kind Kind, bad func(*timeline.Entry) bool) (episodes []Episode) {
-	for rest := e.Timeline; ; {
-		first := slices.IndexFunc(rest, bad)
-		if first < 0 {
-			return episodes
-		}
-		end := first + 1
-		for end < len(rest) && (bad(rest[end]) || kind == Burst && rest[end].Answers() <= 0) { // only an answer ends a burst
-			end++
-		}
-		last := rest[end-1]
-		episode := newEpisode(timeline.Unanswered, kind, &rest[first].Period, &last.Period)
-		episode.Entries, rest = rest[first:end], rest[end:]
-		var lost Ratio
-		for _, entry := range episode.Entries {
-			lost.Add(entry.Lost())
-		}
-		episode.Value = lost.Value()
+// losses returns an episode of unanswered calls for each run of bad entries.
+func (e *Engine) losses(kind Kind, bad func(*entry) bool) (episodes []Episode) {
+	goesOn := func(e *entry) bool { return bad(e) || kind == Burst && e.Answers() <= 0 } // only an answer ends a burst
+	for first, end := range e.runs(bad, goesOn) {
+		last := e.Timeline[end-1]
+		episode := newEpisode(timeline.Unanswered, kind, &e.Timeline[first].Period, &last.Period)
+		episode.Entries = e.Timeline[first:end]
+		episode.Value = timeline.Sum(episode.Entries, (*entry).Lost).Value()
 
 		// The order of a period's calls is unknown. Refusals in the latest minute may
 		// still be going on, but an operator's would show in the gate's state.
 		mayLast := last.Answers() <= 0 || kind == Burst && last.Resolution == timeline.ByMinute
-		if len(rest) > 0 || !mayLast {
+		if end < len(e.Timeline) || !mayLast {
 			episode.Until = e.EndOf(&last.Period)
 		}
 		episodes = append(episodes, episode)
 	}
+	return episodes
 }
 
 // EndOf returns the end of a period, or now if the period is under way.

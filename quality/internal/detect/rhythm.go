@@ -2,106 +2,83 @@ package detect
 
 import (
 	"slices"
-	"time"
 
 	"github.com/otelsearch/otelsearch/quality/internal/timeline"
 )
 
-// learnWeekdays sets a factor for weekends and one for working days, and then
-// corrects it for each weekday that differs from its kind. Six weeks hold too few
-// of any one weekday to show a mild rhythm.
-func (l *learner) learnWeekdays(b *Baseline, days []Sample) {
-	if b.level == 0 {
-		return
+// learnWeekdays learns how weekends and working days differ from the level, and then
+// how each weekday differs from its kind. Six weeks hold too few of any one weekday to
+// show a mild rhythm.
+func (b *Baseline) learnWeekdays(days []sample) {
+	variance := b.dayVariance(days)
+	kinds := map[bool][]sample{}
+	var weekdays [7][]float64
+	for _, d := range days {
+		kinds[timeline.IsWeekend(d.Weekday)] = append(kinds[timeline.IsWeekend(d.Weekday)], d)
 	}
-	variance := l.dayVariance(b, days)
-	for _, weekend := range [...]bool{false, true} {
-		l.alike = slices.DeleteFunc(append(l.alike[:0], days...), func(d Sample) bool { return timeline.IsWeekend(d.Weekday) != weekend })
+	for _, alike := range kinds {
 		// One weekend may have been an incident. But an engine that rested on its first
 		// weekend is not silent on its second.
-		if len(l.alike) == 0 || len(l.alike) <= 2 && b.gauge != &trafficGauge {
-			continue
+		factor := 1.0
+		if len(alike) > 2 || b.gauge == &trafficGauge {
+			factor = shrink(b.robustMean(alike)/b.Level, variance/float64(len(alike))/2)
 		}
-		kind := *b
-		l.learnLevel(&kind, l.alike)
-		factor := shrink(kind.level/b.level, variance/float64(len(l.alike))/2)
-		for weekday := range time.Weekday(7) {
-			if timeline.IsWeekend(weekday) == weekend {
-				b.weekday[weekday] = factor
+		for _, d := range alike {
+			if b.weekday[d.Weekday] = factor - 1; factor != 0 {
+				weekdays[d.Weekday] = append(weekdays[d.Weekday], d.Value()/b.Level/factor)
 			}
 		}
 	}
-
-	var slots [7]slot
-	for _, d := range days {
-		if usual := b.level * b.weekday[d.Weekday]; usual != 0 {
-			slots[d.Weekday].add(d.Value()/usual, d.N)
+	for i, factors := range weekdays {
+		factor, _ := trimmed(factors)
+		if len(factors) == 1 && b.gauge == &trafficGauge {
+			factor = min(factors[0], 1) // as for one weekend
 		}
-	}
-	for i := range slots {
 		// Seven factors are tested at once, so each needs more evidence.
-		factor, _ := slots[i].middle()
-		if b.gauge == &trafficGauge && slots[i].count == 1 {
-			factor = min(slots[i].low, 1) // as for one weekend
-		}
-		b.weekday[i] *= shrink(factor, 3*variance/slots[i].count)
+		b.weekday[i] = (1+b.weekday[i])*shrink(factor, 3*variance/float64(len(factors))) - 1
 	}
 }
 
 // dayVariance returns the variance of a day, as a multiple of the level. It goes
 // by the difference from the day a week before, which no rhythm changes.
-func (l *learner) dayVariance(b *Baseline, days []Sample) float64 {
-	var latest [7]*Sample
-	l.values = l.values[:0]
-	for i := range days {
-		d := &days[i]
-		if earlier := latest[d.Weekday]; earlier != nil {
-			l.values = append(l.values, square((d.Value()-earlier.Value())/b.level)/2)
+func (b *Baseline) dayVariance(days []sample) float64 {
+	var latest [7]sample
+	var squares []float64
+	for _, d := range days {
+		if earlier := latest[d.Weekday]; earlier.N > 0 {
+			squares = append(squares, square((d.Value()-earlier.Value())/b.Level)/2)
 		}
 		latest[d.Weekday] = d
 	}
-	least := b.factorVariance(timeline.Total(days).N / float64(len(days)))
-	if len(l.values) == 0 {
-		return least
-	}
-	return max(timeline.Median(l.values)/square(madOfNormal), least)
+	return max(timeline.Median(squares)/square(madOfNormal), b.leastVariance(b.calls/float64(len(days))))
 }
 
-// learnHours sets the factor of each hour of the day that has been seen twice,
-// by comparing hours with the other hours of their day.
-func learnHours(b *Baseline, samples []Sample) {
-	if b.level == 0 {
-		return
-	}
-	var slots [timeline.WholeDay]slot
-	for len(samples) > 0 {
-		n := 1
-		for n < len(samples) && samples[n].Date == samples[0].Date {
-			n++
-		}
-		if ofDay := timeline.Total(samples[:n]); ofDay.Sum != 0 {
-			scale := ofDay.N / ofDay.Sum
-			for _, h := range samples[:n] {
-				if h.Resolution == timeline.ByHour {
-					slots[h.Hour].add(h.Value()*scale, h.N)
-				}
+// learnHours learns each hour of the day that has been seen twice, by comparing
+// hours with the whole of their day.
+func (b *Baseline) learnHours(samples []sample) {
+	var factors [24][]float64
+	var calls [24]float64
+	for _, day := range timeline.Daily(samples) {
+		for ; len(samples) > 0 && samples[0].Midnight.Equal(day.Start); samples = samples[1:] {
+			if s := samples[0]; s.Resolution == timeline.ByHour && day.Sum != 0 {
+				factors[s.Hour], calls[s.Hour] = append(factors[s.Hour], s.Value()/day.Value()), calls[s.Hour]+s.N
 			}
 		}
-		samples = samples[n:]
 	}
-	for i := range slots {
-		factor, variance := slots[i].middle()
-		b.hour[i] = shrink(factor, max(variance, b.factorVariance(slots[i].calls/slots[i].count))/slots[i].count)
+	for i := range factors {
+		n := float64(len(factors[i]))
+		factor, variance := trimmed(factors[i])
+		b.hour[i] = shrink(factor, max(variance, b.leastVariance(calls[i]/n))/n) - 1
 	}
 }
 
-// factorVariance returns the least variance of the mean of so many calls, as a
+// leastVariance returns the least variance of the mean of so many calls, as a
 // multiple of the level. Without it a rare event that happens never to have come
 // at some hour would be taken never to come then.
-func (b *Baseline) factorVariance(calls float64) float64 {
+func (b *Baseline) leastVariance(calls float64) float64 {
 	switch b.scale {
 	case shareScale:
-		return square(2*b.callNoise) * (1 - b.level) / b.level / calls
+		return square(2*b.callNoise) * (1 - b.Level) / b.Level / calls
 	case rootScale:
 		return square(2*b.callNoise) / calls
 	default:
@@ -118,27 +95,20 @@ func shrink(factor, variance float64) float64 {
 	return 1
 }
 
-// A slot gathers the factors seen on one weekday, or in one hour of the day.
-type slot struct{ count, calls, sum, squares, low, high float64 }
-
-func (s *slot) add(factor, calls float64) {
-	if s.count == 0 {
-		s.low, s.high = factor, factor
-	}
-	s.low, s.high = min(s.low, factor), max(s.high, factor)
-	s.count, s.calls, s.sum, s.squares = s.count+1, s.calls+calls, s.sum+factor, s.squares+factor*factor
-}
-
-// middle returns the trimmed mean and variance of the factors, without the highest
-// and the lowest, so that one incident never makes a rhythm. Of two factors it
-// returns the one nearer to 1.
-func (s *slot) middle() (mean, variance float64) {
-	switch {
-	case s.count < 2:
+// trimmed returns the mean and variance of some factors without the highest and the
+// lowest, so that one incident never makes a rhythm. Of two it returns the one nearer to 1.
+func trimmed(factors []float64) (mean, variance float64) {
+	slices.Sort(factors)
+	switch len(factors) {
+	case 0, 1:
 		return 1, 0
-	case s.count == 2:
-		return clamp(1, s.low, s.high), square(s.high-s.low) / 2
+	case 2:
+		return clamp(1, factors[0], factors[1]), square(factors[1]-factors[0]) / 2
 	}
-	mean = (s.sum - s.low - s.high) / (s.count - 2)
-	return mean, max((s.squares-square(s.low)-square(s.high))/(s.count-2)-mean*mean, 0)
+	var sum, squares float64
+	for _, f := range factors[1 : len(factors)-1] {
+		sum, squares = sum+f, squares+f*f
+	}
+	n := float64(len(factors) - 2)
+	return sum / n, squares/n - square(sum/n)
 }

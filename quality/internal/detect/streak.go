@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"iter"
 	"math"
 	"time"
 
@@ -26,54 +27,63 @@ const (
 	priorWeight = 10 // calls
 )
 
+// priors are the figures that have streaks, with the share of calls that is expected
+// to fail while there is no history. Daily totals show empty answers only in Results.
+var priors = map[timeline.Figure]float64{
+	timeline.Unanswered: 0.2, timeline.Partial: burstShare, timeline.OffTopic: 0.8, timeline.Empty: 0.8, timeline.Results: 0.8,
+}
+
 // A streakFinder looks for the streaks of one figure.
 type streakFinder struct {
 	*Engine
 	figure timeline.Figure
-	prior  float64 // the share that is expected to fail while there is no history
+
+	// These are the calls before the run at hand, outside any streak.
+	ordinary, errors ratio
 }
 
-// A run counts calls, with those among them that need more or less evidence.
-type run struct{ all, errors, hard Ratio }
-
-// streaks returns the streaks of a figure that chance does not explain.
-func (e *Engine) streaks(f timeline.Figure) (streaks []Episode) {
-	s := streakFinder{e, f, 0.8}
-	switch {
-	case f == timeline.Unanswered:
-		s.prior = 0.2
-	case f == timeline.Partial:
-		s.prior = burstShare
-	case f == timeline.OffTopic, f == timeline.Empty && !e.TotalsOnly, f == timeline.Results && e.TotalsOnly:
-	default:
-		return nil
+// streaks returns the streaks of a figure that chance does not explain, and their periods.
+func (e *Engine) streaks(f timeline.Figure) (streaks []Episode, periods periodSet) {
+	if priors[f] == 0 || f == timeline.Empty && e.TotalsOnly || f == timeline.Results && !e.TotalsOnly {
+		return nil, nil
 	}
+	s, counted, periods := streakFinder{Engine: e, figure: f}, 0, periodSet{}
+	goesOn := func(e *entry) bool { return allFailed(s.failed(e)) }
+	for first, end := range e.runs(func(e *entry) bool { return goesOn(e) && s.failed(e).N > 0 }, goesOn) {
+		if first < counted {
+			continue // the streak before has been extended over it
+		}
+		s.ordinary.Add(timeline.Sum(e.Timeline[counted:first], s.failedOrdinary))
+		s.errors.Add(timeline.Sum(e.Timeline[counted:first], s.failedWithError))
+		if counted = first; s.evidence(first, end) >= streakEvidence {
+			streak := s.streak(first, end)
+			periods.add(streak.Entries...)
+			streaks, counted = append(streaks, streak), first+len(streak.Entries)
+		}
+	}
+	return streaks, periods
+}
 
-	var past run // the calls outside any streak
-	for i := 0; i < len(e.Timeline); i++ {
-		first, before := i, past
-		var current run
-		for ; i < len(e.Timeline) && allFailed(s.failed(e.Timeline[i])); i++ {
-			s.count(&past, e.Timeline[i])
-			if s.count(&current, e.Timeline[i]); current.all.N <= 0 {
-				first++
+// runs yields the bounds of each run of the timeline's entries.
+func (e *Engine) runs(begins, goesOn func(*entry) bool) iter.Seq2[int, int] {
+	return func(yield func(first, end int) bool) {
+		for i := 0; i < len(e.Timeline); i++ {
+			if first := i; begins(e.Timeline[i]) {
+				for i+1 < len(e.Timeline) && goesOn(e.Timeline[i+1]) {
+					i++
+				}
+				if !yield(first, i+1) {
+					return
+				}
 			}
 		}
-		if current.all.N > 1 && s.evidence(current, before, first, i) >= streakEvidence {
-			streak := s.streak(first, i, current.all.N, before.all.Minus(before.hard))
-			streaks, past, i = append(streaks, streak), before, first+len(streak.Entries)
-		}
-		if i < len(e.Timeline) {
-			s.count(&past, e.Timeline[i])
-		}
 	}
-	return streaks
 }
 
-func allFailed(r Ratio) bool { return r.Sum >= r.N }
+func allFailed(r ratio) bool { return r.Sum >= r.N }
 
 // failed returns the calls of an entry that failed in the finder's way.
-func (s *streakFinder) failed(e *timeline.Entry) Ratio {
+func (s *streakFinder) failed(e *entry) ratio {
 	switch answers := e.Answers(); {
 	case s.figure == timeline.Unanswered:
 		return e.Of[timeline.Missed]
@@ -82,44 +92,43 @@ func (s *streakFinder) failed(e *timeline.Entry) Ratio {
 	case e.Of[timeline.Empty].N >= answers:
 		return e.Of[timeline.Empty]
 	case e.Of[timeline.Results].Sum == 0:
-		return Ratio{Sum: answers, N: answers}
+		return ratio{Sum: answers, N: answers}
 	default: // for all that daily totals tell, one answer had every result
-		return Ratio{Sum: answers - 1, N: answers}
+		return ratio{Sum: answers - 1, N: answers}
 	}
 }
 
-func (s *streakFinder) count(r *run, e *timeline.Entry) {
-	r.all.Add(s.failed(e))
-	r.hard.Add(e.HardPart(s.figure))
-	if s.figure == timeline.Unanswered {
-		r.errors.Add(e.Of[timeline.Unanswered])
+func (s *streakFinder) failedOrdinary(e *entry) ratio { return s.failed(e).Minus(e.HardPart(s.figure)) }
+
+func (s *streakFinder) failedWithError(e *entry) ratio {
+	if s.figure != timeline.Unanswered {
+		return ratio{}
 	}
+	return e.Of[timeline.Unanswered]
 }
 
-// evidence returns the log of the odds against a run, which fills the timeline
-// from first to end, after the past.
-func (s *streakFinder) evidence(r, past run, first, end int) float64 {
-	before := s.shareBefore(first)
-	return r.errors.N*s.surprise(past.errors, max(errorShare, before)) +
-		(r.all.N-r.errors.N-r.hard.N)*s.surprise(past.all.Minus(past.hard), max(burstShare, before)) +
-		r.hard.N*s.hardSurprise(r.hard.N, first, end)
+// evidence returns the log of the odds against the run from first to end.
+func (s *streakFinder) evidence(first, end int) float64 {
+	// surprise returns the evidence in one more failed call.
+	surprise := func(past ratio, least float64) float64 {
+		share := (past.Sum + priors[s.figure]*priorWeight) / (past.N + priorWeight)
+		return -math.Log(clamp(share, max(least, s.shareBefore(first)), mostShare))
+	}
+	run := s.Timeline[first:end]
+	all, ordinary, errors := timeline.Sum(run, s.failed).N, timeline.Sum(run, s.failedOrdinary).N, timeline.Sum(run, s.failedWithError).N
+	return errors*surprise(s.errors, errorShare) + (ordinary-errors)*surprise(s.ordinary, burstShare) + s.hardEvidence(all-ordinary, first, end)
 }
 
-// surprise returns the evidence in one more failed call.
-func (s *streakFinder) surprise(past Ratio, least float64) float64 {
-	return -math.Log(clamp((past.Sum+s.prior*priorWeight)/(past.N+priorWeight), least, mostShare))
-}
-
-// hardSurprise is surprise for one of a run's hard queries. Those may rightly all
-// fail, so they are evidence only if the engine used to answer a tenth of them.
-// Far busier periods are left out, since an earlier engine that is broken passes
-// on its easy queries too.
-func (s *streakFinder) hardSurprise(calls float64, first, end int) float64 {
+// hardEvidence returns the evidence in a run's hard queries. Those may rightly all
+// fail, so they count only if the engine used to answer a tenth of them. Far busier
+// periods are left out, since an earlier engine that is broken passes on its easy
+// queries too.
+func (s *streakFinder) hardEvidence(calls float64, first, end int) float64 {
 	if calls < MinCalls {
 		return 0
 	}
 	rate := calls / s.Timeline[end-1].End().Sub(s.Timeline[first].Start).Minutes()
-	var past Ratio
+	var past ratio
 	for _, e := range s.Timeline[:first] {
 		if r := e.HardPart(s.figure); r.N <= 2*rate*e.Length.Minutes()+3 && e.Resolution != timeline.ByDay {
 			past.Add(r)
@@ -128,7 +137,7 @@ func (s *streakFinder) hardSurprise(calls float64, first, end int) float64 {
 	if past.N < 2*MinCalls || past.Value() > 0.9 {
 		return 0
 	}
-	return -math.Log(max(past.Value(), hardShare))
+	return -calls * math.Log(max(past.Value(), hardShare))
 }
 
 // shareBefore returns the share of calls that failed in a busy minute just before a
@@ -145,16 +154,21 @@ func (s *streakFinder) shareBefore(first int) float64 {
 }
 
 // streak returns the episode of the run from first to end.
-func (s *streakFinder) streak(first, end int, calls float64, past Ratio) Episode {
-	e := newEpisode(s.figure, Streak, &s.Timeline[first].Period, &s.Timeline[end-1].Period)
-	e.Calls, e.Value = calls, 1
+func (s *streakFinder) streak(first, end int) Episode {
+	run := s.Timeline[first:end]
+	e := newEpisode(s.figure, Streak, &run[0].Period, &run[len(run)-1].Period)
+	e.Value, e.Calls, e.Entries = 1, timeline.Sum(run, s.failed).N, run
+	if end < len(s.Timeline) {
+		e.Until = s.Timeline[end].Start
+	}
+	usual, known := priors[s.figure], false
 	if first > 0 {
-		previous := s.Timeline[first-1]
-		r := s.failed(previous).Minus(previous.HardPart(s.figure))
-		if past = past.Minus(r); past.N >= leastCalls {
-			e.Usual = past.Value()
-		}
 		// An outage seldom begins on the stroke of a minute.
+		previous := s.Timeline[first-1]
+		r := s.failedOrdinary(previous)
+		if past := s.ordinary.Minus(r); past.N >= leastCalls {
+			e.Usual, usual, known = past.Value(), past.Value(), true
+		}
 		before := max(e.Usual, s.shareBefore(first))
 		if previous.Resolution == timeline.ByMinute && previous.End().Equal(e.Since) && r.N > 0 && rose(r, before, zScore) {
 			// The streak has that minute's failures, less those that go with its answers.
@@ -162,19 +176,11 @@ func (s *streakFinder) streak(first, end int, calls float64, past Ratio) Episode
 			e.Calls += math.Round((r.Sum - before*r.N) / (1 - before))
 		}
 	}
-	if end < len(s.Timeline) {
-		e.Until = s.Timeline[end].Start
-	}
-	e.Entries = s.Timeline[first:end]
-	usual := s.prior
-	if past.N >= leastCalls {
-		usual = e.Usual
-	}
 	switch {
 	case s.figure == timeline.Results:
 		e.Value, e.Usual = 0, 0
 	case s.figure == timeline.Unanswered: // see aftermath
-	case s.figure == timeline.Empty && past.N < leastCalls: // an engine may rightly be almost always empty
+	case s.figure == timeline.Empty && !known: // an engine may rightly be almost always empty
 	default:
 		if next := s.extend(&e, end, usual); next > end || e.Open() && end < len(s.Timeline) {
 			e.Kind, e.Entries = Mostly, s.Timeline[first:next]
@@ -204,6 +210,6 @@ func (e *Engine) extend(episode *Episode, end int, usual float64) int {
 }
 
 // rose reports whether a share is above another by more than z standard deviations of its calls.
-func rose(r Ratio, from, z float64) bool {
+func rose(r ratio, from, z float64) bool {
 	return shareGauge.distance(r, from)*math.Sqrt(r.N) > z*shareGauge.callNoise
 }

@@ -20,47 +20,21 @@ type Incident struct {
 	Resolution timeline.Resolution
 	Lost       timeline.Ratio
 
-	// Reason is why calls were last being lost, and Earlier is why they were first,
-	// if that differs. Both are empty unless an episode is one of lost calls.
+	// Reason is why calls were last being lost, and Earlier is why they were first.
+	// Both are empty unless an episode is one of lost calls.
 	Reason, Earlier string
 
-	// Findings describe it as it is now or, if it has ended, as it was. There is at
-	// most one for each figure, and an outage or a pause comes first.
-	Findings []Finding
+	// Findings are the episodes that describe it as it is now or, if it has ended, as it
+	// was. There is at most one for each figure, and an outage or a pause comes first.
+	Findings []detect.Episode
 
 	episodes []detect.Episode
 }
 
-// A Finding is an episode that is reported.
-type Finding struct {
-	detect.Episode
-	Reason string
-	Waited float64 // the mean milliseconds of its calls, if their callers gave up
-}
-
-// GaveUp reports whether the calls were lost because their callers canceled them.
-func (f *Finding) GaveUp() bool { return f.Reason == engine.StatusCanceled.String() }
-
-// Down reports whether no call is answered or, if i has ended, for some time none was.
-func (i *Incident) Down() bool {
-	f := &i.Findings[0]
-	return f.Figure == timeline.Unanswered && (f.Kind == detect.Streak || f.Kind == detect.Suspended)
-}
-
-// Paused reports whether the incident is an operator's doing.
-func (i *Incident) Paused() bool { return i.Findings[0].Kind == detect.Paused }
-
-// Join returns an engine's incidents, earliest first. Findings keep the order of
-// the episodes' figures. The gate may be zero.
+// Join returns an engine's incidents, earliest first. The gate may be zero.
 func Join(e *detect.Engine, episodes []detect.Episode, gate stats.Gate) (incidents []Incident) {
-	var order []timeline.Figure
-	for _, episode := range episodes {
-		order = append(order, episode.Figure)
-	}
-	order = slices.Compact(order)
 	var spans []Incident
-	refusal, reason := refusing(e, gate)
-	for _, episode := range slices.Concat(episodes, refusal) {
+	for _, episode := range slices.Concat(episodes, refusing(e, gate)) {
 		spans = append(spans, spanOf(e, episode))
 	}
 	slices.SortStableFunc(spans, func(a, b Incident) int { return a.Start.Compare(b.Start) })
@@ -76,38 +50,30 @@ func Join(e *detect.Engine, episodes []detect.Episode, gate stats.Gate) (inciden
 		}
 	}
 	for n := range incidents {
-		i := &incidents[n]
-		i.describe(e, order)
-		if i.End.IsZero() && reason != "" { // the gate hears of each failed call at once
-			i.Reason, i.Findings[0].Reason = reason, reason
-		}
-		if i.Earlier == i.Reason || i.Paused() {
-			i.Earlier = ""
-		}
+		incidents[n].describe(e)
 	}
 	return incidents
 }
 
-// refusing returns an open episode and its reason, if the gate refuses all of the engine's calls now.
-func refusing(e *detect.Engine, gate stats.Gate) ([]detect.Episode, string) {
+// refusing returns an open episode if the gate refuses all of the engine's calls now.
+func refusing(e *detect.Engine, gate stats.Gate) []detect.Episode {
 	episode := detect.Episode{Figure: timeline.Unanswered, Kind: detect.Suspended, Value: 1}
-	if s := gate.Suspension; s != nil {
-		if episode.Since = s.Since.Truncate(time.Minute); s.Operator {
+	switch s := gate.Suspension; {
+	case s != nil:
+		if episode.Since, episode.Reason = s.Since.Truncate(time.Minute), s.Why(); s.Operator {
 			episode.Kind = detect.Paused
 		}
-		return []detect.Episode{episode}, s.Why()
-	}
-	if !quotaSpent(e, gate.Quotas) {
-		return nil, ""
-	}
-	// The last call that was dispatched spent the quota.
-	episode.Since = e.Now.Truncate(time.Minute)
-	for _, entry := range e.Timeline {
-		if entry.Of[timeline.Traffic].Sum > 0 {
-			episode.Since, episode.Resolution = entry.Start, entry.Resolution
+	case quotaSpent(e, gate.Quotas):
+		episode.Since, episode.Reason = e.Now.Truncate(time.Minute), engine.CauseQuota.String()
+		for _, entry := range e.Timeline {
+			if entry.Of[timeline.Traffic].Sum > 0 { // the last call that was dispatched spent the quota
+				episode.Since, episode.Resolution = entry.Start, entry.Resolution
+			}
 		}
+	default:
+		return nil
 	}
-	return []detect.Episode{episode}, engine.CauseQuota.String()
+	return []detect.Episode{episode}
 }
 
 // quotaSpent reports whether a spent quota stops all of the engine's calls.
@@ -145,30 +111,34 @@ func spanOf(e *detect.Engine, episode detect.Episode) Incident {
 }
 
 // describe fills in all that follows from i's times and episodes.
-func (i *Incident) describe(e *detect.Engine, order []timeline.Figure) {
-	i.Findings = i.findings(e, order)
-	entries := e.Between(i.Start, i.End)
-	byCallers := i.Findings[0].GaveUp()
-	for _, entry := range entries {
-		if byCallers { // in the first and last minutes of a hang, other calls are answered
-			i.Lost.Add(entry.Of[timeline.Missed])
-		} else {
-			i.Lost.Add(entry.Lost())
-		}
+func (i *Incident) describe(e *detect.Engine) {
+	i.Findings = i.findings()
+	for n := range i.Findings {
+		i.Findings[n].Reason = reasonOf(e, &i.Findings[n])
 	}
-	if outage := &i.Findings[0]; i.Down() && outage.Open() && outage.Calls > 0 && outage.Since.Equal(i.Start) {
-		outage.Calls = i.Lost.Sum // the streak's own count estimates its first minute
+	first, entries := &i.Findings[0], e.Between(i.Start, i.End)
+	i.Lost = timeline.Sum(entries, (*timeline.Entry).Lost)
+	if first.GaveUp() { // in the first and last minutes of a hang, other calls are answered
+		i.Lost = timeline.Sum(entries, func(e *timeline.Entry) timeline.Ratio { return e.Of[timeline.Missed] })
+	}
+	if first.Down() && first.Open() && first.Calls > 0 && first.Since.Equal(i.Start) {
+		first.Calls = i.Lost.Sum // the streak's own count estimates its first minute
 	}
 	switch {
-	case i.Paused():
+	case first.Kind == detect.Paused:
 		i.Reason = timeline.Operator
 	case slices.ContainsFunc(i.episodes, func(e detect.Episode) bool { return e.Figure.IsFailure() }):
 		i.Earlier, i.Reason = e.Reasons(entries)
 	}
+	for _, episode := range i.episodes {
+		if episode.Reason != "" { // only the gate gives one, and it hears of each failed call at once
+			i.Reason, first.Reason = episode.Reason, episode.Reason
+		}
+	}
 }
 
 // findings picks the episode that says most of each figure.
-func (i *Incident) findings(e *detect.Engine, order []timeline.Figure) (findings []Finding) {
+func (i *Incident) findings() (findings []detect.Episode) {
 	// Once a pause has ended, any trouble of the engine's own matters more.
 	own := slices.DeleteFunc(slices.Clone(i.episodes), func(e detect.Episode) bool {
 		return i.End.IsZero() != e.Open() || e.Kind == detect.Paused && !e.Open()
@@ -186,34 +156,27 @@ func (i *Incident) findings(e *detect.Engine, order []timeline.Figure) (findings
 	explained := best[timeline.Errors].Value + best[timeline.Blocked].Value + best[timeline.RateLimited].Value
 	if all, ok := best[timeline.Unanswered]; ok && all.Kind >= detect.Mending {
 		// An outage explains the failures that began with it, and leaves no latency to judge.
-		findings = append(findings, newFinding(e, all))
+		findings = append(findings, all)
 		maps.DeleteFunc(best, func(f timeline.Figure, episode detect.Episode) bool {
 			return f == timeline.Latency || f.IsFailure() && all.Since.Sub(episode.Since) <= time.Minute
 		})
 	} else if explained > all.Value/2 {
 		delete(best, timeline.Unanswered) // a narrower figure says the same
 	}
-	for _, f := range order {
+	for _, f := range timeline.Signals {
 		if episode, ok := best[f]; ok {
-			findings = append(findings, newFinding(e, episode))
+			findings = append(findings, episode)
 		}
 	}
 	return findings
 }
 
-func newFinding(e *detect.Engine, episode detect.Episode) Finding {
-	f := Finding{Episode: episode}
-	if !f.Figure.IsFailure() {
-		return f
+// reasonOf returns why an episode's calls were lost. The reason for all failures is
+// a narrower figure's only if the figure has most of them.
+func reasonOf(e *detect.Engine, episode *detect.Episode) (reason string) {
+	t := timeline.NewTally(timeline.CountsOf(episode.Entries))
+	if episode.Figure.IsFailure() && t.Of[episode.Figure].Sum >= t.Of[timeline.Unanswered].Sum/2 {
+		_, reason = e.Reasons(episode.Entries)
 	}
-	var t timeline.Tally
-	t.Set(timeline.Sum(f.Entries))
-	// The reason for all failures is this figure's only if the figure has most of them.
-	if f.Figure == timeline.Unanswered || t.Of[f.Figure].Sum >= t.Of[timeline.Unanswered].Sum/2 {
-		_, f.Reason = e.Reasons(f.Entries)
-	}
-	if f.GaveUp() {
-		f.Waited = t.Of[timeline.Latency].Value()
-	}
-	return f
+	return reason
 }

@@ -85,14 +85,23 @@ func span(start, end time.Time, r timeline.Resolution) string {
 	if end.IsZero() {
 		return "since " + when(start, r)
 	}
+	from := "from " + when(start, r)
 	if end.Hour() != 0 || end.Minute() != 0 {
-		r = min(r, timeline.ByHour)
+		r = timeline.ByMinute
 	}
-	return "from " + when(start, r) + " until " + when(printable.End(end), r)
+	return from + " until " + when(printable.End(end), r)
 }
 
-// Finding returns a finding as one sentence.
-func Finding(f *incident.Finding) string {
+// tense returns the words for an episode that lasts, or for one that has ended.
+func tense(f *detect.Episode, lasting, ended string) string {
+	if f.Open() {
+		return lasting
+	}
+	return ended
+}
+
+// Finding returns an episode as one sentence.
+func Finding(f *detect.Episode) string {
 	label, value, usual := Figures[f.Figure].Label, Value(f.Figure, f.Value), Value(f.Figure, f.Usual)
 	during := span(f.Since, f.Until, f.Resolution)
 	var text string
@@ -111,10 +120,8 @@ func Finding(f *incident.Finding) string {
 		text = fmt.Sprintf("Every answer was %s %s", Figures[f.Figure].flaw, during)
 	case f.Kind == detect.Mostly && open:
 		text = fmt.Sprintf("%s is %s, and has been over half %s", label, value, during)
-	case f.Kind != detect.Worse && open:
-		text = fmt.Sprintf("%s has been %s %s", label, value, during)
 	case f.Kind != detect.Worse:
-		text = fmt.Sprintf("%s was %s %s", label, value, during)
+		text = fmt.Sprintf("%s %s %s %s", label, tense(f, "has been", "was"), value, during)
 	case !open:
 		text = fmt.Sprintf("%s was %s %s; the usual is %s", label, value, during, usual)
 	case f.Figure == timeline.Traffic:
@@ -129,19 +136,16 @@ func Finding(f *incident.Finding) string {
 }
 
 // outage says what is known of a time without answers.
-func outage(f *incident.Finding) string {
+func outage(f *detect.Episode) string {
 	during := span(f.Since, f.Until, f.Resolution)
 	switch {
-	case f.Kind == detect.Paused && f.Open():
-		return "An operator has kept it suspended " + during
 	case f.Kind == detect.Paused:
-		return "An operator kept it suspended " + during
+		return fmt.Sprintf("An operator %s it suspended %s", tense(f, "has kept", "kept"), during)
 	case f.Kind == detect.Mending:
 		return "Calls are being answered again, after an outage"
-	case f.GaveUp() && f.Open():
-		return fmt.Sprintf("Its callers have given up first %s, after %s on average", during, Value(timeline.Latency, f.Waited))
 	case f.GaveUp():
-		return fmt.Sprintf("Its callers gave up first %s, after %s on average", during, Value(timeline.Latency, f.Waited))
+		waited := Value(timeline.Latency, timeline.NewTally(timeline.CountsOf(f.Entries)).Of[timeline.Latency].Value())
+		return fmt.Sprintf("Its callers %s up first %s, after %s on average", tense(f, "have given", "gave"), during, waited)
 	case f.Reason == engine.ReasonQuota.String():
 		return "Its quota has been spent " + during
 	case f.Kind == detect.Suspended:
@@ -155,27 +159,24 @@ func outage(f *incident.Finding) string {
 // findings on its answers, and what the gate will do next.
 func Incident(i *incident.Incident, gate stats.Gate) string {
 	var sentences []string
-	reason, open := i.Reason, i.End.IsZero()
-	if i.Earlier != "" {
+	first, during, reason, open := i.Findings[0], span(i.Start, i.End, i.Resolution), i.Reason, i.End.IsZero()
+	if i.Earlier != "" && i.Earlier != reason {
 		reason += ", and before that " + i.Earlier
 	}
-	first, during := i.Findings[0], span(i.Start, i.End, i.Resolution)
 	switch {
-	case open && i.Down() && (i.Lost.Sum == 0 || first.Calls == i.Lost.Sum && first.Kind == detect.Streak):
+	case open && first.Down() && (i.Lost.Sum == 0 || first.Calls == i.Lost.Sum):
 		first.Reason = cmp.Or(reason, first.Reason)
 		sentences, reason = append(sentences, Finding(&first)), ""
-	case first.Figure == timeline.Unanswered && first.Kind >= detect.Mending && (open || first.GaveUp() || i.Paused()):
+	case first.Figure == timeline.Unanswered && first.Kind >= detect.Mending && (open || first.GaveUp() || first.Kind == detect.Paused):
 		sentences = append(sentences, outage(&first)+".")
 		if strings.Contains(sentences[0], during) {
 			during = "in that time"
 		}
 	}
 	if reason != "" && i.Lost.Sum > 0 {
-		verb := "got"
+		verb := tense(&first, "have had", "got")
 		if open && i.Lost.Sum == 1 {
 			verb = "has had"
-		} else if open {
-			verb = "have had"
 		}
 		sentences = append(sentences, fmt.Sprintf("%s of %s %s no answer %s (main reason: %s).",
 			printable.Number(i.Lost.Sum, 0), calls(i.Lost.N), verb, during, reason))

@@ -1,7 +1,3 @@
-// Package ranking turns the hits that users chose into trust in each engine.
-//
-// Package fanout counts an engine's wins and losses: the engine wins when a hit
-// that it favoured is chosen over a neighbour, and loses in the reverse case.
 package ranking
 
 import (
@@ -38,6 +34,8 @@ const (
 
 // Trust returns the trust that one engine's days have earned by now. It is 1 for an
 // engine that wins at least as often as it loses, and falls to 0.2 with its odds.
+// Package fanout counts a win when a hit that the engine favored is chosen over a
+// neighbor, and a loss in the reverse case.
 //
 // No other engine's record matters. The stats do not name groups, so a comparison
 // with the best engine would let one group change the ranking of another.

@@ -65,7 +65,7 @@ func (h *History) Reasons(entries []*Entry) (first, last string) {
 	if n := len(telling); n > 0 {
 		return MainReason(telling[0]), newestReason(telling[n-1], telling[max(n-2, 0)])
 	}
-	c := Sum(entries)
+	c := CountsOf(entries)
 	if len(entries) > 0 && !slices.ContainsFunc(entries, (*Entry).hasCause) {
 		// The failures that opened the breaker came just before.
 		if at := slices.Index(h.Timeline, entries[0]); at > 0 {

@@ -8,6 +8,10 @@ import (
 )
 
 const (
+	// exportLag is how far one sender's stats may be behind another's. A younger
+	// period says nothing about silence.
+	exportLag = 5 * time.Minute
+
 	// missedCalls is how many calls of one engine a silence must usually hold for
 	// the stats to count as stopped. Fewer tell sooner, and take more lulls for a stop.
 	missedCalls = 50
@@ -24,10 +28,9 @@ func Stopped(engines map[string][]*stats.Day, now time.Time) (since time.Time, s
 	if last.IsZero() || now.Sub(last) < exportLag {
 		return last, false
 	}
-	var h History
 	for _, days := range engines {
 		// Stray calls may be all that a slow day has, so far more must be missing.
-		if h.Load(days, last); len(h.Timeline) > 0 && h.callsMissed(last, now) >= missedCalls+10*stray {
+		if h := New(days, last); len(h.Timeline) > 0 && h.callsMissed(last, now) >= missedCalls+10*stray {
 			return last, true
 		}
 	}
@@ -124,9 +127,6 @@ func (h *History) usualCalls(from time.Time, length time.Duration, end time.Time
 	}
 	return 0, false
 }
-
-// IsWeekend reports whether d is Saturday or Sunday.
-func IsWeekend(d time.Weekday) bool { return d == time.Saturday || d == time.Sunday }
 
 // callsWithin returns the calls that surely fell between two times. Of a period
 // that reaches beyond them it counts only as much as an even flow would give.

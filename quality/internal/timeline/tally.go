@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/otelsearch/otelsearch/engine"
@@ -39,6 +40,9 @@ const (
 	numFigures = iota
 )
 
+// Signals are the figures that are judged, in the order in which they are reported.
+var Signals = []Figure{Traffic, Unanswered, Errors, Blocked, RateLimited, Empty, Partial, OffTopic, Agreement, Results, Score, Latency}
+
 // IsFailure reports whether f is a share of calls that got no answer.
 func (f Figure) IsFailure() bool {
 	return f == Unanswered || f == Errors || f == Blocked || f == RateLimited
@@ -67,7 +71,8 @@ func (r Ratio) Minus(part Ratio) Ratio { return Ratio{r.Sum - part.Sum, r.N - pa
 
 // A Tally holds every figure of one set of calls. This file alone defines them.
 type Tally struct {
-	Of [numFigures]Ratio
+	Counts *stats.Counts
+	Of     [numFigures]Ratio
 
 	Calls  float64 // all of them, dispatched or refused
 	Hard   float64 // those with a hard query
@@ -75,8 +80,8 @@ type Tally struct {
 	Paused float64 // those refused because an operator had suspended the engine
 }
 
-// Set fills t from counts.
-func (t *Tally) Set(all *stats.Counts) {
+// NewTally returns the figures of some counts.
+func NewTally(all *stats.Counts) Tally {
 	c := withoutTenants(all)
 	status := &c.ByStatus
 	var (
@@ -89,27 +94,31 @@ func (t *Tally) Set(all *stats.Counts) {
 		failed      = errors + blocked + rateLimited
 		byCallers   = rejected + float64(status[engine.StatusCanceled])
 		dispatched  = total(all.ByStatus[:])
-	)
-	t.Calls, t.Hard, t.Paused = dispatched+total(all.Refused[:]), float64(c.Backup.Calls), float64(c.Paused)
-	t.Gated = float64(max(c.Refused[engine.CauseSuspended]-c.Paused, 0)) + float64(c.Refused[engine.CauseQuota])
-	// Refusals for our own rate or load are left out, since they say nothing of the engine.
-	lost := failed + t.Gated + float64(c.Refused[engine.CauseSaturated]) + float64(c.Refused[engine.CauseOther])
+		gated       = float64(max(c.Refused[engine.CauseSuspended]-c.Paused, 0)) + float64(c.Refused[engine.CauseQuota])
 
-	t.Of[Traffic] = Ratio{dispatched, 1}
-	t.Of[Unanswered] = Ratio{lost, answers + lost}
-	t.Of[Missed] = Ratio{lost + byCallers, answers + lost + byCallers}
-	t.Of[Errors] = Ratio{errors, answers + failed}
-	t.Of[Blocked] = Ratio{blocked, answers + failed}
-	t.Of[RateLimited] = Ratio{rateLimited, answers + failed}
-	t.Of[Empty] = Ratio{float64(c.Empty), answers}
-	t.Of[Partial] = Ratio{float64(c.Partial), answers}
-	t.Of[OffTopic] = Ratio{float64(c.OffTopic), nonEmpty}
-	t.Of[Agreement] = Ratio{float64(c.Agreed), float64(c.Compared)}
-	t.Of[Results] = Ratio{float64(c.Results), nonEmpty}
-	t.Of[Score] = Ratio{float64(c.Score) / 1000, nonEmpty}
-	t.Of[Latency] = Ratio{float64(c.LatencyMicros) / 1000, dispatched}
-	t.Of[HardEmpty] = Ratio{float64(c.Backup.Empty), float64(c.Backup.OK)}
-	t.Of[HardOffTopic] = Ratio{float64(c.Backup.OffTopic), float64(c.Backup.OK - c.Backup.Empty)}
+		// Refusals for our own rate or load are left out, since they say nothing of the engine.
+		lost = failed + gated + float64(c.Refused[engine.CauseSaturated]) + float64(c.Refused[engine.CauseOther])
+	)
+	return Tally{
+		Counts: all, Calls: dispatched + total(all.Refused[:]), Hard: float64(c.Backup.Calls), Gated: gated, Paused: float64(c.Paused),
+		Of: [numFigures]Ratio{
+			Traffic:      {dispatched, 1},
+			Unanswered:   {lost, answers + lost},
+			Missed:       {lost + byCallers, answers + lost + byCallers},
+			Errors:       {errors, answers + failed},
+			Blocked:      {blocked, answers + failed},
+			RateLimited:  {rateLimited, answers + failed},
+			Empty:        {float64(c.Empty), answers},
+			Partial:      {float64(c.Partial), answers},
+			OffTopic:     {float64(c.OffTopic), nonEmpty},
+			Agreement:    {float64(c.Agreed), float64(c.Compared)},
+			Results:      {float64(c.Results), nonEmpty},
+			Score:        {float64(c.Score) / 1000, nonEmpty},
+			Latency:      {float64(c.LatencyMicros) / 1000, dispatched},
+			HardEmpty:    {float64(c.Backup.Empty), float64(c.Backup.OK)},
+			HardOffTopic: {float64(c.Backup.OffTopic), float64(c.Backup.OK - c.Backup.Empty)},
+		},
+	}
 }
 
 func total(counts []int64) (sum float64) {
@@ -149,32 +158,40 @@ func withoutTenants(all *stats.Counts) *stats.Counts {
 	return &c
 }
 
-// SetDay fills t from a day's six totals, which cover every tracker's calls, and
-// from its detail, which may be nil. It returns the counts that they come to.
-func (t *Tally) SetDay(totals *stats.Totals, detail *stats.Detail) *stats.Counts {
-	var c stats.Counts
-	var detailed Tally
-	if detail != nil {
-		if detail.Calls() >= totals.Queries {
-			t.Set(&detail.Counts)
-			return &detail.Counts
-		}
-		c = detail.Counts
-		detailed.Set(&c)
+// DayTally returns the figures of a day's six totals, which cover every tracker's
+// calls, and of its detail, which may be nil.
+func DayTally(totals *stats.Totals, detail *stats.Detail) Tally {
+	detail = cmp.Or(detail, &stats.Detail{})
+	detailed := NewTally(&detail.Counts)
+	if detail.Calls() >= totals.Queries {
+		return detailed
 	}
+	c := detail.Counts
 	c.Results, c.Score = totals.ResultsReturned, totals.TotalScore
 	c.LatencyMicros = max(c.LatencyMicros, 1000*min(totals.TotalLatencyMS, math.MaxInt64/1000))
 	c.ByStatus[engine.StatusError] = max(0, totals.Errors-c.ByStatus[engine.StatusTimeout])
 	c.ByStatus[engine.StatusRateLimited] = totals.RateLimited
 	c.ByStatus[engine.StatusOK] = 0
 	c.ByStatus[engine.StatusOK] = max(0, totals.Queries-c.Calls())
-	t.Set(&c)
+	t := NewTally(&c)
 	for f := range Figure(numFigures) {
 		if f.NeedsDetail() {
 			t.Of[f] = detailed.Of[f]
 		}
 	}
-	return new(c)
+	return t
+}
+
+// takeOut removes some of t's calls, and leaves the stored counts as they are.
+func (t *Tally) takeOut(counts *stats.Counts) {
+	part := NewTally(counts)
+	for f, r := range part.Of {
+		t.Of[f] = t.Of[f].Minus(r)
+	}
+	t.Of[Traffic].N = 1 // traffic is a count, and not a mean
+	t.Calls, t.Hard, t.Gated, t.Paused = t.Calls-part.Calls, t.Hard-part.Hard, t.Gated-part.Gated, t.Paused-part.Paused
+	t.Counts = new(*t.Counts)
+	t.Counts.Sub(counts)
 }
 
 // Answers returns the number of calls that succeeded.

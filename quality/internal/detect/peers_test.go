@@ -31,14 +31,13 @@ func blameShifts(shifts []shift) (blamed, unjudged string) {
 	}
 	fleet := NewFleet(days, since.Add(30*time.Second))
 	for i, name := range fleet.Names {
-		e := fleet.Load(name)
+		e := fleet.Engine(name)
 		gap := e.Examine(timeline.Agreement).Gap
 		if s := shifts[i]; s.after >= 0 && s.after < s.before/2 {
-			if gap = e.excuse(&Episode{Figure: timeline.Agreement, Value: s.after, Usual: s.before, Since: since}); gap == "" {
+			if gap = e.excuse(&Episode{Figure: timeline.Agreement, Value: s.after, Usual: s.before, Since: since}, nil); gap == "" {
 				blamed += name
 			}
 		}
-		e.Release()
 		if gap == LittleOverlap || gap == PeerFell {
 			unjudged += name
 		}

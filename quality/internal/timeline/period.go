@@ -1,0 +1,64 @@
+package timeline
+
+import (
+	"sort"
+	"time"
+
+	"github.com/otelsearch/otelsearch/internal/store"
+)
+
+// Day is the length of most days.
+const Day = 24 * time.Hour
+
+// A Resolution says whether a period is a minute, an hour or a day.
+type Resolution uint8
+
+// The resolutions, finest first.
+const (
+	ByMinute Resolution = iota
+	ByHour
+	ByDay
+
+	NumResolutions = iota
+)
+
+// A Period is a minute, an hour or a day, or the start of one.
+type Period struct {
+	Start      time.Time
+	Length     time.Duration
+	Resolution Resolution
+	Midnight   time.Time // the start of its day
+	Weekday    time.Weekday
+	Hour       int // of the clock, unless it is a day
+}
+
+func dayPeriod(start time.Time) Period {
+	return Period{start, nextDay(start).Sub(start), ByDay, start, start.Weekday(), 0}
+}
+
+// part returns an hour or a minute of the day p.
+func (p *Period) part(r Resolution, start time.Time, length time.Duration) Period {
+	return Period{start, length, r, p.Start, p.Weekday, start.In(p.Start.Location()).Hour()}
+}
+
+// End returns the first instant after p.
+func (p *Period) End() time.Time { return p.Start.Add(p.Length) }
+
+// dated is an entry or a sample.
+type dated interface{ period() *Period }
+
+func (p *Period) period() *Period { return p }
+
+// Before returns those of all, which are in order, that start before t.
+func Before[T dated](all []T, t time.Time) []T {
+	return all[:sort.Search(len(all), func(i int) bool { return !all[i].period().Start.Before(t) })]
+}
+
+// From returns the others.
+func From[T dated](all []T, t time.Time) []T { return all[len(Before(all, t)):] }
+
+// nextDay returns the start of the day after t's, in t's time zone.
+func nextDay(t time.Time) time.Time { return store.Layout{Location: t.Location()}.NextDay(t) }
+
+// IsWeekend reports whether d is Saturday or Sunday.
+func IsWeekend(d time.Weekday) bool { return d == time.Saturday || d == time.Sunday }
