@@ -90,10 +90,12 @@ func newClient(ctx context.Context, option valkey.ClientOption) (valkey.Client, 
 }
 
 // dial returns a socket that closes when life ends.
-func (l *link) dial(ctx, life context.Context, addr string, d *net.Dialer, config *tls.Config) (conn net.Conn, err error) {
+func (l *link) dial(ctx, life context.Context, addr string, d *net.Dialer, config *tls.Config) (net.Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(life, cancel)()
+	var conn net.Conn
+	var err error
 	switch {
 	case l.option.DialCtxFn != nil: // a Unix socket
 		conn, err = l.option.DialCtxFn(ctx, addr, d, config)
