@@ -9,8 +9,8 @@ import (
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
-// A base is the state that Followers share about one day of a stream. The day's
-// totals are lifetime minus baseline.
+// A base is the state that Followers share about one day of a stream. Points are
+// cumulative, so the day's totals are lifetime minus baseline.
 type base struct {
 	lifetime schema.Row // the stream's cumulative totals, summed across counter resets
 	baseline schema.Row // the part of lifetime that belongs to earlier days
@@ -24,10 +24,11 @@ type base struct {
 	// firstExport is the time of the first export that a Follower received.
 	firstExport milli
 
-	// lostAt is set when the day's ledger and the checkpoint are both lost, to the
-	// time of the next export. Each series' first point from then on goes into
-	// presumed, which is sent to Valkey as already acknowledged. The script still
-	// adds whatever part of it the other writers' marks cannot account for.
+	// If the day's ledger and the checkpoint are both lost, nothing says which calls
+	// were counted. lostAt is then the time of the next export, and each series' first
+	// point from then on goes into presumed: totals that are presumed counted, and so
+	// are sent to Valkey as already acknowledged. The script still adds the part of
+	// them that the day's stored totals are too small to contain.
 	lostAt   milli
 	presumed schema.Row
 }

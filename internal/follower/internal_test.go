@@ -46,8 +46,9 @@ func FuzzBase(f *testing.F) {
 	for _, p := range points {
 		seed.add(p, day)
 	}
-	if again, err := parseBase(seed.String(), day); err != nil || !reflect.DeepEqual(again, seed) {
-		f.Errorf("%s reads back as %s, %v", seed.String(), again.String(), err)
+	const ofRelease2 = "0|100000001||0:7 35:4 239:7|2000|0||0,1000,2000,0:5;0,2000,2000,0:2;32,-2100,-1999,;239,100,1,;"
+	if again, err := parseBase(ofRelease2, day); err != nil || !reflect.DeepEqual(again, seed) || seed.String() != ofRelease2 {
+		f.Errorf("the base is stored as %s, and release 2's reads as %s, %v", seed.String(), again.String(), err)
 	}
 	for _, stored := range []string{seed.String(), "5|7fff|0:3|", "0|0|||0|0||-1,0,0,;", "0|0|||0|0||199,0,0,;999,0,0,;", "0|0|||0|0||0,9,9,;0,-9,-9,;0,1,1,;0,1,1,;"} {
 		f.Add(stored)
