@@ -1,17 +1,19 @@
--- Rows, which are packed as "0:74 7:435" and unpacked as { ['0'] = 74, ['7'] = 435 }.
+-- Arithmetic on packed rows, such as "0:74 7:435". Unpacking is what a write costs
+-- Valkey's one thread, so each operation avoids it where it can.
 
-local find, format, match, sub = string.find, string.format, string.match, string.sub
+local find, format, match, sub, min = string.find, string.format, string.match, string.sub, math.min
 
--- unpackRow has cjson do the parsing, which is much faster than a loop in Lua.
+-- unpackRow returns { ['0'] = 74, ['7'] = 435 }. cjson is much faster than a loop in Lua.
+-- If the row was read from a key, it is checked.
 local function unpackRow(packed, key)
-  if not packed or packed == '' then return {} end
+  if packed == '' then return {} end
   local json = '{"' .. packed:gsub(':', '":'):gsub(' ', ',"') .. '}'
   local ok, row = pcall(cjson.decode, json)
   if not ok or key and not find(packed, '^[0-9: ]*$') then reject(key, 'holds a damaged row') end
   return row
 end
 
--- packRow puts the columns in order, as addPacked prefers them.
+-- packRow leaves out what is not above zero, and sorts the columns as schema.Pack does.
 local function packRow(row)
   local columns, cells = {}, {}
   for column, value in pairs(row) do
@@ -19,47 +21,42 @@ local function packRow(row)
   end
   table.sort(columns)
   for i, column in ipairs(columns) do
-    column = format('%d', column)
-    cells[2 * i - 1], cells[2 * i] = column, row[column]
+    cells[2 * i - 1], cells[2 * i] = column, min(row[format('%d', column)], MAX_VALUE)
   end
-  return sub(format(string.rep(' %s:%d', #columns), unpack(cells)), 2)
+  return sub(format(string.rep(' %d:%d', #columns), unpack(cells)), 2)
 end
 
--- placeFor returns where a column that text lacks belongs, at or after at. It
--- returns nothing if a damaged cell is in the way.
-local function placeFor(text, label, at)
-  local column = tonumber(sub(label, 2, -2))
-  while at <= #text do
-    local other, after = match(text, '^ (%d+):%d+()', at)
-    if not other then return end
-    if tonumber(other) > column then break end
-    at = after
-  end
-  return at
+-- above returns how far each column of a is above that of b.
+local function above(a, b)
+  if a == b then return '' end
+  if a == '' or b == '' then return a end
+  local row = unpackRow(a)
+  for column, value in pairs(unpackRow(b)) do row[column] = (row[column] or 0) - value end
+  return packRow(row)
 end
 
--- addPacked returns the sum of two packed rows. A write changes few of a day's
--- columns, so it splices in their new values and leaves the others as text.
-local function addPacked(packed, growth, key)
-  if not packed or packed == '' then return growth end
-  local text, pieces, n, at = ' ' .. packed, {}, 0, 1
-  for label, more in string.gmatch(' ' .. growth, '( %d+:)(%d+)') do
-    local start, colon = find(text, label, at, true)
-    local value = start and match(text, '^%d+', colon + 1)
-    local place = not value and not find(text, label, 1, true) and placeFor(text, label, at)
-    if value then
-      local total = value + more
-      pieces[n + 1], pieces[n + 2] = start == at and label or sub(text, at, colon), total < MAX_VALUE and total or MAX_VALUE
-      at = colon + #value + 1
-    elseif place then
-      pieces[n + 1], pieces[n + 2], at = sub(text, at, place - 1) .. label, more + 0, place
-    else -- the row is out of order, as release 1 writes it, or damaged
-      local row = unpackRow(packed, key)
-      for column, added in pairs(unpackRow(growth)) do row[column] = math.min((row[column] or 0) + added, MAX_VALUE) end
+-- add returns a + b. Usually b has a few of a's columns, in the same order, so their
+-- sums are spliced into the text of a.
+local function add(a, b, key)
+  if a == '' or b == '' then return a .. b end
+  local text, pieces, n, at = ' ' .. a, {}, 0, 1
+  for label, more in string.gmatch(' ' .. b, '( %d+:)(%d+)') do
+    local _, colon = find(text, label, at, true)
+    local value = colon and match(text, '^%d+', colon + 1)
+    if not value then
+      local row = unpackRow(a, key)
+      for column, added in pairs(unpackRow(b)) do row[column] = (row[column] or 0) + added end
       return packRow(row)
     end
-    n = n + 2
+    pieces[n + 1], pieces[n + 2] = sub(text, at, colon), min(value + more, MAX_VALUE)
+    n, at = n + 2, colon + #value + 1
   end
-  pieces[1], pieces[n + 1] = sub(pieces[1], 2), sub(text, at)
-  return format(string.rep('%s%d', n / 2) .. '%s', unpack(pieces))
+  return sub(format(string.rep('%s%d', n / 2), unpack(pieces)) .. sub(text, at), 2)
+end
+
+-- hashOf is HashOf: it returns what a row adds to each of the daily hash's fields.
+local function hashOf(packed)
+  local row = unpackRow(packed)
+  local function v(column) return row[column] or 0 end
+  return { v'0' + v'1' + v'2' + v'3' + v'4' + v'5' + v'6', v'7', v'3' + v'4', v'1', v'12', v'13' - v'14' }
 end

@@ -18,7 +18,7 @@ import (
 var sources embed.FS
 
 var (
-	writeScript      = newScript("rows.lua", "request.lua", "reconcile.lua", "write.lua")
+	writeScript      = newScript("rows.lua", "write.lua")
 	sealScript       = newScript("seal.lua")
 	checkpointScript = newScript("checkpoint.lua")
 )
@@ -37,13 +37,10 @@ func newScript(files ...string) valkeyconn.Script {
 	return valkeyconn.NewScript(strings.NewReplacer(
 		"VERSION", strconv.Quote(Version),
 		"MAX_VALUE", strconv.FormatInt(schema.MaxValue, 10),
-		"FIRST_BUCKET", fmt.Sprint(schema.FirstBucket(0)),
-		"LAST_BUCKET", fmt.Sprint(schema.LastBucket),
 		"KEPT_MINUTES", strconv.Itoa(KeptMinutes),
 		"LEDGER_TTL", strconv.Quote(seconds(LedgerTTL)),
 		"MINUTES_TTL", strconv.Quote(seconds(MinutesTTL)),
 		"HASH_FIELDS", "'"+strings.Join(HashFields[:], "', '")+"'",
-		"HASH_FORMULAS", hashFormulasInLua(),
 	).Replace(source.String()))
 }
 

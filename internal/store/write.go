@@ -136,35 +136,27 @@ func (s Store) write(ctx context.Context, writes []Write) []Result {
 	return results
 }
 
-// args returns the arguments that request.lua describes. Besides the totals they
-// have the growth since Acked. That is usually all that the script needs, and
-// subtracting here is far cheaper than in Lua, on Valkey's one thread.
+// args returns the request that write.lua describes. Subtracting here is far cheaper
+// than in Lua, on Valkey's one thread.
 func (w Write) args(ttl time.Duration) []string {
 	sureEpoch := w.Receipt.epoch
 	if w.Sure {
 		sureEpoch = cmp.Or(sureEpoch, "0")
 	}
-
 	acked := schema.RowOf(w.Acked)
-	mark, steps := acked, make([]string, 0, 4*len(w.Steps))
+	totals, steps := acked, make([]string, 0, 3*len(w.Steps))
 	for _, step := range w.Steps {
 		row := schema.RowOf(step.Totals)
-		more := row.Above(&mark)
-		more = more.WithoutBuckets()
-		mark.Raise(&row)
+		part := row.Above(&totals)
+		part = part.WithoutBuckets()
+		totals.Raise(&row)
 		minute := strconv.Itoa(step.Minute)
 		if step.HourOnly {
 			minute = ""
 		}
-		steps = append(steps, HourField(step.Minute/60), minute, step.Totals, schema.Pack(more[:]))
+		steps = append(steps, HourField(step.Minute/60), minute, schema.Pack(part[:]))
 	}
-	// The last step's totals become the mark, which must never fall.
-	steps[len(steps)-2] = schema.Pack(mark[:])
-	growth := mark.Above(&acked)
-
-	args := []string{w.Writer, seconds(ttl), w.Acked, sureEpoch, w.Receipt.run, w.OldBase, w.Base, schema.Pack(growth[:])}
-	for _, n := range HashOf(&growth) {
-		args = append(args, strconv.FormatInt(n, 10))
-	}
+	growth := totals.Above(&acked)
+	args := []string{w.Writer, seconds(ttl), schema.Pack(totals[:]), w.Acked, schema.Pack(growth[:]), sureEpoch, w.Receipt.run, w.OldBase, w.Base}
 	return append(args, steps...)
 }

@@ -1,50 +1,32 @@
--- Takes one writer's running totals for an engine and day, and adds to the
--- stats whatever has not been counted yet. Sending the same or older totals
--- again changes nothing. docs/storage.md defines the terms. Besides those, the
--- siblings are the detail and the ledger, and a plain writer is a program that only
--- adds to the hash with HINCRBY. For each column, the script works out:
+-- Takes one writer's running totals for an engine and day, and adds to the stats
+-- whatever has not been counted yet. Sending the same or older totals again changes
+-- nothing. docs/storage.md defines the terms. Besides those, the siblings are the
+-- detail and the ledger, and a plain writer only adds to the hash with HINCRBY.
 --
---   top  = max(day, sum, the ledger's copy of day)
---   mark = max(mark, value)      sum grows by as much as the mark did
---   day  = max(top + new, sum)   the hash grows by day - top
---
--- Normally day equals sum. After an eviction of the ledger, sum lacks the marks of
--- writers that have ended, and that gap would swallow later calls. So day also grows
--- by new: the part of a write beyond both the mark and the acknowledged totals.
---
--- Three fields of the ledger tell whether the hash was lost:
---
---   queries  the hash's queries after the last write; a hash with fewer was lost
---   found    if the hash was there before its siblings: the server's run id, and
---            the hash's queries at that time
---   kept     set once a writer has shown that the hash outlived its siblings
---
--- Start reading at the end of this file. A script that fails keeps its earlier
--- writes, so only commit writes, and only after its checks. There is no shebang
--- because miniredis cannot parse one. script.go puts the other files before this
--- one, and supplies the names in capitals.
+-- A script that fails keeps its earlier writes, so only the last step writes. There is
+-- no shebang because miniredis cannot parse one. script.go puts read.lua and rows.lua
+-- first, and supplies the names in capitals.
 
--- readDay returns what is stored. Reading all three keys on every write also
--- keeps them equally fresh for a server that evicts the least recently used.
-local function readDay()
-  local ledger = read(ledgerKey, 'sum', markField, baseField, 's:' .. writer, 'day', 'queries')
-  local detail = read(detailKey, 'v', 'day', 'epoch', ARGV[firstStep])
-  local hash = read(hashKey, HASH_FIELDS)
-  if detail[1] and detail[1] ~= VERSION then reject(detailKey, 'has format ' .. detail[1] .. ', which needs a newer release') end
-  if detail[3] and not find(detail[3], '^%d+$') then reject(detailKey, 'holds a damaged epoch') end
-  return {
-    sum = ledger[1], mark = ledger[2], base = ledger[3], sealed = ledger[4],
-    dayCopy = ledger[5], lastQueries = tonumber(ledger[6] or ''),
-    day = detail[2], epoch = detail[3] or '0', firstHour = detail[4] or '',
-    hash = hash, queries = tonumber(hash[1] or ''),
-  }
-end
+-- The request:
+--
+--   acked          the totals that Valkey last acknowledged to this writer
+--   growth         how far the totals are above acked
+--   sureEpoch      the epoch in which all beyond both the mark and acked is new, or ''
+--   ackedRun       the server process that acknowledged them; see serverRun
+--   oldBase, base  for a Follower, the base that it expects and the one to store
+--
+-- Each step follows as its hour's field, its minute or '', and its part of the growth.
+local hashKey, detailKey, ledgerKey, minutesKey = unpack(KEYS)
+local writer, ttl, totals, acked, growth, sureEpoch, ackedRun, oldBase, base = unpack(ARGV, 1, 9)
+local firstStep, hashFields = 10, { HASH_FIELDS }
+local markField, baseField, sealField = 'm:' .. writer, 'b:' .. writer, 's:' .. writer
 
--- isIntact reports whether the keys are as this script last left them, apart
--- from what plain HINCRBY writers have added to the hash.
-local function isIntact(stored)
-  return stored.day and stored.day == stored.dayCopy and stored.sum
-    and stored.lastQueries and (stored.queries or -1) >= stored.lastQueries
+-- 1. Read all three keys, which also keeps them equally fresh under LRU eviction.
+
+local function readFields(key, fields)
+  local values, named = read(key, unpack(fields)), {}
+  for i = 1, #fields do named[fields[i]] = values[i] or nil end
+  return named
 end
 
 -- serverRun returns "RUN_ID/ADDRESS", or "-" if this user may not ask. INFO is
@@ -58,121 +40,151 @@ local function serverRun()
   return id and id .. address or '-'
 end
 
--- decide returns the disposition. Only 'written' lets the request change anything.
-local function decide(stored)
-  if stored.sealed then return 'sealed' end
-  if base ~= '' and stored.base ~= base and (stored.base or '') ~= oldBase then return 'rebased' end
+local ledger = readFields(ledgerKey, { 'sum', 'day', 'queries', 'epoch', 'found', markField, baseField, sealField })
+local detail = readFields(detailKey, { 'v', 'day', 'epoch', 'found', ARGV[firstStep] })
+local hash, run = readFields(hashKey, hashFields), serverRun()
+local mark, sum = ledger[markField] or '', ledger.sum or ''
+-- The ledger's queries are the hash's after the last write, so a hash with fewer was lost.
+local queries, lastQueries = tonumber(hash.queries or '') or 0, tonumber(ledger.queries or '')
+local intact = detail.day and detail.day == ledger.day and ledger.sum and hash.queries and lastQueries and queries >= lastQueries
+
+if detail.v and detail.v ~= VERSION then reject(detailKey, 'has format ' .. detail.v .. ', which needs a newer release') end
+if detail.epoch and not find(detail.epoch, '^%d+$') then reject(detailKey, 'holds a damaged epoch') end
+if not intact or mark ~= acked or sum ~= detail.day then -- rows that agree need no check
+  for _, row in ipairs({ mark, sum, ledger.day }) do unpackRow(row, ledgerKey) end
+  unpackRow(detail.day or '', detailKey)
+end
+
+-- 2. Find out which siblings were lost, and decide whether the totals may be stored.
+
+local newLedger, newDetail, newMinutes, lost = {}, {}, {}, {}
+local epoch = math.max(tonumber(detail.epoch or '0'), tonumber(ledger.epoch or '') or 0)
+local found = ledger.found or detail.found
+if detail.day and not ledger.sum then
+  lost[1], epoch = 'ledger', epoch + 1
+elseif ledger.sum and not detail.day then
+  lost[1] = 'detail'
+elseif not ledger.sum and queries > 0 and run ~= '-' then
+  -- The hash is older than its siblings: either a plain writer began it, or both were
+  -- evicted. Only a writer with acknowledged calls can tell which, so leave it a note.
+  found = format('%s %d', match(run, '%x+'), queries)
+end
+epoch = format('%d', epoch)
+
+local disposition = 'written'
+if ledger[sealField] then
+  disposition = 'sealed'
+elseif base ~= '' and ledger[baseField] ~= base and (ledger[baseField] or '') ~= oldBase then
+  disposition = 'rebased'
+elseif sureEpoch ~= '' and sureEpoch ~= epoch then
   -- The epoch is a fencing token. Without it, a late copy of a request could claim
   -- its calls as new again after the ledger was lost.
-  if sureEpoch ~= '' and sureEpoch ~= stored.epoch then return 'stale' end
-  return 'written'
+  disposition = 'stale'
+end
+if disposition ~= 'written' then
+  acked, growth = mark, '' -- nothing is counted, but lost keys are still rebuilt
+elseif base ~= '' and base ~= ledger[baseField] then
+  newLedger[baseField] = base
 end
 
--- A change is what to store. It has the packed rows sum, day and mark, the hash's
--- increments, and periods, which has each step's growth at its place in ARGV.
--- Its lists ledger and detail have any other fields to set. All may be absent.
+-- 3. Work out the new rows. Normally behind, ahead and gap are all empty, and every row
+-- simply rises by the growth.
 
--- usualChange is the fast path, for when the keys are intact and the mark equals
--- acked. The growth that the writer sent is then right, and no row is unpacked.
-local function usualChange(stored)
-  if growth == '' then return {} end
-  local sum = addPacked(stored.sum, growth, ledgerKey)
-  return {
-    sum = sum, day = stored.day == stored.sum and sum or addPacked(stored.day, growth, detailKey),
-    mark = ARGV[#ARGV - 1], increments = { unpack(ARGV, firstIncrement, firstStep - 1) }, periods = ARGV,
-  }
-end
+local behind = above(acked, mark) -- acknowledged calls, whose mark a failover or an eviction took
+local ahead = above(mark, acked) -- calls that an earlier copy of this request has counted
+local gap = above(detail.day or '', sum) -- calls in the day whose marks went with a lost ledger
+gap = add(gap, above(above(ledger.day or '', sum), gap))
 
--- addToPeriods returns the rows of the hours and of the minutes that have grown,
--- by field, and whether a minute has begun.
-local function addToPeriods(stored, periods)
-  local hours, minutes, begun = {}, {}, false
-  for step = firstStep, #ARGV, stepArgs do
-    local hourField, minute, more = ARGV[step], ARGV[step + 1], periods[step + 3] or ''
-    if more ~= '' then
-      local row = hours[hourField] or step == firstStep and stored.firstHour or read(detailKey, hourField)[1]
-      hours[hourField] = addPacked(row, more, detailKey)
-    end
-    if more ~= '' and minute ~= '' then
-      -- The fields form a ring, so this one may hold an earlier minute, or a later one.
-      local field = format('%d', minute % KEPT_MINUTES)
-      local held, row = match(minutes[field] or read(minutesKey, field)[1] or '', '^(%d+)|(.*)')
-      if held == minute then
-        minutes[field] = minute .. '|' .. addPacked(row, more, minutesKey)
-      elseif not held or tonumber(held) < tonumber(minute) then
-        minutes[field], begun = minute .. '|' .. more, true
-      end
+-- The gap may hold this writer's acknowledged calls, and unless it is sure, its later ones too.
+local counted = add(ahead, sureEpoch == '' and above(gap, behind) or '')
+local restored, fresh = above(behind, gap), above(growth, counted)
+local rise, dayRise = add(behind, above(growth, ahead)), add(restored, fresh)
+local newSum = add(sum, rise, ledgerKey)
+local day = gap == '' and newSum or add(add(sum, gap), dayRise)
+if behind ~= '' then table.insert(lost, 'acknowledged writes') end
+
+-- Only fresh calls count towards an hour and a minute. Those of restored ones are unknown.
+for step = firstStep, fresh ~= '' and #ARGV or 0, 3 do
+  local hour, minute, part = unpack(ARGV, step, step + 2)
+  part, counted = above(part, counted), above(counted, part)
+  if part ~= '' then
+    newDetail[hour] = add(newDetail[hour] or detail[hour] or read(detailKey, hour)[1] or '', part, detailKey)
+  end
+  if part ~= '' and minute ~= '' then
+    -- The fields form a ring, so this one may hold an earlier minute, or a later one.
+    local field = format('%d', minute % KEPT_MINUTES)
+    local held, row = match(newMinutes[field] or read(minutesKey, field)[1] or '', '^(%d+)|(.*)')
+    if not held or tonumber(held) <= tonumber(minute) then
+      newMinutes[field] = minute .. '|' .. add(held == minute and row or '', part, minutesKey)
     end
   end
-  return hours, minutes, begun
+end
+
+-- 4. Work out what the hash lacks. Normally that is the day's rise.
+
+local increments = hashOf(dayRise)
+if not intact or restored ~= '' then
+  local whole, restoredCalls, oldDay = hashOf(day), hashOf(restored)[1], detail.day or ledger.sum
+  local foundRun, foundQueries = match(found or '', '^(%x+) (%d+)$')
+  local hashLost = not hash.queries and (oldDay or '') ~= '' or queries < (lastQueries or 0)
+  if hashLost and (not hash.queries or oldDay == ledger.day) then
+    increments = whole -- whatever the hash holds now came from plain writers, after it was lost
+  elseif not hashLost and not ledger[markField] and restoredCalls > 0 and foundRun
+    and foundRun == match(ackedRun, '%x+') and restoredCalls <= tonumber(foundQueries) then
+    -- The hash outlived its siblings on the server that acknowledged these calls, so it kept them.
+    increments, newLedger.kept = hashOf(fresh), '1'
+  end
+  if queries + increments[1] < whole[1] then
+    hashLost = true -- it is short by an unknown part of the day, so it becomes the day
+    for i, field in ipairs(hashFields) do increments[i] = whole[i] - (tonumber(hash[field] or '') or 0) end
+  end
+  if hashLost then
+    table.insert(lost, 'hash')
+    found = found and ''
+  end
+  -- These two must outlive the loss of either sibling.
+  if epoch ~= '0' then newLedger.epoch, newDetail.epoch = epoch, epoch end
+  newLedger.found, newDetail.found, newDetail.v = found, found, VERSION
+end
+
+-- 5. Write. A full server refuses only a script's first write, and never an EXPIRE,
+-- so an HSET must come first.
+
+local function store(key, fields, seconds)
+  local args = {}
+  for field, value in pairs(fields) do args[#args + 1], args[#args + 2] = field, value end
+  if #args == 0 then return end
+  redis.call('HSET', key, unpack(args))
+  redis.call('EXPIRE', key, seconds)
 end
 
 -- checkHash fails now if adding to the hash would fail halfway.
-local function checkHash(fields, values, increments)
-  for i = 1, #fields do
-    local value = values[i]
-    if value and value ~= '0' then
-      if not find(value, '^%-?[1-9]%d*$') then reject(hashKey, 'has a non-integer ' .. fields[i]) end
-      if #value > 18 and math.abs(value + increments[i]) > 9.2e18 then reject(hashKey, 'would overflow ' .. fields[i]) end
-    end
+local function checkHash()
+  for i, field in ipairs(hashFields) do
+    local value = hash[field] or '0'
+    if value ~= '0' and not find(value, '^%-?[1-9]%d*$') then reject(hashKey, 'has a non-integer ' .. field) end
+    if #value > 18 and math.abs(value + increments[i]) > 9.2e18 then reject(hashKey, 'would overflow ' .. field) end
   end
   local allowed = redis.acl_check_cmd
   if allowed and not allowed('HINCRBY', hashKey, 'f', '1') then error('NOPERM this user may not run HINCRBY', 0) end
   if allowed and not allowed('EXPIRE', hashKey, '1') then error('NOPERM this user may not run EXPIRE', 0) end
 end
 
--- commit stores a change. A full server refuses only a script's first write, and
--- never an EXPIRE, so an HSET must come first.
-local function commit(stored, change)
-  local call, increments, others = redis.call, change.increments, change.ledger or {}
-  if not change.day then
-    if #others > 0 then
-      call('HSET', ledgerKey, unpack(others))
-      call('EXPIRE', ledgerKey, LEDGER_TTL)
-    end
-    return
+if rise ~= '' or not intact and (day ~= '' or detail.day or ledger.sum) then
+  checkHash()
+  if rise ~= '' then newLedger[markField] = add(totals, above(ahead, growth)) end -- the higher of the two
+  newLedger.sum, newLedger.day, newDetail.day = newSum, day, day
+  newLedger.queries = format('%d', queries + increments[1])
+  store(ledgerKey, newLedger, LEDGER_TTL)
+  store(detailKey, newDetail, ttl)
+  store(minutesKey, newMinutes, MINUTES_TTL)
+  for i, field in ipairs(hashFields) do
+    if increments[i] ~= 0 or not hash[field] then redis.call('HINCRBY', hashKey, field, format('%d', increments[i])) end
   end
-  local fields = { HASH_FIELDS }
-  checkHash(fields, stored.hash, increments)
-  local hours, minutes, begun = addToPeriods(stored, change.periods)
-
-  local queries = format('%d', (stored.queries or 0) + increments[1])
-  if change.mark then
-    call('HSET', ledgerKey, 'sum', change.sum, 'day', change.day, 'queries', queries, markField, change.mark, unpack(others))
-  else
-    call('HSET', ledgerKey, 'sum', change.sum, 'day', change.day, 'queries', queries, unpack(others))
-  end
-  others = change.detail or {}
-  for field, row in pairs(hours) do put(others, field, row) end
-  call('HSET', detailKey, 'day', change.day, unpack(others))
-  for field, row in pairs(minutes) do call('HSET', minutesKey, field, row) end
-  for i = 1, #fields do
-    if increments[i] ~= '0' or not stored.hash[i] then call('HINCRBY', hashKey, fields[i], increments[i]) end
-  end
-
-  call('EXPIRE', hashKey, ttl)
-  call('EXPIRE', detailKey, ttl)
-  -- These two last for hours, so renewing them once a minute is enough.
-  if begun or change.detail then call('EXPIRE', ledgerKey, LEDGER_TTL) end
-  if begun then call('EXPIRE', minutesKey, MINUTES_TTL) end
-end
-
--- The steps.
-
-local stored, run = readDay(), serverRun()
-local intact, disposition, change = isIntact(stored), decide(stored), nil
-if intact and disposition ~= 'written' then
-  change = {}
-elseif intact and (stored.mark or '') == acked and (stored.day == stored.sum or sureEpoch ~= '') then
-  change = usualChange(stored)
+  redis.call('EXPIRE', hashKey, ttl)
 else
-  disposition, change = reconcile(stored, run, decide)
+  store(ledgerKey, newLedger, LEDGER_TTL) -- a base, or a note, before the day has any calls
 end
-if disposition == 'written' and base ~= '' and base ~= stored.base then
-  change.ledger = change.ledger or {}
-  put(change.ledger, baseField, base)
-end
-commit(stored, change)
 
-local held = disposition == 'sealed' and packRow(unpackRow(stored.mark, ledgerKey)) or disposition == 'rebased' and stored.base or ''
-return { disposition, stored.epoch, run, change.lost and table.concat(change.lost, ', ') or '', held }
+local held = disposition == 'sealed' and mark or disposition == 'rebased' and ledger[baseField] or ''
+return { disposition, epoch, run, table.concat(lost, ', '), held }
