@@ -40,7 +40,7 @@ func (a *app) assess(ctx context.Context) (none quality.Assessment, gates []stat
 		if a.format == formatJSON {
 			fmt.Fprintln(a.stdout, "[]")
 		}
-		return none, nil, a.whyNothing(ctx, q)
+		return none, nil, a.whyNothing(ctx, nil, q.Days)
 	}
 	if a.isPresent { // the gate keeps no history
 		var names []string
@@ -78,9 +78,9 @@ func (a *app) check(ctx context.Context) error {
 			return json.Marshal(report{r, suspension})
 		})
 	case formatCSV:
-		err = a.writeRows([]string{"engine", "state", "signal", "value", "usual", "since", "text", "reason"}, findingRows(reports))
+		err = a.writeRows("engine,state,signal,value,usual,since,text,reason", findingRows(reports))
 	case formatTable:
-		err = a.writeRows([]string{"ENGINE", "STATE", "FINDINGS"}, stateRows(reports, a.now))
+		err = a.writeRows("engine,state,findings", stateRows(reports, a.now))
 	}
 	for _, w := range assessment.Warnings {
 		a.say(watch.Change{Kind: watch.QuotaLow, Engine: w.Account, Text: w.Text}.String())

@@ -17,20 +17,13 @@ import (
 )
 
 func (a *app) incidentsCommand() *cobra.Command {
-	var chosen selection
-	var q stats.Query
 	cmd := &cobra.Command{
 		Use:     "incidents",
 		Short:   "List each incident, with its reason and the calls that it lost",
 		Example: "  enginestats incidents --days 30 --engine brave",
-		Args:    noArguments,
-		PreRunE: func(*cobra.Command, []string) (err error) {
-			q, err = chosen.query(quality.HistoryDays)
-			return err
-		},
-		RunE: a.action(func(ctx context.Context) error { return a.incidents(ctx, q) }),
 	}
-	chosen.addFlags(cmd, "7")
+	q := addSelection(cmd, "7", quality.HistoryDays)
+	cmd.RunE = a.action(func(ctx context.Context) error { return a.incidents(ctx, *q) })
 	return cmd
 }
 
@@ -39,11 +32,8 @@ func (a *app) incidents(ctx context.Context, q stats.Query) error {
 	if err != nil {
 		return err
 	}
-	layout := store.Layout{Location: a.now.Location()}
-	since := layout.Day(a.now)
-	for range q.Days - 1 {
-		since = layout.PreviousDay(since)
-	}
+	year, month, date := a.now.Date()
+	since := store.Layout{Location: a.now.Location()}.Day(time.Date(year, month, date+1-q.Days, 12, 0, 0, 0, a.now.Location())) // noon exists in every zone
 	incidents := slices.DeleteFunc(assessment.Incidents(since), func(i quality.Incident) bool {
 		return len(q.Engines) > 0 && !slices.Contains(q.Engines, i.Engine)
 	})
@@ -52,7 +42,7 @@ func (a *app) incidents(ctx context.Context, q stats.Query) error {
 		return slices.ContainsFunc(assessment.Reports, func(r quality.Report) bool { return r.Engine == name })
 	})
 	if len(unknown) > 0 {
-		a.say(a.whyNothing(ctx, stats.Query{Engines: unknown, Days: quality.HistoryDays}).Error())
+		a.say(a.whyNothing(ctx, unknown, quality.HistoryDays).Error())
 	} else if len(incidents) == 0 {
 		a.say("no incident since " + since.Format(time.DateOnly))
 	}
@@ -69,24 +59,17 @@ func (a *app) writeIncidents(incidents []quality.Incident) error {
 			return json.Marshal(i)
 		})
 	}
-	heading := []string{"engine", "start", "end", "lost", "calls", "reason", "operator", "text"}
-	if a.format == formatTable {
-		heading = []string{"ENGINE", "START", "END", "LOST", "CALLS", "REASON", "TEXT"}
-	}
 	var rows [][]string
-	for _, i := range incidents {
-		span := func(layout, open string) []string {
-			if i.Open() {
-				return []string{i.Engine, i.Start.Format(layout), open}
-			}
-			return []string{i.Engine, i.Start.Format(layout), i.End.Format(layout)}
+	if a.format == formatCSV {
+		for _, i := range incidents {
+			rows = append(rows, []string{i.Engine, i.Start.Format(time.RFC3339), formatTime(i.End, time.RFC3339), integer(i.Lost), integer(i.Calls), i.Reason, strconv.FormatBool(i.Operator), i.Text})
 		}
-		if a.format == formatTable {
-			i.End = printable.End(i.End)
-			rows = append(rows, append(span("2006-01-02 15:04 MST", "open"), printable.Count(i.Lost), printable.Count(i.Calls), cmp.Or(i.Reason, "-"), i.Text))
-		} else {
-			rows = append(rows, append(span(time.RFC3339, ""), integer(i.Lost), integer(i.Calls), i.Reason, strconv.FormatBool(i.Operator), i.Text))
-		}
+		return a.writeRows("engine,start,end,lost,calls,reason,operator,text", rows)
 	}
-	return a.writeRows(heading, rows)
+	const layout = "2006-01-02 15:04 MST"
+	for _, i := range incidents {
+		end := cmp.Or(formatTime(printable.End(i.End), layout), "open")
+		rows = append(rows, []string{i.Engine, i.Start.Format(layout), end, printable.Count(i.Lost), printable.Count(i.Calls), i.Reason, i.Text})
+	}
+	return a.writeRows("engine,start,end,lost,calls,reason,text", rows)
 }

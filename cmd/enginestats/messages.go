@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/printable"
-	"github.com/otelsearch/otelsearch/stats"
 )
 
 var (
@@ -49,33 +48,28 @@ func (a *app) explain(err error) string {
 	}
 }
 
-// whyNothing says what to do about a query that found no days.
-func (a *app) whyNothing(ctx context.Context, q stats.Query) error {
+// whyNothing says what to do about a query of some engines, or of all, that found nothing in n days.
+func (a *app) whyNothing(ctx context.Context, engines []string, n int) error {
 	spans, err := a.reader.Engines(ctx)
 	if err != nil {
 		return err
 	}
 	if len(spans) == 0 {
 		return fmt.Errorf("this database has no stats under the prefix %q. Check --valkey and --prefix, or record some: "+
-			"wrap an engine with otelsearch.Wrap, point exporter.New at this Valkey, and send a search", a.flags.prefix)
+			"wrap an engine with otelsearch.Wrap, point exporter.New at this Valkey, and send a search", a.layout.Prefix)
 	}
 	var names []string
-	var first, last time.Time
+	var days []time.Time // the first and last of each engine that was asked for
 	for _, s := range spans {
-		names = append(names, s.Engine)
-		if len(q.Engines) == 0 || slices.Contains(q.Engines, s.Engine) {
-			if first.IsZero() || s.First.Before(first) {
-				first = s.First
-			}
-			if s.Last.After(last) {
-				last = s.Last
-			}
+		if names = append(names, s.Engine); len(engines) == 0 || slices.Contains(engines, s.Engine) {
+			days = append(days, s.First, s.Last)
 		}
 	}
-	if first.IsZero() {
-		return fmt.Errorf("no stats for %s; this database has %s", list(q.Engines), list(names))
+	if len(days) == 0 {
+		return fmt.Errorf("no stats for %s; this database has %s", list(engines), list(names))
 	}
 
+	first, last := slices.MinFunc(days, time.Time.Compare), slices.MaxFunc(days, time.Time.Compare)
 	latest := last
 	if latest.After(time.Now()) { // which --day refuses
 		latest = first
@@ -84,7 +78,7 @@ func (a *app) whyNothing(ctx context.Context, q stats.Query) error {
 	switch {
 	case latest.After(time.Now()):
 		advice = "in the future, so check --timezone and the writers' clocks"
-	case !latest.After(a.now) && latest.After(a.now.AddDate(0, 0, -q.Days)):
+	case !latest.After(a.now) && latest.After(a.now.AddDate(0, 0, -n)):
 		advice = "but those of these days were skipped"
 	}
 	return fmt.Errorf("no stats for the days asked for; there are keys from %s to %s, %s",

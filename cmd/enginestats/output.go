@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -41,23 +43,27 @@ func parseFormat(text string) (format, error) {
 // namingColumns are those whose cells can hold a stored name, and so any bytes.
 var namingColumns = []string{"engine", "account", "text", "findings"}
 
-// writeRows writes a heading and rows as CSV or as a table.
-func (a *app) writeRows(heading []string, rows [][]string) error {
-	for i, name := range heading {
-		if !slices.Contains(namingColumns, strings.ToLower(name)) {
-			continue
-		}
+// writeRows writes rows as CSV or as a table, under a heading of names between
+// commas. A table has its heading in capitals, and "-" for an empty cell.
+func (a *app) writeRows(heading string, rows [][]string) error {
+	for i, name := range strings.Split(heading, ",") {
+		naming := slices.Contains(namingColumns, name)
 		for _, row := range rows {
-			if row[i] = printable.Text(row[i]); a.format == formatCSV {
+			if naming {
+				row[i] = printable.Text(row[i])
+			}
+			if a.format == formatTable {
+				row[i] = cmp.Or(row[i], "-")
+			} else if naming {
 				row[i] = formula.ReplaceAllString(row[i], "$1'$2")
 			}
 		}
 	}
-	switch all := append([][]string{heading}, rows...); {
+	switch {
 	case a.format == formatCSV:
-		return csv.NewWriter(a.stdout).WriteAll(all)
+		return csv.NewWriter(a.stdout).WriteAll(slices.Insert(rows, 0, strings.Split(heading, ",")))
 	case len(rows) > 0:
-		return writeTable(a.stdout, all)
+		return writeTable(a.stdout, slices.Insert(rows, 0, strings.Split(strings.ToUpper(strings.ReplaceAll(heading, "_", " ")), ",")))
 	}
 	return nil
 }
@@ -134,6 +140,14 @@ func jsonName(name string) string {
 		return name
 	}
 	return printable.Text(name)
+}
+
+// formatTime leaves the zero time empty.
+func formatTime(t time.Time, layout string) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Format(layout)
 }
 
 func integer(n int64) string   { return strconv.FormatInt(n, 10) }

@@ -6,138 +6,127 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/otelsearch/otelsearch/quality"
 	"github.com/otelsearch/otelsearch/stats"
 )
 
 func (a *app) showCommand() *cobra.Command {
-	var (
-		q              stats.Query
-		chosen         selection
-		hours, minutes bool
-	)
 	cmd := &cobra.Command{
 		Use:     "show",
 		Short:   "Print each engine's stats by day",
 		Example: "  enginestats show --days 7 --engine brave\n  enginestats show --day yesterday --hours --format csv",
-		Args:    noArguments,
-		PreRunE: func(*cobra.Command, []string) (err error) {
-			if q, err = chosen.query(stats.MaxDays); err != nil {
-				return err
-			}
-			if hours || minutes {
-				q.HourDays = q.Days
-			}
-			return nil
-		},
-		RunE: a.action(func(ctx context.Context) error {
-			switch {
-			case hours:
-				return a.show(ctx, q, byHour, hoursOf)
-			case minutes:
-				return a.show(ctx, q, byMinute, minutesOf)
-			default:
-				return a.show(ctx, q, byDay, wholeDay)
-			}
-		}),
 	}
-	chosen.addFlags(cmd, "1")
-	cmd.Flags().BoolVar(&hours, "hours", false, "show each hour, in place of each day")
-	cmd.Flags().BoolVar(&minutes, "minutes", false, "show each minute of the last three hours, in place of each day")
+	q := addSelection(cmd, "1", stats.MaxDays)
+	hours := cmd.Flags().Bool("hours", false, "show each hour, in place of each day")
+	minutes := cmd.Flags().Bool("minutes", false, "show each minute of the last three hours, in place of each day")
 	cmd.MarkFlagsMutuallyExclusive("hours", "minutes")
+	cmd.RunE = a.action(func(ctx context.Context) error {
+		switch {
+		case *hours:
+			return a.show(ctx, *q, hour)
+		case *minutes:
+			return a.show(ctx, *q, minute)
+		default:
+			return a.show(ctx, *q, day)
+		}
+	})
 	return cmd
 }
 
-func (a *app) show(ctx context.Context, q stats.Query, v view, recordsOf func(*stats.Day) []record) error {
+func (a *app) show(ctx context.Context, q stats.Query, by period) error {
+	if by != day {
+		q.HourDays = q.Days
+	}
 	days, err := a.read(ctx, q)
 	if err != nil {
 		return err
 	}
-	missing := slices.DeleteFunc(slices.Clone(q.Engines), func(name string) bool {
+	missing := slices.DeleteFunc(q.Engines, func(name string) bool {
 		return slices.ContainsFunc(days, func(d stats.Day) bool { return d.Engine == name })
 	})
 	if len(days) == 0 || len(missing) > 0 {
-		a.say(a.whyNothing(ctx, stats.Query{Engines: missing, Days: q.Days}).Error())
+		a.say(a.whyNothing(ctx, missing, q.Days).Error())
 	}
 
+	var records []record
 	var sixFields int
-	records := make([]record, 0, len(days))
-	for i := range days {
-		if records = append(records, recordsOf(&days[i])...); days[i].Detail == nil {
+	for _, d := range days {
+		if records = append(records, split(d, by)...); d.Detail == nil {
 			sixFields++
 		}
 	}
-	err = a.writeRecords(v, records)
-	if sixFields > 0 && (a.format == formatTable || q.HourDays > 0) {
+	err = a.writeRecords(records, by)
+	if sixFields > 0 && (a.format == formatTable || by != day) {
 		a.say(fmt.Sprintf("%d of %d engine-days have only the six fields, which cannot tell hours, percentiles, "+
 			"blocks, reasons, or empty, partial and off-topic answers", sixFields, len(days)))
 	}
 	return err
 }
 
-func wholeDay(d *stats.Day) []record { return []record{*d} }
-
-func hoursOf(d *stats.Day) (records []record) {
-	for _, hour := range cmp.Or(d.Detail, new(stats.Detail)).Hours {
-		records = append(records, record{Engine: d.Engine, Start: hour.Start, Detail: &stats.Detail{Counts: hour.Counts}})
+// split returns a day as one record, or as a record for each of its hours or minutes.
+func split(d stats.Day, by period) (records []record) {
+	add := func(start time.Time, c stats.Counts) {
+		records = append(records, record{stats.Day{Engine: d.Engine, Start: start, Detail: &stats.Detail{Counts: c}}, by})
+	}
+	switch {
+	case by == day:
+		return []record{{d, day}}
+	case by == hour && d.Detail != nil:
+		for _, h := range d.Detail.Hours {
+			add(h.Start, h.Counts)
+		}
+	case by == minute && d.Detail != nil:
+		for _, m := range d.Detail.Minutes {
+			add(m.Start, m.Counts)
+		}
 	}
 	return records
 }
 
-func minutesOf(d *stats.Day) (records []record) {
-	for _, minute := range cmp.Or(d.Detail, new(stats.Detail)).Minutes {
-		records = append(records, record{Engine: d.Engine, Start: minute.Start, Detail: &stats.Detail{Counts: minute.Counts}})
+func (a *app) writeRecords(records []record, by period) error {
+	layout := time.RFC3339
+	if by == day {
+		layout = time.DateOnly
 	}
-	return records
-}
-
-func (a *app) writeRecords(v view, records []record) error {
 	if a.format == formatJSON {
-		return writeJSON(a.stdout, records, v.marshal)
+		return writeJSON(a.stdout, records, func(r record) ([]byte, error) {
+			name, err := json.Marshal(jsonName(r.Engine))
+			start, detail := strconv.Quote(r.Start.Format(layout)), cell{name: "detail"}
+			if r.Detail != nil {
+				detail.text = object(r.detail())
+			}
+			signals := cell{"signals", object(r.signals("", quality.Signals()...))}
+			return []byte(object(slices.Concat([]cell{{"engine", string(name)}, {string(by), start}}, r.totals(), []cell{detail, signals}))), err
+		})
 	}
-	heading, columns, unknown := []string{"engine", v.period}, slices.Concat(v.totals, v.detail), ""
-	for _, c := range signalColumns {
-		columns = append(columns, column{"signal_" + c.name, c.value})
-	}
+	cells := (*record).csv
 	if a.format == formatTable {
-		heading, columns, unknown = []string{"ENGINE", strings.ToUpper(v.period)}, v.table, "-"
+		cells = (*record).table
 	}
-	for _, c := range columns {
-		heading = append(heading, c.name)
+	heading, rows := "engine,"+string(by), make([][]string, len(records))
+	for _, c := range cells(&record{period: by}) {
+		heading += "," + c.name
 	}
-	rows := make([][]string, len(records))
-	for i := range records {
-		r := &records[i]
-		rows[i] = append(make([]string, 0, len(heading)), r.Engine, r.Start.Format(v.layout))
-		for _, c := range columns {
-			rows[i] = append(rows[i], cmp.Or(c.value(r), unknown))
+	for i, r := range records {
+		rows[i] = []string{r.Engine, r.Start.Format(layout)}
+		for _, c := range cells(&r) {
+			rows[i] = append(rows[i], c.text)
 		}
 	}
 	return a.writeRows(heading, rows)
 }
 
-// marshal writes a record as a JSON object with the order of CSV.
-func (v view) marshal(r record) ([]byte, error) {
-	name, err := json.Marshal(jsonName(r.Engine))
-	object := fmt.Appendf(make([]byte, 0, 2048), `{"engine":%s,%q:%q`, name, v.period, r.Start.Format(v.layout))
-	fields := func(before string, columns []column) {
-		for _, c := range columns {
-			for _, text := range [...]string{before, `"`, c.name, `":`, cmp.Or(c.value(&r), "null")} {
-				object = append(object, text...)
-			}
-			before = ","
-		}
+// object returns a JSON object with the order of CSV. The cells' texts are JSON.
+func object(cells []cell) string {
+	members := make([]string, len(cells))
+	for i, c := range cells {
+		members[i] = `"` + c.name + `":` + cmp.Or(c.text, "null")
 	}
-	fields(",", v.totals)
-	if r.Detail == nil {
-		object = append(object, `,"detail":null`...)
-	} else {
-		fields(`,"detail":{`, v.detail)
-		object = append(object, '}')
-	}
-	fields(`,"signals":{`, signalColumns)
-	return append(object, "}}"...), err
+	return "{" + strings.Join(members, ",") + "}"
 }

@@ -11,50 +11,59 @@ import (
 	"github.com/otelsearch/otelsearch/internal/ledger"
 	"github.com/otelsearch/otelsearch/internal/printable"
 	"github.com/otelsearch/otelsearch/internal/schema"
-	"github.com/otelsearch/otelsearch/internal/store"
-	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 	"github.com/otelsearch/otelsearch/stats"
 )
 
 func (a *app) suspendCommand() *cobra.Command {
 	var length time.Duration
-	cmd := a.orderCommand("suspend ENGINE...", "Stop all calls to an engine on every replica, until it is resumed",
-		func(ctx context.Context, conn *valkeyconn.Conn, layout store.Layout, engines []string) error {
-			for _, name := range engines {
-				until, err := gatestore.New(conn, layout).Suspend(ctx, name, length)
-				if err != nil {
-					return fmt.Errorf("suspending %q: %w", name, err)
-				}
-				end := "it is resumed"
-				if length > 0 {
-					end = until.In(a.reader.Location()).Format("Jan 2 15:04:05 MST")
-				}
-				fmt.Fprintf(a.stdout, "suspended %s until %s\n", printable.Text(name), end)
+	cmd := &cobra.Command{
+		Use:   "suspend ENGINE...",
+		Short: "Stop all calls to an engine on every replica, until it is resumed",
+		Args:  engineNames,
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			const year = 365 * 24 * time.Hour
+			if cmd.Flags().Changed("for") && (length <= 0 || length > year) {
+				return fmt.Errorf("--for is %v; want a positive time of up to a year, or leave it out for no end", length)
 			}
 			return nil
-		})
-	cmd.Flags().DurationVar(&length, "for", 0, "end the suspension after this long, such as 90m")
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		const year = 365 * 24 * time.Hour
-		if cmd.Flags().Changed("for") && (length <= 0 || length > year) {
-			return fmt.Errorf("--for is %v; want a positive time of up to a year, or leave it out for no end", length)
-		}
-		return nil
+		},
+		RunE: a.action(func(ctx context.Context) error { return a.suspend(ctx, length) }),
 	}
+	cmd.Flags().DurationVar(&length, "for", 0, "end the suspension after this long, such as 90m")
 	return cmd
 }
 
-func (a *app) resumeCommand() *cobra.Command {
-	return a.orderCommand("resume ENGINE...", "End all that the gate does to an engine, as after mending its key", a.resume)
+func (a *app) suspend(ctx context.Context, length time.Duration) error {
+	for _, name := range a.args {
+		until, err := gatestore.New(a.conn, a.layout).Suspend(ctx, name, length)
+		if err != nil {
+			return fmt.Errorf("suspending %q: %w", name, err)
+		}
+		end := "it is resumed"
+		if length > 0 {
+			end = until.In(a.now.Location()).Format("Jan 2 15:04:05 MST")
+		}
+		fmt.Fprintf(a.stdout, "suspended %s until %s\n", printable.Text(name), end)
+	}
+	return nil
 }
 
-func (a *app) resume(ctx context.Context, conn *valkeyconn.Conn, layout store.Layout, engines []string) error {
+func (a *app) resumeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "resume ENGINE...",
+		Short: "End all that the gate does to an engine, as after mending its key",
+		Args:  engineNames,
+		RunE:  a.action(a.resume),
+	}
+}
+
+func (a *app) resume(ctx context.Context) error {
 	var notSuspended []string
-	for _, name := range engines {
-		was, order, err := gatestore.New(conn, layout).Resume(ctx, name)
+	for _, name := range a.args {
+		was, order, err := gatestore.New(a.conn, a.layout).Resume(ctx, name)
 		waited := false
 		if err == nil {
-			waited, err = ledger.NewBook(conn, layout).ClearWait(ctx, name)
+			waited, err = ledger.NewBook(a.conn, a.layout).ClearWait(ctx, name)
 		}
 		switch t, suspended := was.Suspension(order.At); {
 		case err != nil:
@@ -74,25 +83,12 @@ func (a *app) resume(ctx context.Context, conn *valkeyconn.Conn, layout store.La
 	return nil
 }
 
-// orderCommand returns a command that gives the replicas an order about each named
-// engine. It has a connection of its own, since a stats.Reader never writes.
-func (a *app) orderCommand(use, short string, give func(context.Context, *valkeyconn.Conn, store.Layout, []string) error) *cobra.Command {
-	return &cobra.Command{
-		Use: use, Short: short, Args: cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, engines []string) error {
-			for _, name := range engines {
-				if err := schema.CheckName(name); err != nil {
-					return fmt.Errorf("the engine's name %w", err)
-				}
-			}
-			return a.action(func(ctx context.Context) error {
-				conn, err := valkeyconn.Open(a.valkeyURL())
-				if err != nil {
-					return err
-				}
-				defer conn.Close()
-				return give(ctx, conn, store.Layout{Prefix: a.flags.prefix}, engines)
-			})(cmd, engines)
-		},
+// engineNames accepts one or more names of engines.
+func engineNames(cmd *cobra.Command, names []string) error {
+	for _, name := range names {
+		if err := schema.CheckName(name); err != nil {
+			return fmt.Errorf("the engine's name %w", err)
+		}
 	}
+	return cobra.MinimumNArgs(1)(cmd, names)
 }

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/otelsearch/otelsearch/internal/printable"
 	"github.com/otelsearch/otelsearch/internal/webhook"
 	"github.com/otelsearch/otelsearch/quality"
-	"github.com/otelsearch/otelsearch/stats"
 	"github.com/otelsearch/otelsearch/watch"
 )
 
@@ -62,7 +62,7 @@ func (a *app) watch(ctx context.Context, opts ...watch.Option) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	changes := make(chan watch.Change)
-	w := watch.New(a.reader, append(opts, watch.WithLogger(a.logger()), watch.OnChange(func(c watch.Change) {
+	w := watch.New(a.reader, append(opts, watch.WithLogger(slog.New(slog.NewTextHandler(a.stderr, nil))), watch.OnChange(func(c watch.Change) {
 		select {
 		case changes <- c:
 		case <-ctx.Done():
@@ -79,9 +79,9 @@ func (a *app) watch(ctx context.Context, opts ...watch.Option) error {
 	}
 	a.sayProblems(first.Problems)
 	if len(first.Reports) == 0 {
-		a.say(a.whyNothing(ctx, stats.Query{Days: quality.HistoryDays}).Error())
+		a.say(a.whyNothing(ctx, nil, quality.HistoryDays).Error())
 	}
-	a.say("watching " + count(len(first.Reports), "engine") + ", and any that appear")
+	a.say("watching " + printable.Plural(len(first.Reports), "engine") + ", and any that appear")
 	for {
 		select {
 		case c := <-changes:
@@ -105,14 +105,4 @@ func (a *app) writeChange(c watch.Change) error {
 		_, err = fmt.Fprintf(a.stdout, "%s\n", escapeInvisible(line))
 	}
 	return err
-}
-
-// logger returns the log for failures while a command keeps running.
-func (a *app) logger() *slog.Logger { return slog.New(slog.NewTextHandler(a.stderr, nil)) }
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }

@@ -26,23 +26,20 @@ func (a *app) weights(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	all := assessment.Calibrations
 	if a.format == formatJSON {
-		return writeJSON(a.stdout, all, func(c quality.Calibration) ([]byte, error) {
+		return writeJSON(a.stdout, assessment.Calibrations, func(c quality.Calibration) ([]byte, error) {
 			c.Engine = jsonName(c.Engine)
 			return json.Marshal(c)
 		})
 	}
-	heading, number := []string{"engine", "state", "weight", "score_scale", "reliability", "health", "trust"}, decimal
+	number := decimal
 	if a.format == formatTable {
-		heading, number = []string{"ENGINE", "STATE", "WEIGHT", "SCORE SCALE", "RELIABILITY", "HEALTH", "TRUST"}, quality.Score.Format
+		number = quality.Score.Format
 		defer a.say("weight = reliability × health × trust; these come from the engines' health and users' choices, not from relevance judgments")
 	}
 	var rows [][]string
-	for _, c := range all {
-		rows = append(rows, []string{
-			c.Engine, string(c.State), number(c.Weight), number(c.ScoreScale), number(c.Reliability), number(c.Health), number(c.Trust),
-		})
+	for _, c := range assessment.Calibrations {
+		rows = append(rows, []string{c.Engine, string(c.State), number(c.Weight), number(c.ScoreScale), number(c.Reliability), number(c.Health), number(c.Trust)})
 	}
-	return a.writeRows(heading, rows)
+	return a.writeRows("engine,state,weight,score_scale,reliability,health,trust", rows)
 }
