@@ -36,6 +36,6 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"printable": printable.Text,
 	"count":     printable.Count,
 	"join":      strings.Join,
-	"plural":    plural[int],
+	"plural":    printable.Plural[int],
 	"because":   because,
 }).ParseFS(pages, "assets/*.html"))

@@ -9,7 +9,6 @@ import (
 	"bytes"
 	"log/slog"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/arg"
@@ -55,7 +54,6 @@ type Dashboard struct {
 	home    link
 	reader  *stats.Reader // nil in a Placeholder
 	watcher *watch.Watcher
-	latest  atomic.Pointer[view]
 }
 
 // New returns the dashboard of the stats that reader reads. It works at any

@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"html/template"
 	"slices"
 	"strings"
 	"time"
@@ -17,7 +16,7 @@ import (
 type enginePage struct {
 	status
 	Period window
-	Tabs   []tab
+	Tabs   []link
 
 	Incidents  []quality.Incident // latest first
 	Lost       string             // in the whole period, in or out of incidents
@@ -28,18 +27,10 @@ type enginePage struct {
 	Calls, Detailed int64 // Detailed of the Calls have more than daily totals
 }
 
-type tab struct {
-	Text    string
-	URL     template.URL
-	Current bool
-}
-
 func newEnginePage(e watch.Engine, charts *quality.Charts, w window) *enginePage {
 	p := &enginePage{status: newStatus(e, w.now), Incidents: incidentsSince(e.Report.Incidents, w.from)}
 	for _, period := range periods(w.now) {
-		query := period.query()
-		query.Set("engine", p.Engine)
-		p.Tabs = append(p.Tabs, tab{period.Span(), template.URL("?" + query.Encode()), period.Span() == w.Span()})
+		p.Tabs = append(p.Tabs, link{period.Span(), period.url(p.Engine)})
 	}
 
 	totals, detail := w.sum(e.Days)
@@ -56,7 +47,7 @@ func newEnginePage(e watch.Engine, charts *quality.Charts, w window) *enginePage
 
 	losses := map[int64]string{}
 	for _, t := range w.tallies(e.Days) {
-		losses[t.start.Unix()] = lostText(t.Counts)
+		losses[t.Start.Unix()] = lostText(&t.Counts)
 	}
 	var faulty, rest []chart
 	for _, signal := range quality.Signals() {
@@ -77,7 +68,7 @@ func newEnginePage(e watch.Engine, charts *quality.Charts, w window) *enginePage
 func lostText(c *stats.Counts) string {
 	var parts []string
 	if lost, calls := quality.Lost(c); lost > 0 {
-		parts = append(parts, printable.Count(lost)+" of "+plural(calls, "call")+" lost"+because(quality.MainReason(c)))
+		parts = append(parts, printable.Count(lost)+" of "+printable.Plural(calls, "call")+" lost"+because(quality.MainReason(c)))
 	}
 	// Package quality leaves these out, since they say nothing of the engine.
 	for _, cause := range [...]engine.Cause{engine.CauseRate, engine.CauseOverload} {

@@ -70,7 +70,7 @@ func TestOnlyTheRunningStepIsUnfinished(t *testing.T) {
 		if w.step == day {
 			running = dayStart(now, 1)
 		}
-		if !w.isUnfinished(running) || w.isUnfinished(running.Add(-w.step)) {
+		if !w.IsUnfinished(running) || w.IsUnfinished(running.Add(-w.step)) {
 			t.Errorf("by %s, the steps are %q and %q", w.Step(), w.name(running.Add(-w.step)), w.name(running))
 		}
 	}

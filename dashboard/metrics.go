@@ -1,10 +1,8 @@
 package dashboard
 
 import (
-	"bufio"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -44,57 +42,50 @@ func (d *Dashboard) MetricsHandler() http.Handler {
 			return
 		}
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-		out := bufio.NewWriter(w)
-		defer out.Flush()
-		writeMetrics(out, s)
+		samples := samplesOf(s)
+		for _, g := range gauges {
+			fmt.Fprintf(w, "# HELP otelsearch_%s %s\n# TYPE otelsearch_%[1]s gauge\n%[3]s", g.name, g.help, samples[g.name])
+		}
 	})
 }
 
-func writeMetrics(w *bufio.Writer, s *watch.Snapshot) {
-	gauge := func(name, help string) string {
-		name = "otelsearch_" + name
-		fmt.Fprintf(w, "# HELP %s %s\n# TYPE %[1]s gauge\n", name, help)
-		return name
-	}
+var gauges = []struct{ name, help string }{
+	{"engine_state", "1 for the state that the engine is in, and 0 for the others."},
+	{"incident_start_timestamp_seconds", "When the engine's open incident began."},
+	{"incident_lost_calls", "The calls that the engine's open incident has lost."},
+	{"finding_value", "The value of a signal that is worse than usual."},
+	{"finding_usual", "The usual value of that signal."},
+	{"finding_since_timestamp_seconds", "When the fault began."},
+	{"engine_weight", "The engine's weight in ranking."},
+	{"stats_stopped", "1 while no stats arrive, so that no engine can be judged."},
+	{"skipped_keys", "Foreign or broken keys among the stats."},
+}
 
-	name := gauge("engine_state", "1 for the state that the engine is in, and 0 for the others.")
-	for _, r := range s.Reports {
+// samplesOf returns the lines of each gauge.
+func samplesOf(s *watch.Snapshot) map[string][]byte {
+	samples := map[string][]byte{}
+	add := func(gauge, format string, args ...any) {
+		samples[gauge] = fmt.Appendf(samples[gauge], "otelsearch_"+gauge+format+"\n", args...)
+	}
+	for n, r := range s.Reports {
+		engine := label(r.Engine)
 		for _, state := range []quality.State{quality.Degraded, quality.Paused, quality.Healthy, quality.InsufficientData} {
-			fmt.Fprintf(w, "%s{engine=\"%s\",state=\"%s\"} %d\n", name, label(r.Engine), state, oneIf(r.State == state))
+			add("engine_state", `{engine="%s",state=%q} %d`, engine, state, oneIf(r.State == state))
 		}
-	}
-	incidents := slices.DeleteFunc(s.Incidents(s.Time), func(i quality.Incident) bool { return !i.Open() })
-	name = gauge("incident_start_timestamp_seconds", "When the engine's open incident began.")
-	for _, i := range incidents {
-		fmt.Fprintf(w, "%s{engine=\"%s\",reason=%q} %d\n", name, label(i.Engine), i.Reason, i.Start.Unix())
-	}
-	name = gauge("incident_lost_calls", "The calls that the engine's open incident has lost.")
-	for _, i := range incidents {
-		fmt.Fprintf(w, "%s{engine=\"%s\"} %d\n", name, label(i.Engine), i.Lost)
-	}
-	for _, family := range []struct {
-		name, help string
-		value      func(quality.Finding) float64
-	}{
-		{"finding_value", "The value of a signal that is worse than usual.", func(f quality.Finding) float64 { return f.Value }},
-		{"finding_usual", "The usual value of that signal.", func(f quality.Finding) float64 { return f.Usual }},
-		{"finding_since_timestamp_seconds", "When the fault began.", func(f quality.Finding) float64 { return float64(f.Since.Unix()) }},
-	} {
-		name := gauge(family.name, family.help)
-		for _, r := range s.Reports {
-			for _, f := range r.Findings {
-				fmt.Fprintf(w, "%s{engine=\"%s\",signal=\"%s\"} %g\n", name, label(r.Engine), f.Signal, family.value(f))
-			}
+		if i := r.Current(); i != nil {
+			add("incident_start_timestamp_seconds", `{engine="%s",reason=%q} %d`, engine, i.Reason, i.Start.Unix())
+			add("incident_lost_calls", `{engine="%s"} %d`, engine, i.Lost)
 		}
+		for _, f := range r.Findings {
+			add("finding_value", `{engine="%s",signal=%q} %g`, engine, f.Signal, f.Value)
+			add("finding_usual", `{engine="%s",signal=%q} %g`, engine, f.Signal, f.Usual)
+			add("finding_since_timestamp_seconds", `{engine="%s",signal=%q} %g`, engine, f.Signal, float64(f.Since.Unix()))
+		}
+		add("engine_weight", `{engine="%s"} %g`, engine, s.Calibrations[n].Weight)
 	}
-	name = gauge("engine_weight", "The engine's weight in ranking.")
-	for _, c := range s.Calibrations {
-		fmt.Fprintf(w, "%s{engine=\"%s\"} %g\n", name, label(c.Engine), c.Weight)
-	}
-	name = gauge("stats_stopped", "1 while no stats arrive, so that no engine can be judged.")
-	fmt.Fprintln(w, name, oneIf(s.Stopped != nil))
-	name = gauge("skipped_keys", "Foreign or broken keys among the stats.")
-	fmt.Fprintln(w, name, len(s.Problems))
+	add("stats_stopped", " %d", oneIf(s.Stopped != nil))
+	add("skipped_keys", " %d", len(s.Problems))
+	return samples
 }
 
 func oneIf(is bool) int {

@@ -1,9 +1,10 @@
 package dashboard
 
 import (
+	"fmt"
 	"math"
 	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/otelsearch/otelsearch/quality"
@@ -67,44 +68,38 @@ func (p *plot) Fault() string {
 	return p.line(p.runs(func(pt quality.Point) bool { return pt.Degraded })...)
 }
 
-// Dot returns the path of the latest point.
-func (p *plot) Dot() string { return p.line(p.points[len(p.points)-1:]) }
-
-// Degraded reports whether the latest point is part of a fault.
-func (p *plot) Degraded() bool { return p.points[len(p.points)-1].Degraded }
-
-// Unfinished reports whether the latest point's step is still running.
-func (p *plot) Unfinished() bool { return p.isUnfinished(p.points[len(p.points)-1].Start) }
+// Latest returns the latest point, and Dot its path.
+func (p *plot) Latest() quality.Point { return p.points[len(p.points)-1] }
+func (p *plot) Dot() string           { return p.line([]quality.Point{p.Latest()}) }
 
 func (p *plot) line(runs ...[]quality.Point) string {
-	var path []byte
+	var path strings.Builder
 	for _, run := range runs {
-		path = append(path, 'M')
+		path.WriteString("M")
 		for _, pt := range run {
-			path = p.appendXY(path, pt.Start.Add(p.step/2), pt.Value)
+			path.WriteString(p.xy(pt.Start.Add(p.step/2), pt.Value))
 		}
-		path = append(path, "h0"...) // a lone point shows as a dot
+		path.WriteString("h0") // a lone point shows as a dot
 	}
-	return string(path)
+	return path.String()
 }
 
 // Band returns the outline of the usual range.
-func (p *plot) Band() string {
-	var path []byte
+func (p *plot) Band() (path string) {
 	for _, run := range p.runs(func(pt quality.Point) bool { return pt.Judged }) {
-		first, last := run[0], run[len(run)-1]
-		path = p.appendXY(append(path, 'M'), first.Start, first.High)
+		var top, bottom []string
+		add := func(pt quality.Point, into time.Duration) {
+			top, bottom = append(top, p.xy(pt.Start.Add(into), pt.High)), append(bottom, p.xy(pt.Start.Add(into), pt.Low))
+		}
+		add(run[0], 0)
 		for _, pt := range run {
-			path = p.appendXY(path, pt.Start.Add(p.step/2), pt.High)
+			add(pt, p.step/2)
 		}
-		path = p.appendXY(path, last.Start.Add(p.step), last.High)
-		path = p.appendXY(path, last.Start.Add(p.step), last.Low)
-		for _, pt := range slices.Backward(run) {
-			path = p.appendXY(path, pt.Start.Add(p.step/2), pt.Low)
-		}
-		path = append(p.appendXY(path, first.Start, first.Low), 'Z')
+		add(run[len(run)-1], p.step)
+		slices.Reverse(bottom)
+		path += "M" + strings.Join(slices.Concat(top, bottom), "") + "Z"
 	}
-	return string(path)
+	return path
 }
 
 // runs splits the points that keep accepts wherever a step is missing.
@@ -120,8 +115,7 @@ func (p *plot) runs(keep func(quality.Point) bool) (runs [][]quality.Point) {
 	return runs
 }
 
-func (p *plot) appendXY(path []byte, t time.Time, v float64) []byte {
+func (p *plot) xy(t time.Time, v float64) string {
 	y := min(max((p.high-v)/(p.high-p.low), 0), 1)
-	path = append(strconv.AppendInt(path, int64(plotSize*p.position(t)+0.5), 10), ',')
-	return append(strconv.AppendInt(path, int64(plotSize*y+0.5), 10), ' ')
+	return fmt.Sprintf("%d,%d ", int(plotSize*p.position(t)+0.5), int(plotSize*y+0.5))
 }

@@ -26,7 +26,6 @@ const (
 	healthy
 	dailyOnly // healthy as far as daily totals can tell
 	unjudged
-	numBadges
 )
 
 func badgeOf(e watch.Engine) badge {
@@ -155,7 +154,7 @@ func recoveredText(r quality.Report, now time.Time) string {
 		lost += i.Lost
 	}
 	return fmt.Sprintf("Recovered %s%s. In the last 24 hours, %s lost %s.",
-		at(printable.End(ended[0].End), now), because(ended[0].Reason), plural(len(ended), "incident"), plural(lost, "call"))
+		at(printable.End(ended[0].End), now), because(ended[0].Reason), printable.Plural(len(ended), "incident"), printable.Plural(lost, "call"))
 }
 
 // incidentsSince returns a copy of the incidents that were open at or after t, latest first.
@@ -185,7 +184,7 @@ func chainText(days []stats.Day, now time.Time) string {
 		text += ", and passed it over in the rest (" + strings.Join(reasons, ", ") + ")"
 	}
 	if n := today.Backup.Calls; n > 0 {
-		text += ". It was the backup for " + plural(n, "call") + " that an earlier engine had not answered well"
+		text += ". It was the backup for " + printable.Plural(n, "call") + " that an earlier engine had not answered well"
 	}
 	return text + "."
 }

@@ -22,7 +22,7 @@ func newStrip(w window, days []stats.Day) *strip {
 		return nil
 	}
 	// Refused calls count, or a suspended engine would look unused.
-	asked := func(m tally) float64 { return float64(m.Calls()) + float64(refused(m.Counts)) }
+	asked := func(m tally) float64 { return float64(m.Calls()) + float64(refused(&m.Counts)) }
 	most := 1.0
 	for _, m := range minutes {
 		most = max(most, asked(m))
@@ -31,8 +31,8 @@ func newStrip(w window, days []stats.Day) *strip {
 	var paths [3][]byte
 	for _, m := range minutes {
 		all := asked(m)
-		lost, _ := quality.Lost(m.Counts)
-		left, right := plotSize*w.position(m.start), plotSize*w.position(m.start.Add(w.step))
+		lost, _ := quality.Lost(&m.Counts)
+		left, right := plotSize*w.position(m.Start), plotSize*w.position(m.Start.Add(w.step))
 		for i, calls := range [...]float64{all, all - float64(m.ByStatus[engine.StatusOK]), float64(lost)} {
 			if calls > 0 {
 				height := max(all/most, lowest) * calls / all

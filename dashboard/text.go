@@ -39,13 +39,6 @@ func because(reason string) string {
 	return " (" + words(reason) + ")"
 }
 
-func plural[N int | int64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return printable.Count(int64(n)) + " " + noun
-}
-
 // compact writes a round number with an SI prefix, such as 1.2M, to fit beside an axis.
 func compact(v float64) string {
 	const prefixes = "kMGTPE"

@@ -17,7 +17,6 @@ const (
 
 	maxDays       = 90
 	maxHourlyDays = 7 // longer periods are charted by day
-	recentHours   = store.KeptMinutes / 60
 )
 
 // A window is the period that a chart and its totals span, in steps of a minute,
@@ -79,19 +78,19 @@ func parsePeriod(query url.Values, open *quality.Incident, now time.Time) (w win
 
 func (w window) days() int { return int(w.to.Sub(w.from).Round(day) / day) }
 
-// query returns the parameter that parsePeriod reads as w.
-func (w window) query() url.Values {
+// url returns the address of an engine's page that parsePeriod reads as w.
+func (w window) url(engine string) string {
 	if w.step == time.Minute {
-		return url.Values{"minutes": {""}}
+		return "?engine=" + url.QueryEscape(engine) + "&minutes="
 	}
-	return url.Values{"days": {strconv.Itoa(w.days())}}
+	return fmt.Sprintf("?days=%d&engine=%s", w.days(), url.QueryEscape(engine))
 }
 
 // Span names the window, as in "14 days".
 func (w window) Span() string {
 	switch {
 	case w.step == time.Minute:
-		return fmt.Sprint(recentHours, " hours")
+		return fmt.Sprint(store.KeptMinutes/60, " hours")
 	case w.days() == 1:
 		return "Today"
 	default:
@@ -117,8 +116,8 @@ func (w window) Over() string {
 	return "today"
 }
 
-// isUnfinished reports whether the step that starts at t is still running.
-func (w window) isUnfinished(t time.Time) bool {
+// IsUnfinished reports whether the step that starts at t is still running.
+func (w window) IsUnfinished(t time.Time) bool {
 	if w.step == day { // a day has 23 or 25 hours when the clocks change
 		return !t.Before(dayStart(w.now, 1))
 	}
@@ -139,7 +138,7 @@ func (w window) name(t time.Time) string {
 	if w.step != day {
 		name += t.Format(" 15:04")
 	}
-	if w.isUnfinished(t) {
+	if w.IsUnfinished(t) {
 		name += " (unfinished)"
 	}
 	return name
