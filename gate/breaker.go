@@ -44,7 +44,10 @@ type suspension struct {
 	tried  instant // when the latest rest began
 	wanted instant // when a call last asked to go
 	until  instant // the end of a named wait
-	trials int     // left, while half-open
+
+	refused int // calls refused in the latest rest
+	spare   int // trials that the latest round has beyond the usual number
+	trials  int // left, while half-open
 
 	// lull is the time in which a trial was long overdue, for want of calls. The trouble
 	// may not have lasted through it, so it does not lengthen the rests.
@@ -88,15 +91,31 @@ func (b *breaker) admit(now instant, patience time.Duration) (ok, trial bool) {
 	case b.usual.answers == 0 && b.streak.patience < min(patience/2, presumedLatency):
 		return true, false // the engine may only need more time than it has been given
 	case b.state == open && now < b.due(now):
+		b.refused++
 		return false, false
 	case b.state == open:
+		b.spare, b.refused = b.spareTrials(now), 0
 		// Trials that went unused are made up, so that an old suspension refuses no burst.
-		b.state, b.trials = halfOpen, b.usual.trials()+int(idle/b.rest(b.tried))
+		b.state, b.trials = halfOpen, b.usual.trials()+b.spare+int(idle/b.rest(b.tried))
 	}
 	if b.trials--; b.trials == 0 {
 		b.state, b.tried = open, now // so a trial that never ends holds up no other
 	}
 	return true, true
+}
+
+// spareTrials returns how many trials to add to a round. In a long suspension the failures
+// may all be one bot's, which would take a single trial too. So the trials grow with the
+// calls that come for each usual answer and, since that may be unknown, with the hours.
+// They are at most a tenth of the calls.
+func (b *breaker) spareTrials(now instant) int {
+	lasted := now - b.since - b.lull
+	if lasted < longestDenial {
+		return 0
+	}
+	byTraffic := 2*float64(b.refused)*float64(b.usual.gap)/float64(now-b.tried) - 1
+	byHours := min(1+2*lasted.Hours(), 8)
+	return min(int(max(byTraffic, byHours)), (b.refused+9)/10)
 }
 
 // due returns when the next call may go. Peers who share the outage take their turns first.
@@ -130,13 +149,20 @@ func (b *breaker) answered(now instant, latency time.Duration) {
 	switch {
 	case b.state == closed:
 	case now-latency >= b.until:
-		b.close()
+		b.state, b.suspension = closed, suspension{}
 	default:
 		b.since, b.lull = b.tried, 0 // any earlier trouble is over, and only the wait remains
 	}
 }
 
-func (b *breaker) close() { b.state, b.streak, b.suspension = closed, streak{}, suspension{} }
+// resume ends a suspension that began by an instant, and reports whether there was one.
+func (b *breaker) resume(by instant) bool {
+	if b.state == closed || b.since > by {
+		return false
+	}
+	*b = breaker{usual: b.usual}
+	return true
+}
 
 // void takes back a trial that showed nothing, so that the next call can make it.
 func (b *breaker) void() {
@@ -146,7 +172,7 @@ func (b *breaker) void() {
 }
 
 // failed takes in a failure, and reports whether it counts as one.
-func (b *breaker) failed(o outcome) bool {
+func (b *breaker) failed(o *outcome) bool {
 	s := &b.streak
 	if o.Reason == engine.ReasonBadRequest {
 		if s.badRequest = cmp.Or(s.badRequest, o.now); o.now-s.badRequest < badRequestGrace {
@@ -172,7 +198,7 @@ func (b *breaker) failed(o outcome) bool {
 	case o.now < b.until:
 		return true // the wait keeps its own cause
 	case b.state == halfOpen && trial:
-		if b.trials = min(b.trials, b.usual.trials()-1); b.trials == 0 {
+		if b.trials = min(b.trials, b.usual.trials()+b.spare-1); b.trials == 0 {
 			b.state, b.tried = open, o.now
 		}
 	case !tripped && s.failures > o.pending && (s.showsOutage(o.now, &b.usual) || named && s.exceeds(2, &b.usual)):

@@ -23,16 +23,15 @@ package gate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"iter"
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
-	"github.com/otelsearch/otelsearch/internal/gatestore"
 	"github.com/otelsearch/otelsearch/internal/ledger"
 )
 
@@ -41,7 +40,7 @@ import (
 type Gate struct {
 	clock
 	log    *slog.Logger
-	link   *link
+	link   link
 	ledger *ledger.Ledger
 
 	lanes    sync.Map                  // an engine's name to its *lane
@@ -83,26 +82,24 @@ func newGate(opts []Option) (*Gate, error) {
 	for name := range plans {
 		g.declared[name] = &account{circuit: circuit{account: name}, limits: g.ledger.Account(name)}
 	}
-	g.link = newLink(g, conn, c.layout)
-	stopLink := g.link.start()
-	stop := func() {
+	g.link.start(g, conn, c.layout)
+	gauges, err := g.publishGauges(c.meters)
+	g.close = sync.OnceValue(func() error {
 		g.unused.close()
 		var flushing sync.WaitGroup
-		flushing.Go(stopLink)
+		flushing.Go(g.link.close)
 		g.ledger.Close()
 		if flushing.Wait(); conn != nil {
 			conn.Close()
 		}
-	}
-	gauges, err := g.publishGauges(c.meters)
-	if err != nil {
-		stop()
-		return nil, err
-	}
-	g.close = sync.OnceValue(func() error {
-		stop()
+		if gauges == nil {
+			return nil
+		}
 		return gauges.Unregister()
 	})
+	if err != nil {
+		return nil, errors.Join(err, g.close())
+	}
 	return g, nil
 }
 
@@ -119,23 +116,14 @@ func (g *Gate) Admit(ctx context.Context, name string) (engine.Permit, error) {
 // and waits for Valkey for at most a second. The command "enginestats resume" does
 // the same from outside.
 func (g *Gate) Resume(name string) bool {
-	var was gatestore.Notes
-	var order gatestore.Order
-	if g.link.store != nil && !g.link.stopped.Load() {
-		ctx, cancel := context.WithTimeout(context.Background(), briefTimeout)
-		defer cancel()
-		var err error
-		if was, order, err = g.link.store.Resume(ctx, name); err != nil {
-			g.log.Warn("otelsearch: the other replicas have not been told to resume", "engine", name, "error", err)
-		}
-	}
-	if order.At.IsZero() {
-		order.At = time.Now()
-	}
+	was, order := g.link.resume(name)
 	l := g.lane(name)
-	l.order.Store(&order)
+	l.lock(nil)
+	halted := g.now() < l.halted
+	l.order, l.halted = order, 0
+	l.unlock(nil)
 	waited := g.ledger.Resume(name)
-	return l.resume(never) || waited || was.Refuses(order.At)
+	return l.resume(never) || halted || waited || was.Refuses(order.At)
 }
 
 // Close tells the other replicas what they have not heard, waiting for Valkey for

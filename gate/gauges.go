@@ -14,21 +14,15 @@ import (
 	"github.com/otelsearch/otelsearch/internal/schema"
 )
 
-const periodKey = "search.quota.period"
+const (
+	periodKey = "search.quota.period"
+	operator  = "operator" // the reason for an operator's suspension
+)
 
-type gauges struct {
-	suspended, reason, concurrency, quotaLimit, quotaLeft, connected metric.Int64ObservableGauge
-
-	// A series that has been reported goes on being reported, as 0. A backend that is
-	// pushed to would otherwise keep its last value.
-	mu      sync.Mutex
-	reasons map[series]bool
-	limited map[*lane]bool
-}
-
+// A series is one gauge's values for an engine and, if the gauge has one, a reason.
 type series struct {
-	lane   *lane
-	reason string
+	gauge          *metric.Int64ObservableGauge
+	engine, reason string
 }
 
 // publishGauges reports the gate's state. Its refusals are counted by Wrap.
@@ -41,62 +35,68 @@ func (g *Gate) publishGauges(provider metric.MeterProvider) (metric.Registration
 		all, errs = append(all, instrument), errors.Join(errs, err)
 		return instrument
 	}
-	m := &gauges{
-		suspended:   gauge("search.gate.suspended", "{engine}", "1 while this replica rests the engine for its failures, and otherwise 0."),
-		reason:      gauge("search.gate.suspension.reason", "{engine}", "1 for the reason that this replica rests the engine, and 0 for earlier ones."),
-		concurrency: gauge("search.gate.concurrency.limit", "{call}", "Calls that this replica may have in flight, or 0 once the limit is lifted."),
-		quotaLimit:  gauge("search.gate.quota.limit", "{call}", "Credits declared for the period, for all replicas together."),
-		quotaLeft:   gauge("search.gate.quota.remaining", "{call}", "Credits left in the period, for all replicas together."),
-		connected:   gauge("search.gate.connected", "{connection}", "1 while the gate shares through Valkey, and 0 while Valkey is away."),
-		reasons:     map[series]bool{}, limited: map[*lane]bool{},
-	}
+	var (
+		suspended   = gauge("search.gate.suspended", "{engine}", "1 while this replica rests the engine for its failures, and otherwise 0.")
+		reason      = gauge("search.gate.suspension.reason", "{engine}", "1 for the reason that this replica rests the engine, and 0 for earlier ones.")
+		concurrency = gauge("search.gate.concurrency.limit", "{call}", "Calls that this replica may have in flight, or 0 once the limit is lifted.")
+		quotaLimit  = gauge("search.gate.quota.limit", "{call}", "Credits declared for the period, for all replicas together.")
+		quotaLeft   = gauge("search.gate.quota.remaining", "{call}", "Credits left in the period, for all replicas together.")
+		connected   = gauge("search.gate.connected", "{connection}", "1 while the gate shares through Valkey, and 0 while Valkey is away.")
+	)
 	if errs != nil {
 		return nil, errs
 	}
+
+	// A series that has been reported goes on being reported, as 0. A backend that is
+	// pushed to would otherwise keep its last value.
+	var mu sync.Mutex
+	values := map[series]int64{}
 	return meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		if g.link.store != nil {
-			o.ObserveInt64(m.connected, oneIf(!g.link.away.Load() && !g.ledger.Away()))
+			o.ObserveInt64(connected, oneIf(!g.link.away.Load() && !g.ledger.Away()))
 		}
 		for b := range g.ledger.Balances() {
 			attrs := metric.WithAttributes(attribute.String(schema.EngineKey, b.Account), attribute.String(periodKey, string(b.Period)))
-			o.ObserveInt64(m.quotaLimit, b.Limit, attrs)
-			o.ObserveInt64(m.quotaLeft, b.Left, attrs)
+			o.ObserveInt64(quotaLimit, b.Limit, attrs)
+			o.ObserveInt64(quotaLeft, b.Left, attrs)
 		}
-		m.observeHealth(o, g)
+
+		mu.Lock()
+		defer mu.Unlock()
+		for l := range g.allLanes() {
+			why, limit := l.restrictions()
+			values[series{&suspended, l.name, ""}] = oneIf(why != "" && why != operator)
+			if why != "" {
+				values[series{&reason, l.name, why}] = 1
+			}
+			if limit > 0 {
+				values[series{&concurrency, l.name, ""}] = limit
+			}
+		}
+		for s, value := range values {
+			attrs := []attribute.KeyValue{attribute.String(schema.EngineKey, s.engine)}
+			if s.reason != "" {
+				attrs = append(attrs, attribute.String(schema.ReasonKey, s.reason))
+			}
+			o.ObserveInt64(*s.gauge, value, metric.WithAttributes(attrs...))
+			values[s] = 0
+		}
 		return nil
 	}, all...)
 }
 
-func (m *gauges) observeHealth(o metric.Observer, g *Gate) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for s := range m.reasons {
-		m.reasons[s] = false
+// restrictions returns why the engine is suspended, if it is, and its concurrency limit or 0.
+func (l *lane) restrictions() (reason string, limit int64) {
+	main := l.mainAccount()
+	l.lock(main)
+	defer l.unlock(main)
+	now := l.gate.now()
+	if t := l.trouble(main, l.gate.clock, now); now < l.halted {
+		reason = operator
+	} else if !t.Since.IsZero() && time.Now().Before(t.Lapses()) {
+		reason = why(engine.Verdict{Status: t.Status, Reason: t.Reason})
 	}
-	now := g.now()
-	for l := range g.allLanes() {
-		name := metric.WithAttributes(attribute.String(schema.EngineKey, l.name))
-		t, halted := l.trouble(g.clock, now), instant(l.halted.Load()) > now
-		suspended := !halted && !t.Since.IsZero() && time.Now().Before(t.Lapses())
-		o.ObserveInt64(m.suspended, oneIf(suspended), name)
-		if halted {
-			m.reasons[series{l, "operator"}] = true
-		} else if suspended {
-			m.reasons[series{l, why(engine.Verdict{Status: t.Status, Reason: t.Reason})}] = true
-		}
-
-		l.engine.mu.Lock()
-		on, limit := l.limiter.on(now), l.limiter.limit
-		l.engine.mu.Unlock()
-		if on || m.limited[l] {
-			m.limited[l] = true
-			o.ObserveInt64(m.concurrency, oneIf(on)*int64(math.Ceil(limit)), name)
-		}
-	}
-	for s, current := range m.reasons {
-		o.ObserveInt64(m.reason, oneIf(current),
-			metric.WithAttributes(attribute.String(schema.EngineKey, s.lane.name), attribute.String(schema.ReasonKey, s.reason)))
-	}
+	return reason, oneIf(l.limiter.on(now)) * int64(math.Ceil(l.limiter.limit))
 }
 
 func oneIf(condition bool) int64 {

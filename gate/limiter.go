@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/otelsearch/otelsearch/engine"
 )
 
 const (
@@ -34,12 +36,22 @@ type diagnosis struct {
 	own, majority bool // this replica finds a queue, and so do most that share the suspension
 }
 
-// opened takes in the start of a suspension for timeouts. A queue delays the answers
-// before it stops them, and a hang does not.
-func (d *diagnosis) opened(now instant, usual *baseline) {
-	delayed := usual.last > d.patience/3 && (usual.last > usual.latency*5/4 || !usual.settled())
-	d.own = delayed || now-d.ended < relapse
-	d.majority = d.own
+// follow takes in the start or the end of b's suspension, and starts the limiter at the
+// end of one that a queue caused. A queue delays the answers before it stops them, and
+// a hang does not.
+func (d *diagnosis) follow(b *breaker, l *limiter, now instant) {
+	switch usual := &b.usual; {
+	case b.cause.Status != engine.StatusTimeout:
+		d.own, d.majority = false, false
+	case b.state != closed:
+		delayed := usual.last > d.patience/3 && (usual.last > usual.latency*5/4 || !usual.settled())
+		d.own = delayed || now-d.ended < relapse
+		d.majority, *l = d.own, limiter{}
+	default:
+		if d.ended = now; d.majority {
+			*l = newLimiter(now, d.patience, usual.gap)
+		}
+	}
 }
 
 // vote takes in the peers' findings. A replica has few answers to go by, and one

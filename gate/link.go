@@ -3,6 +3,8 @@ package gate
 import (
 	"context"
 	"crypto/rand"
+	"maps"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -35,20 +37,38 @@ type link struct {
 	id             string
 	store          *gatestore.Store // nil without Valkey
 	called, urgent chan struct{}
-	away, stopped  atomic.Bool
+	away           atomic.Bool
+
+	ctx     context.Context // ends when the gate is closed
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 
 	// These belong to the link's goroutine.
-	clock  clock     // Valkey's, which all replicas share; zero until it has answered
-	read   time.Time // by that clock, how far the news has been read
+	clock  clock                      // Valkey's, which all replicas share
+	heard  map[string]gatestore.Notes // by engine
+	read   time.Time                  // how far the news has been read; zero to read everything
 	reread instant
 }
 
-func newLink(g *Gate, conn *valkeyconn.Conn, layout store.Layout) *link {
-	k := &link{gate: g, id: rand.Text()[:12]}
-	if conn != nil {
-		k.store, k.called, k.urgent = gatestore.New(conn, layout), make(chan struct{}, 1), make(chan struct{}, 1)
+func (k *link) start(g *Gate, conn *valkeyconn.Conn, layout store.Layout) {
+	k.gate, k.id = g, rand.Text()[:12]
+	k.ctx, k.cancel = context.WithCancel(context.Background())
+	if conn == nil {
+		return
 	}
-	return k
+	k.store, k.called, k.urgent = gatestore.New(conn, layout), make(chan struct{}, 1), make(chan struct{}, 1)
+	k.running.Go(func() {
+		for k.ctx.Err() == nil {
+			k.report(k.exchange(k.ctx))
+			k.wait()
+		}
+		k.flush()
+	})
+}
+
+func (k *link) close() {
+	k.cancel()
+	k.running.Wait()
 }
 
 // noteCall asks for an exchange within checkEvery, and hurry for one at once.
@@ -62,88 +82,63 @@ func signal(c chan<- struct{}) {
 	}
 }
 
-// start runs the link until stop is called.
-func (k *link) start() (stop func()) {
-	if k.store == nil {
-		return func() {}
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		for k.report(ctx, k.exchange(ctx)); k.wait(ctx); {
-			k.report(ctx, k.exchange(ctx))
-		}
-	}()
-	return func() {
-		k.stopped.Store(true)
-		cancel()
-		<-done
-		k.flush()
-	}
-}
-
-// wait returns when the next exchange is due, or false if ctx ends first.
-func (k *link) wait(ctx context.Context) bool {
-	now, pace, least := k.gate.now(), never, gather
+// wait returns when the next exchange is due, or the gate is closed.
+func (k *link) wait() {
+	pace, least := never, gather
 	for l := range k.gate.allLanes() {
-		pace = min(pace, l.pace(now))
+		pace = min(pace, l.pace())
 	}
 	if k.away.Load() {
 		least = checkEvery
 	}
 	due, check := time.After(pace), time.After(checkEvery)
-	if !backoff.Sleep(ctx, least) {
-		return false
-	}
+	backoff.Sleep(k.ctx, least)
 	var called <-chan struct{}
 	for {
 		select {
-		case <-ctx.Done():
-			return false
 		case <-check:
 			called = k.called
 			continue
 		case <-called:
 		case <-k.urgent:
 		case <-due:
+		case <-k.ctx.Done():
 		}
-		return true
+		return
 	}
 }
 
-// exchange sends what this replica has to tell, and takes in the news.
+// exchange sends what this replica has to tell, and takes in the news. An exchange that
+// reads everything tells nothing, since the server may have other data and another clock.
 func (k *link) exchange(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
-	g := k.gate
 	var notes map[string]gatestore.Notes
-	if k.clock != (clock{}) {
-		notes = k.untold()
-	}
-	sent := g.now()
-	if sent >= k.reread {
+	sent := k.gate.now()
+	if k.read.IsZero() || sent >= k.reread {
 		k.read, k.reread = time.Time{}, sent+rereadEvery
+	} else {
+		notes = k.untold()
 	}
 	read, news, err := k.store.Exchange(ctx, k.read, notes)
 	if err != nil {
-		k.read = time.Time{} // the next server may have other data, and another clock
+		k.read = time.Time{}
 		return err
 	}
-	now := g.now()
-	// The offset is known only to within the round trip, so a smaller change is noise.
-	if epoch := read.Add(-sent - (now-sent)/2); epoch.Sub(k.clock.epoch).Abs() > now-sent+time.Millisecond {
-		k.clock = clock{epoch}
+	if k.read.IsZero() {
+		k.heard = news
+	} else {
+		maps.Copy(k.heard, news)
 	}
 	k.read = read
-	for name, n := range notes {
-		g.lane(name).told(n, k.id)
+
+	// The offset is known only to within the round trip, so a smaller change is noise.
+	trip := k.gate.now() - sent
+	if epoch := read.Add(-sent - trip/2); epoch.Sub(k.clock.epoch).Abs() > trip+time.Millisecond {
+		k.clock = clock{epoch.UTC()}
 	}
-	for name, n := range news {
-		g.lane(name).shared.heard = n
-	}
-	for l := range g.allLanes() {
-		l.hear(k, now)
+	for name, heard := range k.heard {
+		k.hear(k.gate.lane(name), heard)
 	}
 	if len(k.untold()) > 0 {
 		k.hurry()
@@ -152,9 +147,9 @@ func (k *link) exchange(ctx context.Context) error {
 }
 
 func (k *link) untold() map[string]gatestore.Notes {
-	now, notes := k.gate.now(), map[string]gatestore.Notes{}
+	notes := map[string]gatestore.Notes{}
 	for l := range k.gate.allLanes() {
-		if n := l.untold(k, now); !n.IsZero() {
+		if n := k.tell(l, k.heard[l.name]); !n.IsZero() {
 			notes[l.name] = n
 		}
 	}
@@ -162,9 +157,9 @@ func (k *link) untold() map[string]gatestore.Notes {
 }
 
 // report logs that Valkey has gone or come back.
-func (k *link) report(ctx context.Context, err error) {
+func (k *link) report(err error) {
 	switch away := err != nil; {
-	case ctx.Err() != nil, k.away.Swap(away) == away:
+	case k.ctx.Err() != nil, k.away.Swap(away) == away:
 	case away:
 		k.gate.log.Warn("otelsearch: the gate cannot use Valkey; this replica judges engines alone", "error", err)
 	default:
@@ -172,7 +167,7 @@ func (k *link) report(ctx context.Context, err error) {
 	}
 }
 
-// flush sends what is left to tell. It takes two exchanges if Valkey's clock is not known yet.
+// flush sends what is left to tell. It takes two exchanges if the first must read everything.
 func (k *link) flush() {
 	ctx, cancel := context.WithTimeout(context.Background(), briefTimeout)
 	defer cancel()
@@ -181,4 +176,19 @@ func (k *link) flush() {
 			return
 		}
 	}
+}
+
+// resume gives all replicas an order to resume an engine, and returns the notes as they
+// were. Without Valkey the order is this replica's own, and a later exchange tells it.
+func (k *link) resume(name string) (gatestore.Notes, gatestore.Order) {
+	if k.store != nil && k.ctx.Err() == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), briefTimeout)
+		defer cancel()
+		was, order, err := k.store.Resume(ctx, name)
+		if err == nil {
+			return was, order
+		}
+		k.gate.log.Warn("otelsearch: the other replicas have not been told to resume", "engine", name, "error", err)
+	}
+	return gatestore.Notes{}, gatestore.Order{At: time.Now()}
 }

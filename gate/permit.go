@@ -7,7 +7,6 @@ import (
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/callpath"
-	"github.com/otelsearch/otelsearch/internal/gatestore"
 	"github.com/otelsearch/otelsearch/internal/ledger"
 )
 
@@ -64,26 +63,23 @@ func (l *lane) admit(ctx context.Context) (engine.Permit, error) {
 
 // pass returns the refusal of an operator, a breaker or the limiter, or nil.
 func (p *permit) pass() error {
-	l := p.lane
-	accountRests := p.account != nil && p.account.resting.Load()
-	if !accountRests && !l.engine.resting.Load() && !l.limited.Load() && l.halted.Load() == 0 {
+	l, a := p.lane, p.account
+	if !l.restricted.Load() && (a == nil || !a.resting.Load()) {
 		return nil
 	}
+	l.lock(a)
+	defer l.unlock(a)
 	now := l.gate.now()
-	if until := l.halted.Load(); instant(until) > now {
-		l.lastHalted.Store(int64(now))
-		refusal := &engine.RefusedError{Cause: engine.CauseSuspended, Operator: true}
-		if end := l.order.Load().Until; end.Before(gatestore.Forever) {
-			refusal.Until = end
-		}
-		return refusal
-	} else if until != 0 {
-		l.halted.CompareAndSwap(until, 0)
+
+	if now < l.halted {
+		l.lastHalted = now
+		return &engine.RefusedError{Cause: engine.CauseSuspended, Operator: true, Until: l.order.End()}
 	}
-	if accountRests {
-		if err := p.passBreaker(&p.account.circuit, &p.accountTrial, now); err != nil {
-			if p.account != l.own {
-				l.lastLimited.Store(int64(now))
+	l.halted = 0
+	if a != nil {
+		if err := p.passBreaker(&a.circuit, &p.accountTrial, now); err != nil {
+			if a != l.own {
+				l.lastLimited = now
 			}
 			return err
 		}
@@ -91,41 +87,32 @@ func (p *permit) pass() error {
 	if err := p.passBreaker(&l.engine, &p.engineTrial, now); err != nil {
 		return err
 	}
-	return p.passLimiter(now)
-}
-
-func (p *permit) passBreaker(c *circuit, trial *bool, now instant) (err error) {
-	l, patience := p.lane, p.deadline()-now
-	l.update(c, now, func() {
-		if *trial && c.state != waiting {
-			return
+	if l.limiter.on(now) && p.place == 0 {
+		if !l.limiter.admit(now) {
+			l.lastLimited = now
+			return &engine.RefusedError{Cause: engine.CauseSaturated, Until: time.Now().Add(l.limiter.target())}
 		}
-		var ok bool
-		if ok, *trial = c.admit(now, patience); !ok {
-			err = &engine.RefusedError{
-				Cause: engine.CauseSuspended, Reason: c.cause.Reason, Account: l.accountOf(c),
-				Until: time.Now().Add(c.due(now) - now), Asked: namesWait(c.cause),
-			}
-		}
-	})
-	return err
-}
-
-func (p *permit) passLimiter(now instant) error {
-	l := p.lane
-	l.engine.mu.Lock()
-	defer l.engine.mu.Unlock()
-	switch {
-	case !l.limiter.on(now):
-		l.limited.Store(false)
-	case p.place != 0:
-	case l.limiter.admit(now):
 		p.place = now
-	default:
-		l.lastLimited.Store(int64(now))
-		return &engine.RefusedError{Cause: engine.CauseSaturated, Until: time.Now().Add(l.limiter.target())}
 	}
 	return nil
+}
+
+// passBreaker returns c's refusal, or nil. A call that is already c's trial passes again.
+func (p *permit) passBreaker(c *circuit, trial *bool, now instant) error {
+	ok := *trial && c.state != waiting
+	if !ok {
+		ok, *trial = c.admit(now, p.deadline()-now)
+	}
+	if *trial {
+		p.lane.share(c)
+	}
+	if ok {
+		return nil
+	}
+	return &engine.RefusedError{
+		Cause: engine.CauseSuspended, Reason: c.cause.Reason, Account: p.lane.accountOf(c),
+		Until: time.Now().Add(c.due(now) - now), Asked: namesWait(c.cause),
+	}
 }
 
 func (p *permit) deadline() instant {
@@ -160,20 +147,18 @@ func (p *permit) Settle(report callpath.Report) (credits int64) {
 // end tells the breakers and the limiter how the call went, and recycles p.
 func (p *permit) end(v engine.Verdict, latency time.Duration) {
 	l := p.lane
-	now, latency := l.gate.now(), max(latency, 0)
+	o := outcome{Verdict: v, now: l.gate.now(), latency: max(latency, 0), patience: never}
 	if p.early {
 		if l.early.Add(-1); v.Status == engine.StatusOK {
 			l.proven.Store(true)
 		}
 	}
-	if v.Status == engine.StatusOK && p.place == 0 {
-		if a := p.account; a != nil {
-			l.answered(&a.circuit, now, latency)
-		}
-		l.answered(&l.engine, now, latency)
-	} else {
-		p.judge(&outcome{Verdict: v, now: now, latency: latency, patience: never})
+	if v.Status == engine.StatusTimeout {
+		o.patience = p.deadline() - (o.now - o.latency)
+	} else if !l.proven.Load() {
+		o.pending = int(l.early.Load())
 	}
+	p.judge(&o)
 	l.gate.link.noteCall()
 	*p = permit{}
 	permits.Put(p)
@@ -182,37 +167,30 @@ func (p *permit) end(v engine.Verdict, latency time.Duration) {
 // judge gives an outcome to the breakers and the limiter. A failure counts against the
 // account or the engine, and says nothing of the other.
 func (p *permit) judge(o *outcome) {
-	l := p.lane
-	if o.Status == engine.StatusTimeout {
-		o.patience = p.deadline() - (o.now - o.latency)
-	} else if !l.proven.Load() {
-		o.pending = int(l.early.Load())
-	}
+	l, a := p.lane, p.account
 	failed := o.Status != engine.StatusOK && o.Status != engine.StatusCanceled && o.Status != engine.StatusShed
 	accountFailed := failed && callpath.BlamesAccount(o.Verdict)
-	if p.account == nil && accountFailed {
-		p.account = l.gate.tenants.find(l, p.payer, true)
+	if a == nil && accountFailed {
+		a = l.gate.tenants.find(l, p.payer, true)
 	}
-	if a := p.account; a != nil {
-		latency := l.engine.snapshot().usual.latency
-		l.update(&a.circuit, o.now, func() {
-			if a.usual.answers == 0 { // so that its errors do not outrun its first answers
-				a.usual.latency = latency
-			}
-			p.record(&a.circuit, o, accountFailed, p.accountTrial)
-		})
+
+	l.lock(a)
+	defer l.unlock(a)
+	if a != nil {
+		if a.usual.answers == 0 { // so that its errors do not outrun its first answers
+			a.usual.latency = l.engine.usual.latency
+		}
+		p.record(&a.circuit, o, accountFailed, p.accountTrial)
 	}
-	l.update(&l.engine, o.now, func() {
-		timedOut := p.record(&l.engine, o, failed && !accountFailed, p.engineTrial) && o.Status == engine.StatusTimeout
-		if timedOut {
-			l.diagnosis.patience = o.latency
+	timedOut := p.record(&l.engine, o, failed && !accountFailed, p.engineTrial) && o.Status == engine.StatusTimeout
+	if timedOut {
+		l.diagnosis.patience = o.latency
+	}
+	if p.place != 0 && p.place >= l.limiter.since && l.limiter.on(o.now) {
+		if l.limiter.release(p.place, o.now, o.latency); timedOut || o.Status == engine.StatusOK {
+			l.limiter.adjust(o.now, o.latency)
 		}
-		if p.place != 0 && p.place >= l.limiter.since && l.limiter.on(o.now) {
-			if l.limiter.release(p.place, o.now, o.latency); timedOut || o.Status == engine.StatusOK {
-				l.limiter.adjust(o.now, o.latency)
-			}
-		}
-	})
+	}
 }
 
 // record gives an outcome to a breaker, and reports whether it counted as a failure.
@@ -220,9 +198,9 @@ func (p *permit) record(c *circuit, o *outcome, blamed, trial bool) bool {
 	switch {
 	case o.Status == engine.StatusOK:
 		c.answered(o.now, o.latency)
-	case blamed && c.failed(*o):
-		if !c.tenant && c.suspects(o.now) {
-			p.lane.gate.link.hurry()
+	case blamed && c.failed(o):
+		if c.tried == o.now || c.suspects(o.now) {
+			p.lane.share(c)
 		}
 		return true
 	case trial:

@@ -71,6 +71,29 @@ func TestABotsFailingQueryStopsNobodyElse(t *testing.T) {
 	}
 }
 
+func TestUsersWhoReturnAfterABotsNightAreSoonLetIn(t *testing.T) {
+	for _, code := range []int{400, 403} {
+		for _, day := range []time.Duration{0, 5 * minute} { // how long users had been answered before
+			bubble(t, fmt.Sprint(code, " after ", day), func(t *testing.T) {
+				g := newGate(t)
+				users, bot := []traffic.Search{through(t, g, new(mock).search)}, &mock{err: status(code)}
+				load(0.2, day).Run(users)
+				failing := through(t, g, bot.search)
+				go func() {
+					for traffic.Sleep(t.Context(), time.Second) == nil {
+						_ = failing(t.Context())
+					}
+				}()
+				time.Sleep(3 * time.Hour)
+				sent := bot.count()
+				if last := load(0.2, 30*minute).Run(users).Last(refused); last > 5*minute || sent > 3*3600/8 {
+					t.Errorf("the last refusal was at %v, after the bot had sent %d calls", last, sent)
+				}
+			})
+		}
+	}
+}
+
 func TestChallengesThatComeAtOnceSuspendNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := &mock{err: errCaptcha}

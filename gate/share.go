@@ -23,130 +23,113 @@ const (
 	stale = time.Hour
 )
 
-// shared holds the notes on one engine that this replica has told and heard.
-type shared struct {
-	heard   gatestore.Notes
-	trouble gatestore.Trouble // as last told
-	ordered time.Time         // when it last repeated an operator's order, by Valkey's clock
+// suspension returns the breaker that keeps calls from the engine as a whole, and whether
+// that is its main account's. If there is none, the breaker is closed. The lock is held.
+func (l *lane) suspension(main *account) (b breaker, ofAccount bool) {
+	b, other := l.engine.breaker, main.breaker
+	if ofAccount = b.state == closed || other.state != closed && other.lastFailure > b.lastFailure; ofAccount {
+		b, other = other, b
+	}
+	if other.state != closed { // One trouble has turned into another.
+		b.since = min(b.since, other.since)
+	}
+	return b, ofAccount
 }
 
-// trouble returns this replica's suspension of the engine, with times by c.
-func (l *lane) trouble(c clock, now instant) gatestore.Trouble {
-	b, ofAccount := l.suspension()
+// trouble returns the suspension as a note, with times by c. The lock is held.
+func (l *lane) trouble(main *account, c clock, now instant) gatestore.Trouble {
+	b, ofAccount := l.suspension(main)
 	if b.state == closed {
 		return gatestore.Trouble{At: c.time(now)}
 	}
-	l.engine.mu.Lock()
-	queued := l.diagnosis.own
-	l.engine.mu.Unlock()
 	return gatestore.Trouble{
 		At: c.time(max(b.wanted, b.tried)), Since: c.time(b.since), Tried: c.time(b.tried), Until: c.time(b.due(now)),
-		Status: b.cause.Status, Reason: b.cause.Reason, Account: ofAccount, Asked: b.state == waiting, Queued: queued,
+		Status: b.cause.Status, Reason: b.cause.Reason, Account: ofAccount, Asked: b.state == waiting, Queued: l.diagnosis.own,
 	}
 }
 
-// untold returns the notes that the others should hear.
-func (l *lane) untold(k *link, now instant) (n gatestore.Notes) {
-	s, present := &l.shared, k.clock.time(now)
+// tell returns this replica's notes on an engine, where they differ from those in Valkey.
+func (k *link) tell(l *lane, heard gatestore.Notes) (n gatestore.Notes) {
+	main := l.mainAccount()
+	l.lock(main)
+	defer l.unlock(main)
+	now := k.gate.now()
+	present := k.clock.time(now)
 
-	t, told := l.trouble(k.clock, now), s.trouble
+	t, told := l.trouble(main, k.clock, now), heard.Replicas[k.id]
 	beat := !t.Since.IsZero() && t.At.Sub(told.At) >= heartbeat
 	if t.At.Before(told.At) {
 		t.At = told.At // or Valkey would keep the earlier note
 	}
-	if told.At = t.At; t != told || beat {
+	if told.At = t.At; (t != told || beat) && present.Before(t.Lapses()) {
 		n.Replicas = map[string]gatestore.Trouble{k.id: t}
 	}
 
 	// An answer ends the others' outage, or shows that their trouble is their own.
-	for _, t := range s.heard.Replicas {
-		if !s.heard.Current(t, present) {
-			continue
+	for _, t := range heard.Current(present) {
+		sent := k.clock.time(l.engine.usual.sent)
+		if t.Account {
+			sent = k.clock.time(main.usual.sent)
 		}
-		sent := k.clock.time(l.circuit(t.Account).snapshot().usual.sent).Truncate(time.Millisecond)
-		known := s.heard.Answered.After(t.Since) && sent.Sub(s.heard.Answered) < repeatEvery
+		sent = sent.Truncate(time.Millisecond)
+		known := heard.Answered.After(t.Since) && sent.Sub(heard.Answered) < repeatEvery
 		if !known && sent.After(t.Since) && sent.After(n.Answered) && present.Sub(sent) < stale {
 			n.Answered = sent
 		}
 	}
 
-	if at := instant(l.lastLimited.Load()); now-at < repeatEvery && k.clock.time(at).Sub(s.heard.Limited) > repeatEvery {
-		n.Limited = k.clock.time(at)
+	if at := k.clock.time(l.lastLimited); now-l.lastLimited < repeatEvery && at.Sub(heard.Limited) > repeatEvery {
+		n.Limited = at
 	}
 
-	// An order is repeated in case Valkey has missed it, or has lost its data.
-	order := *l.order.Load()
-	missed := !s.heard.Order.At.IsZero() && s.heard.Order.At.UnixMilli() < order.At.UnixMilli() && present.Sub(order.At) < stale
-	if missed || present.Before(order.Until) && k.clock.time(instant(l.lastHalted.Load())).Sub(s.ordered) > repeatEvery {
-		n.Order = order
+	// Valkey may have missed an order, or have lost its data.
+	if l.order.At.Sub(heard.Order.At) >= time.Millisecond && (now < l.halted || present.Sub(l.order.At) < stale) {
+		n.Order = l.order
 	}
 	return n
 }
 
-// told notes that Valkey has taken n.
-func (l *lane) told(n gatestore.Notes, id string) {
-	if t, ok := n.Replicas[id]; ok {
-		l.shared.trouble = t
+// hear acts on an engine's notes: an operator's order, and the other replicas' trouble.
+func (k *link) hear(l *lane, heard gatestore.Notes) {
+	main, order := l.mainAccount(), heard.Order
+	l.lock(main)
+	now, ordered := k.gate.now(), order.Replaces(l.order)
+	if ordered {
+		l.order, l.halted, l.lastHalted = order, k.clock.instant(order.Until), now
 	}
-	if !n.Order.At.IsZero() {
-		l.shared.ordered = l.gate.link.clock.time(l.gate.now())
+	if now < l.halted { // Only reading everything shows that Valkey has lost the order.
+		k.reread = min(k.reread, now+repeatEvery)
+	}
+	p := k.peers(&l.engine, heard, now)
+	if l.engine.state != closed {
+		l.diagnosis.vote(p)
+	}
+	l.engine.hear(p, now)
+	main.hear(k.peers(&main.circuit, heard, now), now)
+	l.unlock(main)
+
+	if ordered && order.Until.IsZero() {
+		l.resume(k.clock.instant(order.At) + time.Millisecond) // The stamp is rounded down.
+	} else if ordered && now < k.clock.instant(order.Until) {
+		k.gate.log.Info("otelsearch: an operator has suspended an engine", "engine", l.name)
 	}
 }
 
-func (l *lane) circuit(ofAccount bool) *circuit {
-	if ofAccount {
-		return &l.mainAccount().circuit
-	}
-	return &l.engine
-}
-
-// hear acts on the latest notes: an operator's order, and the other replicas' trouble.
-func (l *lane) hear(k *link, now instant) {
-	heard := &l.shared.heard
-	order, known := heard.Order, l.order.Load()
-	same := order.At.Equal(known.At) && order.Until.Equal(known.Until)
-	if !same && !order.At.Before(known.At) && l.order.CompareAndSwap(known, &order) {
-		if order.Until.IsZero() {
-			l.resume(k.clock.instant(order.At) + time.Millisecond) // the stamp is rounded down
-		} else if until := k.clock.instant(order.Until); until > now {
-			l.halted.Store(int64(until))
-			l.lastHalted.Store(int64(now))
-			l.gate.log.Info("otelsearch: an operator has suspended an engine", "engine", l.name)
-		} else {
-			l.halted.Store(0)
-		}
-	}
-	if len(heard.Replicas) == 0 {
-		return
-	}
-	for _, ofAccount := range [...]bool{false, true} {
-		c := l.circuit(ofAccount)
-		l.update(c, now, func() {
-			p := peersOf(&c.breaker, ofAccount, heard, k, now)
-			if !ofAccount && c.state != closed {
-				l.diagnosis.vote(p)
-			}
-			c.hear(p, now)
-		})
-	}
-}
-
-// peersOf returns the replicas that share b's outage. Once any replica has had an
+// peers returns the replicas that share c's outage. Once any replica has had an
 // answer, there are none: each then makes its own trial, which is long overdue.
-func peersOf(b *breaker, ofAccount bool, heard *gatestore.Notes, k *link, now instant) (p peers) {
+func (k *link) peers(c *circuit, heard gatestore.Notes, now instant) (p peers) {
 	answered := k.clock.instant(heard.Answered)
-	if b.state != closed && answered > b.since {
+	if c.state != closed && answered > c.since {
 		return p
 	}
-	for id, t := range heard.Replicas {
+	for id, t := range heard.Current(k.clock.time(now)) {
 		at, since, tried := k.clock.instant(t.At), k.clock.instant(t.Since), k.clock.instant(t.Tried)
-		if id == k.id || t.Account != ofAccount || t.Asked || !heard.Current(t, k.clock.time(now)) ||
-			now-at > active || since < max(answered, b.usual.answered) {
+		if id == k.id || t.Account != (c.account != "") || t.Asked || now-at > active || since < max(answered, c.usual.answered) {
 			continue
 		}
 		p.count, p.queued = p.count+1, p.queued+int(oneIf(t.Queued))
 		p.since, p.tried, p.expires = max(p.since, since), max(p.tried, tried), max(p.expires, at+active)
-		if tried < b.tried || tried == b.tried && id < k.id {
+		if tried < c.tried || tried == c.tried && id < k.id {
 			p.ahead++
 		}
 	}
@@ -155,13 +138,16 @@ func peersOf(b *breaker, ofAccount bool, heard *gatestore.Notes, k *link, now in
 
 // pace returns how soon the lane needs news. While the engine is suspended, that is
 // a fraction of a rest, so that a recovery is soon heard of. Without calls it slows.
-func (l *lane) pace(now instant) time.Duration {
-	var rest, idle time.Duration
-	if b, _ := l.suspension(); instant(l.halted.Load()) > now {
-		rest, idle = never, now-instant(l.lastHalted.Load())
-	} else if idle = now - b.wanted; b.state != closed && (idle < active || now < b.due(now)) {
-		rest = max(b.rest(b.tried), b.until-now)
-	} else {
+func (l *lane) pace() time.Duration {
+	main := l.mainAccount()
+	l.lock(main)
+	defer l.unlock(main)
+	now := l.gate.now()
+	b, _ := l.suspension(main)
+	rest, idle := max(b.rest(b.tried), b.until-now), now-b.wanted
+	if now < l.halted {
+		rest, idle = never, now-l.lastHalted
+	} else if b.state == closed || idle >= active && now >= b.due(now) {
 		return never
 	}
 	return min(max(min(rest/16, checkEvery), idle/8, quickestPace), slowestPace)

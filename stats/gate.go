@@ -97,8 +97,8 @@ func suspensionOf(n gatestore.Notes, now time.Time) *Suspension {
 	zone := now.Location()
 	if order := n.Order; now.Before(order.Until) {
 		s := &Suspension{Since: order.At.In(zone), Operator: true}
-		if order.Until.Before(gatestore.Forever) {
-			s.Until = order.Until.In(zone)
+		if end := order.End(); !end.IsZero() {
+			s.Until = end.In(zone)
 		}
 		return s
 	}

@@ -66,18 +66,16 @@ func (s *Store) Exchange(ctx context.Context, since time.Time, notes map[string]
 
 // Suspend stops all calls to an engine for d or, if d is 0, until Resume. It
 // returns the end, if there is one.
-func (s *Store) Suspend(ctx context.Context, name string, d time.Duration) (until time.Time, err error) {
-	now, _, err := s.Exchange(ctx, Forever, nil)
-	if err != nil {
-		return until, err
-	}
-	order := Order{At: now, Until: Forever}
+func (s *Store) Suspend(ctx context.Context, name string, d time.Duration) (time.Time, error) {
+	now, _, err := s.Exchange(ctx, forever, nil)
+	order := Order{At: now, Until: forever}
 	if d > 0 {
-		until = now.Add(d)
-		order.Until = until
+		order.Until = now.Add(d)
 	}
-	_, _, err = s.Exchange(ctx, Forever, map[string]Notes{name: {Order: order}})
-	return until, err
+	if err == nil {
+		_, _, err = s.Exchange(ctx, forever, map[string]Notes{name: {Order: order}})
+	}
+	return order.End(), err
 }
 
 // Resume ends all that the replicas do to an engine. It returns the notes as they
@@ -86,7 +84,7 @@ func (s *Store) Resume(ctx context.Context, name string) (was Notes, order Order
 	now, all, err := s.Exchange(ctx, time.Time{}, nil)
 	if err == nil {
 		order.At = now
-		_, _, err = s.Exchange(ctx, Forever, map[string]Notes{name: {Order: order}})
+		_, _, err = s.Exchange(ctx, forever, map[string]Notes{name: {Order: order}})
 	}
 	return all[name], order, err
 }

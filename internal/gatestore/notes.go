@@ -3,14 +3,15 @@ package gatestore
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
 )
 
-// Forever is the end of an order that has none.
-var Forever = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
+// forever is the end of an order that has none.
+var forever = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
 
 const (
 	// memory is how long a note outlasts its subject. A replica that has had no call
@@ -35,6 +36,19 @@ type Notes struct {
 // Until, resume.
 type Order struct{ At, Until time.Time }
 
+// Replaces reports whether o is another order than old, and no earlier.
+func (o Order) Replaces(old Order) bool {
+	return o.At.After(old.At) || o.At.Equal(old.At) && !o.Until.Equal(old.Until)
+}
+
+// End returns the end of a suspension, or the zero time if only an order to resume ends it.
+func (o Order) End() time.Time {
+	if o.Until.Before(forever) {
+		return o.Until
+	}
+	return time.Time{}
+}
+
 // A Trouble is one replica's suspension of an engine. With a zero Since, the
 // suspension has ended.
 type Trouble struct {
@@ -58,28 +72,28 @@ func (t Trouble) Lapses() time.Time {
 	return t.Until.Add(min(max(t.Until.Sub(t.Since), shortestLapse), longestLapse))
 }
 
-// Current reports whether t, one of n's, is a suspension that still holds.
-func (n Notes) Current(t Trouble, now time.Time) bool {
-	resumed := n.Order.Until.IsZero() && millis(n.Order.At) >= millis(t.Since)
-	return !t.Since.IsZero() && !resumed && now.Before(t.Lapses())
+// Current returns the replicas' suspensions that still hold.
+func (n Notes) Current(now time.Time) map[string]Trouble {
+	current := maps.Clone(n.Replicas)
+	maps.DeleteFunc(current, func(_ string, t Trouble) bool {
+		resumed := n.Order.Until.IsZero() && millis(n.Order.At) >= millis(t.Since)
+		return t.Since.IsZero() || resumed || !now.Before(t.Lapses())
+	})
+	return current
 }
 
 // Refuses reports whether an operator or any replica is holding calls back.
 func (n Notes) Refuses(now time.Time) bool {
-	for _, t := range n.Replicas {
-		if n.Current(t, now) {
-			return true
-		}
-	}
-	return now.Before(n.Order.Until) || n.Limited.After(n.Order.At) && now.Sub(n.Limited) < shortestLapse
+	limited := n.Limited.After(n.Order.At) && now.Sub(n.Limited) < shortestLapse
+	return limited || now.Before(n.Order.Until) || len(n.Current(now)) > 0
 }
 
 // Suspension returns the suspension of the engine as a whole: the earliest start
 // and next trial among the replicas, and the latest reason. It leaves out a replica
 // whose calls fail while another's are answered.
 func (n Notes) Suspension(now time.Time) (all Trouble, suspended bool) {
-	for _, t := range n.Replicas {
-		if !n.Current(t, now) || n.Answered.After(t.Since) && t.At.Sub(n.Answered) < longestLapse {
+	for _, t := range n.Current(now) {
+		if n.Answered.After(t.Since) && t.At.Sub(n.Answered) < longestLapse {
 			continue
 		}
 		if !suspended {
@@ -129,7 +143,7 @@ func decode(text string) (n Notes) {
 		var topic string
 		var stamp, expires int64
 		var value []byte
-		if _, err := fmt.Sscan(line, &topic, &stamp, &expires, &value); err != nil || stamp < 0 || stamp > millis(Forever) {
+		if _, err := fmt.Sscan(line, &topic, &stamp, &expires, &value); err != nil || stamp < 0 || stamp > millis(forever) {
 			continue
 		}
 		switch at := time.UnixMilli(stamp); topic {
