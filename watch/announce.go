@@ -53,13 +53,15 @@ func (w *Watcher) announce(url string, post postFunc) {
 	w.audiences = append(w.audiences, func(*Snapshot) { offer(refreshed, struct{}{}) })
 	w.running.Go(func() {
 		for again := (<-chan time.Time)(nil); w.ctx.Err() == nil; {
+			var s *Snapshot
 			select {
 			case <-refreshed:
+				s = w.latest.Load()
 			case <-again:
 			case <-w.ctx.Done():
 				return
 			}
-			again = a.step(w.ctx, w.latest.Load())
+			again = a.step(w.ctx, s)
 		}
 	})
 }
@@ -68,13 +70,14 @@ func fingerprint(texts ...string) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", texts)))
 }
 
-// step adds the changes that s completes to the outbox, and makes a post if one is
-// due. It returns a timer for the next post, or nil if the outbox is empty.
+// step adds the changes that s, which may be nil, completes to the outbox, and makes a
+// post if one is due. It returns a timer for the next post, or nil if the outbox is empty.
 func (a *announcer) step(ctx context.Context, s *Snapshot) <-chan time.Time {
 	var claimed []notice
 	a.transact(ctx, func(r *record) {
-		a.tracker.update(r.Alarms, s, r.Alarms.enqueue)
-		claimed = nil
+		if claimed = nil; s != nil {
+			a.tracker.update(r.Alarms, s, r.Alarms.enqueue)
+		}
 		if batch, wait := a.next(r); len(batch) > 0 && wait <= 0 {
 			claimed, r.Lease = batch, lease{a.id, revision(r.Lease.Revised)}
 		}

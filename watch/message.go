@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/otelsearch/otelsearch/internal/printable"
 	"github.com/otelsearch/otelsearch/internal/webhook"
 )
 
@@ -43,15 +44,12 @@ func line(group []notice, shown int) string {
 		return first.Kind.sentence(webhook.Code(first.Name), webhook.Escape(first.Text))
 	}
 	var names []string
-	for _, n := range group[:min(shown, len(group))] {
-		names = append(names, webhook.Code(n.Name))
-	}
-	if more := len(group) - shown; more > 0 {
-		names = append(names, fmt.Sprintf("and %d more", more))
+	for _, n := range group {
+		names = append(names, n.Name)
 	}
 	what := phrases[first.Kind].several
 	if first.Reason != "" {
 		what += " (reason: " + webhook.Escape(first.Reason) + ")"
 	}
-	return fmt.Sprintf("%d %s: %s.", len(group), what, strings.Join(names, ", "))
+	return fmt.Sprintf("%d %s: %s.", len(group), what, printable.List(names, shown, webhook.Code))
 }

@@ -45,7 +45,8 @@ func OnChange(f func(Change)) Option { return func(c *config) { c.onChange = app
 //
 // Watchers with the same URL keep in Valkey what they have told, so a change is
 // posted once across replicas and restarts. A Watcher that cannot write to Valkey
-// posts by itself.
+// posts by itself, since it cannot know that a peer has. So while Valkey is down,
+// each one posts that the stats have stopped.
 func WithWebhook(url string) Option {
 	return func(c *config) {
 		if url := strings.TrimSpace(url); url != "" {

@@ -46,6 +46,7 @@ type Engine struct {
 // newSnapshot judges a history.
 func newSnapshot(h *history, gates []stats.Gate, now time.Time) *Snapshot {
 	s := &Snapshot{Time: now, Gates: gates, engines: map[string]*Engine{}}
+	s.Days = make([]stats.Day, 0, len(h.days)*quality.HistoryDays)
 	for _, name := range h.engines() {
 		s.Days = append(s.Days, h.days[name]...)
 	}

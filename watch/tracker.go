@@ -75,8 +75,8 @@ type review struct {
 	tell       func(subject string, c Change)
 }
 
-// update revises told, and calls tell with each change that s completes. It is
-// idempotent, and may be repeated with alarms that a peer has revised meanwhile.
+// update revises told, and calls tell with each change that s completes. It may be
+// repeated with other alarms, if a peer has revised them meanwhile.
 func (t *tracker) update(told alarms, s *Snapshot, tell func(subject string, c Change)) {
 	t.first, t.hadEngines = cmp.Or(t.first, s.Time), t.hadEngines || len(s.Reports) > 0
 	maps.DeleteFunc(told, func(_ string, a alarm) bool { // those that no longer bear on any change

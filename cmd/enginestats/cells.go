@@ -45,8 +45,8 @@ func (r *record) totals() []cell {
 }
 
 // detail returns every counter, for JSON and CSV.
-func (r *record) detail() (cells []cell) {
-	d := cmp.Or(r.Detail, new(stats.Detail))
+func (r *record) detail() []cell {
+	d, cells := cmp.Or(r.Detail, new(stats.Detail)), make([]cell, 0, 48)
 	add := func(name string, n int64) { cells = append(cells, r.counter(name, n, integer)) }
 	add("calls", d.Calls())
 	for status, n := range d.ByStatus {
@@ -59,7 +59,7 @@ func (r *record) detail() (cells []cell) {
 	add("partial", d.Partial)
 	add("off_topic", d.OffTopic)
 	cells = append(cells, r.signals("", quality.Empty, quality.Partial, quality.OffTopic)...)
-	cells = append(cells, r.percentiles("p%v_ms", decimal)...)
+	cells = append(cells, r.percentiles("_ms", decimal)...)
 	for reason := engine.ReasonNone + 1; reason < engine.NumReasons; reason++ {
 		add("reason_"+reason.String(), d.ByReason[reason])
 	}
@@ -106,7 +106,7 @@ func (r *record) table() []cell {
 		shown("results/answer", quality.Results),
 		shown("score/answer", quality.Score),
 		shown("latency", quality.Latency),
-	}, r.percentiles("p%v", quality.Latency.Format), []cell{
+	}, r.percentiles("", quality.Latency.Format), []cell{
 		r.counter("credits", d.Credits, printable.Count),
 		{"in chains", phrase(commonestFirst("", tally{"answered", d.Chained.Answered}),
 			commonestFirst("passed over: ", passedOver(d.Chained)...), commonestFirst("", tally{"as backup", d.Backup.Calls}))},
@@ -130,13 +130,13 @@ func (r *record) signal(name string, s quality.Signal, format func(float64) stri
 	return cell{name: name}
 }
 
-func (r *record) percentiles(nameFormat string, format func(ms float64) string) (cells []cell) {
+func (r *record) percentiles(unit string, format func(ms float64) string) (cells []cell) {
 	if r.period != day {
 		return nil
 	}
-	for _, rank := range [...]float64{50, 95, 99} {
-		c := cell{name: fmt.Sprintf(nameFormat, rank)}
-		if took, ok := r.Detail.Percentile(rank); ok {
+	for _, rank := range [...]int64{50, 95, 99} {
+		c := cell{name: "p" + integer(rank) + unit}
+		if took, ok := r.Detail.Percentile(float64(rank)); ok {
 			c.text = format(float64(took.Microseconds()) / 1000)
 		}
 		cells = append(cells, c)
@@ -156,10 +156,12 @@ type tally struct {
 	count int64
 }
 
-// byName names the counts of an array that is indexed by the enumeration E.
+// byName names the counts, other than zero, of an array that is indexed by the enumeration E.
 func byName[E ~uint8](counts []int64) (tallies []tally) {
 	for i, n := range counts {
-		tallies = append(tallies, tally{fmt.Sprint(E(i)), n})
+		if n > 0 {
+			tallies = append(tallies, tally{fmt.Sprint(E(i)), n})
+		}
 	}
 	return tallies
 }

@@ -85,15 +85,4 @@ func (a *app) whyNothing(ctx context.Context, engines []string, n int) error {
 		first.Format(time.DateOnly), last.Format(time.DateOnly), advice)
 }
 
-// list quotes the first few names, and counts the rest.
-func list(names []string) string {
-	const most = 10
-	var quoted []string
-	for _, name := range names[:min(most, len(names))] {
-		quoted = append(quoted, strconv.Quote(name))
-	}
-	if len(names) > most {
-		quoted = append(quoted, fmt.Sprintf("and %d more", len(names)-most))
-	}
-	return strings.Join(quoted, ", ")
-}
+func list(names []string) string { return printable.List(names, 10, strconv.Quote) }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"encoding/csv"
 	"fmt"
@@ -117,13 +116,9 @@ func writeJSON[T any](w io.Writer, items []T, marshal func(T) ([]byte, error)) e
 
 // escapeInvisible escapes the control characters that encoding/json lets through and terminals obey.
 func escapeInvisible(line []byte) []byte {
-	i := bytes.IndexFunc(line, func(r rune) bool { return r > '~' && !unicode.IsGraphic(r) })
-	if i < 0 {
-		return line
-	}
-	escaped := slices.Clone(line[:i])
-	for _, r := range string(line[i:]) {
-		if unicode.IsGraphic(r) {
+	escaped := make([]byte, 0, len(line))
+	for _, r := range string(line) {
+		if r <= '~' || unicode.IsGraphic(r) {
 			escaped = utf8.AppendRune(escaped, r)
 			continue
 		}

@@ -109,12 +109,13 @@ func (a *app) writeRecords(records []record, by period) error {
 	if a.format == formatTable {
 		cells = (*record).table
 	}
+	columns := cells(&record{period: by})
 	heading, rows := "engine,"+string(by), make([][]string, len(records))
-	for _, c := range cells(&record{period: by}) {
+	for _, c := range columns {
 		heading += "," + c.name
 	}
 	for i, r := range records {
-		rows[i] = []string{r.Engine, r.Start.Format(layout)}
+		rows[i] = append(make([]string, 0, 2+len(columns)), r.Engine, r.Start.Format(layout))
 		for _, c := range cells(&r) {
 			rows[i] = append(rows[i], c.text)
 		}

@@ -19,6 +19,18 @@ func Text(s string) string {
 	return strconv.QuoteToGraphic(s)
 }
 
+// List writes the first few names, each as quote gives it, and counts the rest.
+func List(names []string, most int, quote func(string) string) string {
+	var shown []string
+	for _, name := range names[:min(most, len(names))] {
+		shown = append(shown, quote(name))
+	}
+	if len(names) > most {
+		shown = append(shown, "and "+strconv.Itoa(len(names)-most)+" more")
+	}
+	return strings.Join(shown, ", ")
+}
+
 // End rounds the end of an incident up to the minute. An end within the current
 // minute is then written as it will be once that minute is over.
 func End(t time.Time) time.Time { return t.Add(time.Minute - 1).Truncate(time.Minute) }

@@ -64,12 +64,13 @@ func New(rawURL string, log *slog.Logger) *Hook {
 // Post makes one attempt to send text, and returns how long to wait before the next.
 // That is zero once the server has taken the message, or keeps refusing it.
 func (h *Hook) Post(ctx context.Context, text string) (retryIn time.Duration) {
-	body, _ := json.Marshal(map[string]string{"text": text}) // strings always encode
-	err := h.post(ctx, body)
-	if answer, ok := errors.AsType[*statusError](err); ok {
-		if retryIn = answer.retryAfter; answer.final() {
-			h.rejections++
-		}
+	status, retryAfter, err := h.post(ctx, text)
+	// After these answers, the same request is likely to get the same again.
+	if status >= 300 && status < 500 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests {
+		h.rejections++
+	}
+	if e, ok := errors.AsType[*url.Error](err); ok {
+		err = e.Err // without the URL
 	}
 	switch {
 	case err == nil:
@@ -79,51 +80,30 @@ func (h *Hook) Post(ctx context.Context, text string) (retryIn time.Duration) {
 		if h.failures++; h.failures == 1 && ctx.Err() == nil {
 			h.log.Warn("cannot post to the webhook; trying again", "error", err)
 		}
-		return max(retryIn, retries.Delay(h.failures))
+		return max(retryAfter, retries.Delay(h.failures))
 	}
 	h.failures, h.rejections = 0, 0
 	return 0
 }
 
-func (h *Hook) post(ctx context.Context, body []byte) error {
+// post's error leaves out the answer's body, which may quote the URL.
+func (h *Hook) post(ctx context.Context, text string) (status int, retryAfter time.Duration, err error) {
+	body, _ := json.Marshal(map[string]string{"text": text}) // strings always encode
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, h.url, bytes.NewReader(body))
 	if err != nil {
-		return withoutURL(err)
+		return 0, 0, err
 	}
 	req.Header.Set("Content-Type", "application/json")
 	resp, err := h.client.Do(req)
 	if err != nil {
-		return withoutURL(err)
+		return 0, 0, err
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode/100 == 2 {
-		return nil
+	if status = resp.StatusCode; status/100 != 2 {
+		err = fmt.Errorf("it answered %d %s", status, http.StatusText(status))
 	}
 	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
-	return &statusError{resp.StatusCode, time.Duration(min(seconds, int(retries.Longest/time.Second))) * time.Second}
-}
-
-func withoutURL(err error) error {
-	if e, ok := errors.AsType[*url.Error](err); ok {
-		return e.Err
-	}
-	return err
-}
-
-// A statusError is an answer other than success. It leaves out the body, which
-// may quote the URL.
-type statusError struct {
-	code       int
-	retryAfter time.Duration
-}
-
-func (e *statusError) Error() string {
-	return fmt.Sprintf("it answered %d %s", e.code, http.StatusText(e.code))
-}
-
-// final reports whether the same request is likely to get the same answer.
-func (e *statusError) final() bool {
-	return e.code < 500 && e.code != http.StatusRequestTimeout && e.code != http.StatusTooManyRequests
+	return status, time.Duration(min(seconds, int(retries.Longest/time.Second))) * time.Second, err
 }
 
 // Slack reads links and mentions between < and >. Mattermost reads a mention
