@@ -55,7 +55,7 @@ func (g *Gate) publishGauges(provider metric.MeterProvider) (metric.Registration
 		if g.link.store != nil {
 			o.ObserveInt64(connected, oneIf(!g.link.away.Load() && !g.ledger.Away()))
 		}
-		for b := range g.ledger.Balances() {
+		for _, b := range g.ledger.Balances() {
 			attrs := metric.WithAttributes(attribute.String(schema.EngineKey, b.Account), attribute.String(periodKey, string(b.Period)))
 			o.ObserveInt64(quotaLimit, b.Limit, attrs)
 			o.ObserveInt64(quotaLeft, b.Left, attrs)

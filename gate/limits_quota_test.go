@@ -290,24 +290,78 @@ func TestTheForecastGoesByTheRecentPace(t *testing.T) {
 	}
 }
 
-func TestAnotherProcesssWaitBindsOnlyUntilThisOneCanTellForItself(t *testing.T) {
+func TestAnotherProcesssWaitBindsUntilItEndsOrAReplicaGetsAnAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, _ := traffic.VirtualValkey(t)
-		p := new(provider)
+		p, limited := new(provider), order{fails: retryAfter(48 * time.Hour)}
 		start := func() buyer { return p.buyers(t, 1, gate.Limits{PerDay: 100}, gate.WithClient(client))[0] }
-		_ = start()(t.Context(), order{fails: &engine.HTTPError{StatusCode: 429, RetryAfter: 48 * time.Hour}})
+		_ = start()(t.Context(), limited)
 		synctest.Wait()
-		server := start()
-		if r := refusal(t, server(t.Context(), order{}), engine.CauseSuspended); time.Until(r.Until) != time.Hour {
-			t.Error(r)
+		server, end := start(), time.Now().Add(time.Hour)
+		for time.Now().Before(end) {
+			if r := refusal(t, server(t.Context(), order{}), engine.CauseSuspended); !r.Until.Equal(end) {
+				t.Error(r)
+			}
+			time.Sleep(10 * time.Minute)
 		}
-		time.Sleep(5 * time.Second)
+		if err := server(t.Context(), order{}); err != nil {
+			t.Errorf("the wait has ended: %v", err)
+		}
+
+		_ = start()(t.Context(), limited)
+		synctest.Wait()
 		err := server(t.Context(), order{})
 		synctest.Wait()
 		if err := errors.Join(err, start()(t.Context(), order{})); err != nil {
-			t.Errorf("the limit was the first process's alone: %v", err)
+			t.Errorf("the limit was one process's alone: %v", err)
 		}
 	})
+}
+
+// A deafClient loses the replies to its scripts while it is deaf.
+type deafClient struct {
+	valkey.Client
+	deaf atomic.Bool
+}
+
+func (c *deafClient) DoMulti(ctx context.Context, commands ...valkey.Completed) []valkey.ValkeyResult {
+	if results := c.Client.DoMulti(ctx, commands...); !c.deaf.Load() {
+		return results
+	}
+	return slices.Repeat([]valkey.ValkeyResult{valkey.NewErrorResult(io.EOF)}, len(commands))
+}
+
+func TestACrashBetweenTwoRepliesChargesAndRefundsOnce(t *testing.T) {
+	for _, fails := range []error{nil, traffic.ErrServer} {
+		for _, lead := range []time.Duration{0, 250 * ms} { // so that either replica is the first to return
+			synctest.Test(t, func(t *testing.T) {
+				client, server := traffic.VirtualValkey(t)
+				p, limits, deaf := new(provider), gate.Limits{PerDay: 100}, &deafClient{Client: client}
+				one, other := p.buyers(t, 1, limits, gate.WithClient(deaf))[0], p.buyers(t, 1, limits, gate.WithClient(client))[0]
+				_ = one(t.Context(), order{})
+				time.Sleep(2 * time.Second)
+				if fails == nil { // the charge's reply is lost, or else the refund's
+					deaf.deaf.Store(true)
+				}
+				time.AfterFunc(ms, func() { deaf.deaf.Store(true) })
+				_ = one(t.Context(), order{Charge: engine.Charge{Credits: 7}, takes: 2 * ms, fails: fails})
+				synctest.Wait()
+				_ = other(t.Context(), order{})
+
+				server.FlushAll()
+				server.SetError("LOADING")
+				deaf.deaf.Store(false)
+				time.Sleep(100 * ms)
+				_ = other(t.Context(), order{})
+				time.Sleep(200*ms + lead)
+				server.SetError("")
+				time.Sleep(10 * time.Second)
+				if q := storedQuota(t, name, stats.WithClient(client)); q.Limit-q.Left != p.billed() {
+					t.Errorf("%v, %v: %d credits were billed, and %d charged", fails, lead, p.billed(), q.Limit-q.Left)
+				}
+			})
+		}
+	}
 }
 
 // A mortalClient sends nothing once its process has exited.

@@ -246,11 +246,7 @@ func TestTwentyReplicasUseAPlanThroughARestartOfValkey(t *testing.T) {
 			for p.billed() < c.killAt {
 				time.Sleep(ms)
 			}
-			least := c.quota * 99 / 100
-			if c.crashes {
-				// A claim whose reply is lost may be in the count that another replica restores.
-				least = c.quota - 20*2*2 // replicas, callers on each, and credits
-			} else {
+			if !c.crashes {
 				server.Do("CLIENT", "PAUSE", "60000", "WRITE")
 				server.Do("PING") // by now every script that ran has been answered
 			}
@@ -262,7 +258,7 @@ func TestTwentyReplicasUseAPlanThroughARestartOfValkey(t *testing.T) {
 			}
 			server.Start()
 			<-done
-			useUp(t, p, buyers, least, next)
+			useUp(t, p, buyers, c.quota*99/100, next)
 			if t.Logf("%d of %d credits were billed", p.billed(), c.quota); p.billed() > c.quota {
 				t.Fail()
 			}

@@ -1,73 +1,103 @@
 package ledger
 
 import (
+	"context"
 	"sync"
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
 )
 
-// An Account is one key's plan, and what this replica knows of its use.
+// An Account is one key's plan, and what this replica knows of its use. Its unexported
+// methods need mu to be held, unless they say otherwise.
 type Account struct {
 	name          string
 	billsFailures bool
 	link          *link
 
-	mu      sync.Mutex
-	rate    rate
-	quotas  []quota             // the day's, then the month's
-	engines map[string]*latency // those that have used the account
-	wait    namedWait
-	journal journal
+	mu       sync.Mutex
+	rate     rate
+	quotas   []quota             // the day's, then the month's
+	engines  map[string]*latency // those that have used the account
+	wait     storedWait
+	answered bool // the provider has served this process
+
+	seq      int64     // of the latest message
+	inFlight int       // messages
+	pending  int64     // credits of the claims that await Valkey's reply
+	stale    bool      // Valkey needs a full message, even if no count has changed
+	epoch    string    // of the latest reply that held every replica's calls
+	heard    time.Time // zero until Valkey has first answered
+	granted  time.Time // when Valkey last granted a claim
+}
+
+// A storedWait is the wait that a rate limit has named. It is stored with the account,
+// so that a process which has had no answer learns of it in its claim's round trip.
+// The last writer wins. Times are in Unix ms.
+type storedWait struct {
+	Written int64 `json:"written"`
+	Ends    int64 `json:"ends"`
 }
 
 func newAccount(name string, p Plan, l *link) *Account {
 	a := &Account{name: name, billsFailures: p.BillsFailures, link: l, rate: newRate(p), engines: map[string]*latency{}}
-	a.journal.stale = true // so that the account is read before its first call
 	for i, limit := range [...]int64{p.PerDay, p.PerMonth} {
 		if limit > 0 {
-			a.quotas = append(a.quotas, quota{calendar: calendar{periods[i], max(p.RenewsOn, 1), p.Location}, limit: limit})
+			a.quotas = append(a.quotas, quota{calendar: calendar{periods[i], max(p.RenewsOn, 1), p.Location}, Limit: limit})
 		}
 	}
 	return a
 }
 
-// lock takes mu, and renews the quotas whose period has ended. It returns the
-// state of the link, and the time by Valkey's clock.
-func (a *Account) lock() (view, time.Time) {
-	a.mu.Lock()
+// view returns the link's view, and renews the quotas whose period has ended.
+func (a *Account) view() view {
 	v := a.link.view()
-	if a.link.conn != nil && a.journal.heard.IsZero() {
+	if a.link.conn != nil && a.heard.IsZero() {
 		v.replicas = max(v.replicas, presumedReplicas)
 	}
-	now := v.now()
+	v.now, a.rate.skew = time.Now().Add(v.skew), v.skew
 	for i := range a.quotas {
-		if a.quotas[i].renew(now) {
-			a.journal.stale = true
-		}
+		a.stale = a.quotas[i].renew(v.now) || a.stale
 	}
-	return v, now
+	return v
 }
 
-// unlock releases mu, and has any changes sent to Valkey in the background.
+// unlock releases mu. If no claim is there to carry the account's changes, they are
+// sent in the background.
 func (a *Account) unlock() {
-	if a.link.conn != nil && a.unsent() {
-		a.link.post(a)
+	if a.inFlight == 0 && a.pending == 0 && a.link.view().state != away && a.unsent() {
+		a.send(a.message(), timeout)
 	}
 	a.mu.Unlock()
+}
+
+// pause is sleep with mu released.
+func (a *Account) pause(ctx context.Context, d time.Duration, giveUp, done <-chan struct{}) bool {
+	a.unlock()
+	defer a.mu.Lock()
+	return sleep(ctx, d, giveUp, done)
+}
+
+// sleep reports whether d passed before ctx ended or either channel was ready.
+func sleep(ctx context.Context, d time.Duration, one, other <-chan struct{}) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-one:
+	case <-other:
+	case <-ctx.Done():
+	}
+	return false
 }
 
 // affords returns a refusal if a quota, or this replica's share of it, is short of
 // credits. The refusal names no time if the credits are left, but for other replicas.
 func (a *Account) affords(credits int64, v view) (err error) {
-	var until time.Time
 	for i := range a.quotas {
-		q := &a.quotas[i]
-		if q.left() < credits {
-			until = later(until, q.resets)
-		}
-		if q.left() < credits || v.onShares() && q.share(v.replicas) < credits {
-			err = a.refusal(engine.CauseQuota, until)
+		if q := &a.quotas[i]; q.left() < credits {
+			err = a.refusal(engine.CauseQuota, time.UnixMilli(q.Resets).In(q.zone))
+		} else if err == nil && v.state != connected && q.share(v.replicas) < credits {
+			err = a.refusal(engine.CauseQuota, time.Time{})
 		}
 	}
 	return err
@@ -77,30 +107,17 @@ func (a *Account) affords(credits int64, v view) (err error) {
 func (a *Account) charge(at time.Time, credits int64) {
 	for i := range a.quotas {
 		if q := &a.quotas[i]; q.holds(at) {
-			q.spent += credits
+			q.Spent += credits
 		}
 	}
 }
 
-func (a *Account) balances() (all []Balance) {
-	a.lock()
-	defer a.unlock()
-	for i := range a.quotas {
-		q := &a.quotas[i]
-		all = append(all, Balance{a.name, q.period, q.limit, q.left()})
+// setWait replaces the stored wait with one of length d, or with 0 ends it.
+func (a *Account) setWait(now time.Time, d time.Duration) {
+	a.wait, a.stale = storedWait{Written: max(now.UnixMilli(), a.wait.Written+1)}, true
+	if d > 0 {
+		a.wait.Ends = now.Add(d).UnixMilli()
 	}
-	return all
-}
-
-// resume ends the stored wait, if name is that of the account or of one of its engines.
-func (a *Account) resume(name string) (ended bool) {
-	_, now := a.lock()
-	defer a.unlock()
-	if name != a.name && a.engines[name] == nil {
-		return false
-	}
-	a.journal.stale = true
-	return a.wait.end(now) && a.link.conn != nil
 }
 
 func (a *Account) refusal(cause engine.Cause, until time.Time) *engine.RefusedError {

@@ -1,11 +1,13 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,100 +23,37 @@ var script = valkeyconn.NewScript(source)
 
 // A Book is the accounts of one fleet, as Valkey keeps them.
 type Book struct {
-	conn    *valkeyconn.Conn
-	replica string
-	keys    []string
+	conn   *valkeyconn.Conn
+	prefix string
 }
 
-// The places of two of a book's keys.
-const (
-	recordsKey = iota
-	accountsKey
-)
-
-// NewBook returns the book under layout's prefix, for an operator.
-func NewBook(conn *valkeyconn.Conn, layout store.Layout) *Book { return newBook(conn, layout, "") }
-
-// newBook names the keys. They share a cluster slot, and do not match the pattern
-// PREFIX:* that readers scan for.
-func newBook(conn *valkeyconn.Conn, layout store.Layout, replica string) *Book {
+// NewBook returns the book under layout's prefix. Its keys share a cluster slot, and
+// do not match the pattern PREFIX:* that readers scan for.
+func NewBook(conn *valkeyconn.Conn, layout store.Layout) *Book {
 	prefix := strings.TrimSuffix(layout.KeyPrefix(), ":")
-	b := &Book{conn: conn, replica: replica}
-	for _, name := range []string{"records", "accounts", "calls", "members", "replica:" + replica} {
-		b.keys = append(b.keys, prefix+"_gate:{"+prefix+"}:"+name)
-	}
-	return b
+	return &Book{conn, prefix + "_gate:{" + prefix + "}:"}
 }
 
-// An operation is one run of the script.
-type operation struct {
-	name    string
-	message *message
-}
-
-// A reply is the script's to a replica's operation.
-type reply struct {
-	answer
-	err      error
-	now      time.Time // by Valkey's clock
-	took     time.Duration
-	epoch    string
-	replicas int64
-}
-
-// run performs a replica's operations in order, in one round trip.
-func (b *Book) run(ctx context.Context, epoch string, ops ...operation) []reply {
-	calls := make([]valkeyconn.Invocation, len(ops))
-	for i, op := range ops {
-		text, _ := json.Marshal(op.message) // which holds only numbers and strings
-		calls[i] = valkeyconn.Invocation{Keys: b.keys, Args: []string{op.name, b.replica, epoch, string(text)}}
-	}
-	replies := make([]reply, len(ops))
+// do runs one of the script's operations, for a replica or, with no id, for an operator.
+func (b *Book) do(ctx context.Context, id, operation string, args ...string) (*reply, error) {
+	r := new(reply)
 	if _, err := b.conn.Client(ctx); err != nil { // connecting is no part of a round trip
-		for i := range replies {
-			replies[i].err = err
-		}
-		return replies
+		return r, err
 	}
-	start := time.Now()
-	for i, raw := range b.conn.Run(ctx, script, calls) {
-		r := &replies[i]
-		if r.took, r.err = time.Since(start), raw.Err; r.err == nil {
-			r.err = r.parse(raw.Values)
-		}
-	}
-	return replies
-}
-
-func (r *reply) parse(values []string) error {
-	if len(values) != 4 {
-		return fmt.Errorf("the script gave %d values, not 4", len(values))
-	}
-	clock, err := strconv.ParseInt(values[0], 10, 64)
-	replicas, err2 := strconv.ParseInt(values[2], 10, 64)
-	r.now, r.epoch, r.replicas = time.UnixMicro(clock), values[1], replicas
-	return errors.Join(err, err2, json.Unmarshal([]byte(values[3]), &r.answer))
-}
-
-func firstError(replies []reply) error {
-	for i := range replies {
-		if err := replies[i].err; err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// do performs an operator's operation, and reports whether it changed anything.
-func (b *Book) do(ctx context.Context, args ...string) (bool, error) {
-	raw := b.conn.Run(ctx, script, []valkeyconn.Invocation{{Keys: b.keys, Args: args}})[0]
-	return len(raw.Values) > 0, raw.Err
+	p, start := b.prefix, time.Now()
+	raw := b.conn.Run(ctx, script, []valkeyconn.Invocation{{
+		Keys: []string{p + "records", p + "accounts", p + "calls", p + "members", p + "replica:" + id},
+		Args: append([]string{id, operation}, args...),
+	}})[0]
+	r.arrived, r.took = time.Now(), time.Since(start)
+	return r, cmp.Or(raw.Err, json.Unmarshal([]byte(strings.Join(raw.Values, "")), r))
 }
 
 // ClearWait ends the stored wait of the named account, or of the named engine's
 // accounts, and reports whether there was one.
 func (b *Book) ClearWait(ctx context.Context, name string) (bool, error) {
-	return b.do(ctx, "resume", name)
+	r, err := b.do(ctx, "", "resume", name)
+	return r.Outcome == changed, err
 }
 
 // MaxUsed is the largest count that Valkey's scripts store exactly.
@@ -122,9 +61,101 @@ const MaxUsed = 99_999_999_999_999
 
 // SetUsed sets the credits that an account has used in the current period.
 func (b *Book) SetUsed(ctx context.Context, account string, period Period, used int64) error {
-	found, err := b.do(ctx, "set", account, string(period), strconv.FormatInt(used, 10))
-	if err == nil && !found {
+	r, err := b.do(ctx, "", "set", account, string(period), strconv.FormatInt(used, 10))
+	if err == nil && r.Outcome != changed {
 		return fmt.Errorf("no replica has declared a quota for this %s", period)
 	}
 	return err
+}
+
+// Usages returns the current quotas of each of the named engines, by HMGET: those
+// of the account with the engine's name, and of the accounts that its calls have
+// used. With no names it returns all, by HGETALL, and an account that no engine
+// has used is under its own name.
+func (b *Book) Usages(ctx context.Context, engines []string, now time.Time) (map[string][]Usage, error) {
+	stored, err := b.read(ctx, "accounts", engines, "engine")
+	if err != nil {
+		return nil, err
+	}
+	users := enginesByAccount(stored, now)
+	var accounts []string
+	if len(engines) > 0 {
+		for _, name := range engines {
+			if !slices.Contains(users[name], name) {
+				users[name] = append(users[name], name)
+			}
+		}
+		accounts = slices.Collect(maps.Keys(users))
+		if stored, err = b.read(ctx, "accounts", accounts, "account"); err != nil {
+			return nil, err
+		}
+	}
+	records, err := b.read(ctx, "records", accounts, string(Day), string(Month))
+
+	usages := map[string][]Usage{}
+	for field, record := range records {
+		period, account, _ := strings.Cut(field, ":")
+		u := parseUsage(Period(period), record, stored["account:"+account])
+		if u.Account = account; !slices.Contains(periods[:], u.Period) || !now.Before(u.Resets) {
+			continue
+		}
+		if users[account] == nil {
+			users[account] = []string{account}
+		}
+		for _, engine := range users[account] {
+			usages[engine] = append(usages[engine], u)
+		}
+	}
+	for _, all := range usages {
+		slices.SortFunc(all, func(a, b Usage) int {
+			return cmp.Or(cmp.Compare(a.Account, b.Account), cmp.Compare(a.Period, b.Period))
+		})
+	}
+	return usages, err
+}
+
+// enginesByAccount inverts the fields engine:ENGINE, which say until when an engine
+// is listed with each account that it has used.
+func enginesByAccount(stored map[string]string, now time.Time) map[string][]string {
+	users := map[string][]string{}
+	for field, value := range stored {
+		var uses map[string]int64
+		if engine, ok := strings.CutPrefix(field, "engine:"); ok && json.Unmarshal([]byte(value), &uses) == nil {
+			for account, until := range uses {
+				if until > now.UnixMilli() {
+					users[account] = append(users[account], engine)
+				}
+			}
+		}
+	}
+	return users
+}
+
+// read returns a hash's fields KIND:NAME, or all of its fields if there are no names.
+func (b *Book) read(ctx context.Context, key string, names []string, kinds ...string) (map[string]string, error) {
+	client, err := b.conn.Client(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(names) == 0 {
+		return client.Do(ctx, client.B().Hgetall().Key(b.prefix+key).Build()).AsStrMap()
+	}
+	var fields []string
+	for _, name := range names {
+		for _, kind := range kinds {
+			fields = append(fields, kind+":"+name)
+		}
+	}
+	const batch = 2000 // fields in one command, so that none holds up the server
+	found := map[string]string{}
+	for some := range slices.Chunk(fields, batch) {
+		values, err := client.Do(ctx, client.B().Hmget().Key(b.prefix+key).Field(some...).Build()).AsStrSlice()
+		if err != nil {
+			return nil, err
+		}
+		for i, value := range values {
+			found[some[i]] = value
+		}
+	}
+	return found, nil
 }

@@ -1,12 +1,14 @@
--- ARGV[1] names one of the operations at the end. exchange.go describes the messages.
+-- ARGV[2] names one of the operations at the end. message.go describes the messages.
 -- All times are by this server's clock, so the replicas' clocks need not agree.
 local records, accounts, calls, members, replica = unpack(KEYS)
+local id, operation = ARGV[1], ARGV[2]
 
 local KEEP = 35 * 86400 -- seconds; longer than any month
 local KEEP_REPLICA = 3600 -- seconds in which a message may be repeated
 local FORGET = 600000 -- ms without a greeting, after which a replica is not counted
 local CATCH_UP, SLOTS = 10000, 64 -- as in rate.go
 local SAMPLE_EVERY = 60000 -- ms
+local RECENT = 1000 -- bytes of a count's latest writers, which is some fifty of them
 
 local clock = redis.call('TIME')
 local micros = clock[1] * 1000000 + clock[2]
@@ -36,15 +38,22 @@ end
 
 -- recount starts a new count, in which all that q has used is restored from an older one.
 local function recount(q, version)
-  q.restored, q.from, q.since, q.samples = q.used, version, math.max(now, q.since + 1), nil
+  q.restored, q.inherited, q.from = q.used, q.recent, version
+  q.since, q.samples, q.returned = math.max(now, q.since + 1), nil, nil
 end
 
 -- restore adds to q what a snapshot knows of an older count, which has been lost. Several
 -- snapshots know of the same calls, so the latest replaces the others.
+--
+-- The snapshot may hold messages whose replies were lost, and which their replicas have
+-- told again. q.returned has the part that q.restored holds for each such replica.
 local function restore(q, known)
-  if known.since < q.since and known.version > q.from and (q.from > 0 or known.used > q.restored) then
-    q.used, q.restored, q.from = math.max(q.used + known.used - q.restored, 0), known.used, known.version
+  if known.since >= q.since or known.version <= q.from or q.from == 0 and known.used <= q.restored then return end
+  local used = q.used + known.used - q.restored
+  for writer, part in string.gmatch(known.recent or '', '(%w+)=(%d+) ') do
+    if q.returned and q.returned[writer] then used, q.returned[writer] = used - part + q.returned[writer], tonumber(part) end
   end
+  q.used, q.restored, q.inherited, q.from = math.max(used, 0), known.used, known.recent, known.version
 end
 
 -- load returns a current quota, or nil. Each is stored twice, in case a cache evicts one key.
@@ -79,9 +88,15 @@ local function sample(q)
   end
 end
 
+-- count makes a replica's part of q what it has spent, and what is held for its claims.
+local function count(q, part, held)
+  q.used = math.max(q.used + part.spent + held - part.counted, 0)
+  part.held, part.counted = held, part.spent + held
+end
+
 -- reconcile brings a quota up to date with a replica's message, and returns it with that
--- replica's part. mine is what the replica's earlier messages have left.
-local function reconcile(m, told, account, mine)
+-- replica's part, as its earlier messages have left it.
+local function reconcile(m, told, account, part)
   local known = told.known
   local q = load(m.account, told.period, account)
     or {used = 0, restored = 0, from = 0, since = math.max(now, known.since + 1)}
@@ -91,190 +106,155 @@ local function reconcile(m, told, account, mine)
   q.limit, q.resets = told.limit, told.resets
   sample(q)
 
-  local part, latest = mine[told.period], m.seq > (mine.seq or 0)
   if not part or part.since ~= q.since then
-    part, latest = {since = q.since, granted = told.granted, rest = known.mine - told.granted}, true
+    part = {since = q.since, seq = 0, held = m.pending, counted = known.mine}
+    if known.since ~= q.since and (known.since > 0 or told.spent > 0) then
+      part.counted = tonumber(string.match(q.inherited or '', id .. '=(%d+) ') or known.mine)
+      q.returned = q.returned or {}
+      q.returned[id] = part.counted
+    end
   end
-  local before = part.granted + part.rest
-  if m.round > (mine.round or 0) then part.granted = told.granted end
-  if latest then part.rest = told.rest end
-  q.used = math.max(q.used + part.granted + part.rest - before, 0)
-  mine[told.period] = part
+  if m.seq > part.seq then
+    part.seq, part.spent, part.held, part.pending = m.seq, told.spent, math.min(part.held, m.pending), m.pending + m.credits
+  end
+  count(q, part, part.held)
   return q, part
 end
 
 -- Rates. As in rate.go, a log counts requests by the ms at which they leave its window.
 
-local function prune(log, by)
-  local kept = {}
-  for leaves, n in pairs(log) do
-    if tonumber(leaves) > by and n > 0 then kept[leaves] = n end
-  end
-  return kept
-end
-
--- opens returns the first µs, from due on, at which a window has room for requests.
-local function opens(w, log, due, requests)
-  local excess, times = math.min(requests, w.limit) - w.limit, {}
-  for leaves, n in pairs(prune(log, due / 1000)) do
-    excess = excess + n
-    table.insert(times, tonumber(leaves))
-  end
-  if excess <= 0 then return due end
-  table.sort(times)
-  for _, leaves in ipairs(times) do
-    excess = excess - log[text(leaves)]
-    if excess <= 0 then return leaves * 1000 end
-  end
-end
-
--- loadRate returns the next evenly spaced turn, in µs, and each window's log with a
--- replica's changes.
+-- loadRate gives each window its log with a replica's changes, and returns the first µs
+-- at which spacing allows a turn.
 local function loadRate(m, account)
-  local rate = {next = micros - CATCH_UP, logs = {}}
+  local due = micros
   if m.interval > 0 then
-    rate.next = math.max(rate.next, (tonumber(redis.call('HGET', calls, 'turn:' .. m.account) or '0') or 0) + m.interval)
+    due = math.max(micros - CATCH_UP, (tonumber(redis.call('HGET', calls, 'turn:' .. m.account) or '0') or 0) + m.interval)
   end
-  for i, w in ipairs(m.windows) do
+  for _, w in ipairs(m.windows) do
     local log = account.logs and account.logs[w.name] or {}
     for leaves, n in pairs(w.known or {}) do log[leaves] = math.max(log[leaves] or 0, n) end
-    for leaves, n in pairs(w.changes or {}) do log[leaves] = (log[leaves] or 0) + n end
-    rate.logs[i] = log
-  end
-  return rate
-end
-
-local function firstTurn(m, rate, requests)
-  local due = m.interval > 0 and rate.next or micros
-  for i, w in ipairs(m.windows) do
-    if w.name ~= 'second' or requests > 1 then due = opens(w, rate.logs[i], due, requests) end
+    for leaves, n in pairs(w.unsent or {}) do log[leaves] = (log[leaves] or 0) + n end
+    w.log = {}
+    for leaves, n in pairs(log) do
+      if leaves * 1000 > due and n > 0 then w.log[leaves] = n end
+    end
   end
   return due
 end
 
-local function takeTurn(m, rate, due, requests)
-  if m.interval > 0 then
-    rate.next = due + math.min(requests * m.interval, KEEP * 1000000)
-    write(calls, 'turn:' .. m.account, text(rate.next - m.interval))
+-- opens returns the first µs, from due on, at which a window has room for requests.
+local function opens(w, due, requests)
+  local held, firstToLeave = math.min(requests, w.limit), math.huge
+  for leaves, n in pairs(w.log) do
+    if leaves * 1000 > due then held, firstToLeave = held + n, math.min(firstToLeave, leaves * 1000) end
   end
-  for i, w in ipairs(m.windows) do
-    local slot = math.floor(w.span / SLOTS)
-    local leaves = text(math.floor((math.floor(due / 1000) + w.span) / slot) * slot + slot)
-    rate.logs[i][leaves] = (rate.logs[i][leaves] or 0) + requests
-  end
+  if held <= w.limit then return due end
+  return opens(w, firstToLeave, requests)
 end
 
--- currentLogs returns the logs by name, without what can delay no later turn, or nil.
-local function currentLogs(m, rate)
-  local logs = {}
-  for i, w in ipairs(m.windows) do
-    local log = prune(rate.logs[i], (w.name == 'second' and rate.next or micros - CATCH_UP) / 1000)
-    logs[w.name] = next(log) and log or nil
+-- takeTurn logs a claim's requests, and returns the next evenly spaced turn.
+local function takeTurn(m, due)
+  for _, w in ipairs(m.windows) do
+    local slot = math.floor(w.span / SLOTS)
+    local leaves = text(math.floor((math.floor(due / 1000) + w.span) / slot) * slot + slot)
+    w.log[leaves] = (w.log[leaves] or 0) + m.requests
   end
-  return next(logs) and logs or nil
+  local following = due + math.min(m.requests * m.interval, KEEP * 1000000)
+  if m.interval > 0 then write(calls, 'turn:' .. m.account, text(following - m.interval)) end
+  return following
 end
 
 -- Messages
 
 -- decide grants a claim from every quota and from the rate, or from none.
-local function decide(m, account, counts, parts, rate)
-  local claim = m.claim
-  if account.wait and claim.bound then return {outcome = 'wait'} end
+local function decide(m, account, counts, parts, due)
+  if m.credits == 0 then return {} end
+  if m.bound and account.wait.ends > now then return {outcome = 'wait'} end
+  local held = {} -- never more than is pending, so a late or repeated claim adds nothing
   for i = #counts, 1, -1 do -- the month first, since it never ends before the day
-    local q = counts[i]
-    if q.used + claim.credits > tonumber(q.limit) then return {outcome = 'quota', renews = q.resets} end
+    local q, part = counts[i], parts[i]
+    held[i] = math.min(part.held + m.credits, part.pending)
+    if q.used + held[i] - part.held > tonumber(q.limit) then return {outcome = 'quota', renews = q.resets} end
   end
-  local turn = 0
-  if claim.requests > 0 then
-    turn = firstTurn(m, rate, claim.requests) - micros
-    if turn > claim.patience then return {outcome = 'rate', turn = turn} end
-    takeTurn(m, rate, micros + turn, claim.requests)
+  local reply = {outcome = 'granted'}
+  if m.requests > 0 then
+    for _, w in ipairs(m.windows) do
+      if w.name ~= 'second' or m.requests > 1 then due = opens(w, due, m.requests) end
+    end
+    if due - micros > m.patience then return {outcome = 'rate', turn = due - micros} end
+    reply.turn, reply.next = due - micros, takeTurn(m, due) - micros
   end
-  for i, q in ipairs(counts) do
-    q.used, parts[i].granted = q.used + claim.credits, parts[i].granted + claim.credits
-  end
-  return {outcome = 'granted', turn = turn}
+  for i, q in ipairs(counts) do count(q, parts[i], held[i]) end
+  return reply
 end
 
--- noteEngines lets operators look an account up by its engines, until the period ends.
-local function noteEngines(m)
+local function receive(m)
+  m.quotas, m.windows = m.quotas or {}, m.windows or {}
+  for _, told in ipairs(m.quotas) do
+    if now < told.start or now >= told.resets then return {outcome = 'outdated'} end
+  end
+  local account, mine = read(accounts, 'account:' .. m.account), m.quotas[1] and read(replica, m.account)
+  if type(account.wait) ~= 'table' or m.wait.written > account.wait.written then account.wait = m.wait end
+  local counts, parts = {}, {}
+  for i, told in ipairs(m.quotas) do counts[i], parts[i] = reconcile(m, told, account, mine[told.period]) end
+  local due = loadRate(m, account)
+
+  local reply, logs, snapshots = decide(m, account, counts, parts, due), {}, {}
+
+  for i, q in ipairs(counts) do
+    local others = string.gsub(q.recent or '', id .. '=%d+ ', '')
+    q.recent, mine[m.quotas[i].period] = string.sub(id .. '=' .. text(parts[i].counted) .. ' ' .. others, 1, RECENT), parts[i]
+    save(m.account, m.quotas[i].period, account, q)
+    snapshots[i] = {used = q.used, mine = parts[i].counted, recent = q.recent, since = q.since, version = q.version}
+  end
+  for _, w in ipairs(m.windows) do logs[w.name] = next(w.log) and w.log end
+  account.logs = next(logs) and logs
+  write(accounts, 'account:' .. m.account, account)
+  if mine then write(replica, m.account, mine) end
+  -- Operators can look an account up by its engines, until the period ends.
   for _, engine in ipairs(m.engines or {}) do
     local uses = read(accounts, 'engine:' .. engine)
     uses[m.account] = m.quotas[1] and m.quotas[#m.quotas].resets or now + KEEP * 1000
     write(accounts, 'engine:' .. engine, uses)
   end
+  reply.wait, reply.next, reply.logs, reply.quotas = account.wait, reply.next or due - micros, account.logs, mine and snapshots
+  return reply
 end
 
-local function receive(m)
-  m.quotas, m.windows = m.quotas or {}, m.windows or {}
-  local mine = m.quotas[1] and read(replica, m.account) or {}
-  for _, told in ipairs(m.quotas) do
-    if now < told.start or now >= told.resets or m.round < (mine.round or 0) then return {outcome = 'outdated'} end
+-- Operations
+
+local reply = {}
+if operation == 'set' then
+  local name, period = ARGV[3], ARGV[4]
+  local account = read(accounts, 'account:' .. name)
+  local q = load(name, period, account)
+  if q then
+    q.used, reply.outcome = tonumber(ARGV[5]), 'changed'
+    recount(q, math.max(tick, q.version or 0))
+    save(name, period, account, q)
+    write(accounts, 'account:' .. name, account)
   end
-
-  local account, counts, parts = read(accounts, 'account:' .. m.account), {}, {}
-  account.wait = m.wait.set or account.wait
-  if account.wait and account.wait <= math.max(now, m.wait.clear or 0) then account.wait = nil end
-  for i, told in ipairs(m.quotas) do counts[i], parts[i] = reconcile(m, told, account, mine) end
-  local rate = loadRate(m, account)
-
-  local answer = m.claim and decide(m, account, counts, parts, rate) or {outcome = 'noted'}
-
-  account.logs = currentLogs(m, rate)
-  answer.wait, answer.next, answer.logs = account.wait, rate.next - micros, account.logs
-  if m.quotas[1] then
-    answer.quotas = {}
-    for i, told in ipairs(m.quotas) do
-      local q = counts[i]
-      save(m.account, told.period, account, q)
-      answer.quotas[told.period] = {used = q.used, mine = parts[i].granted + parts[i].rest, since = q.since, version = q.version}
-    end
-    mine.round, mine.seq = m.round, math.max(m.seq, mine.seq or 0)
-    write(replica, m.account, mine)
-  end
-  write(accounts, 'account:' .. m.account, account)
-  noteEngines(m)
-  return answer
-end
-
--- An operator's operations answer with nothing if they changed nothing.
-
-if ARGV[1] == 'set' then
-  local name, period = ARGV[2], ARGV[3]
-  local stored = read(accounts, 'account:' .. name)
-  local q = load(name, period, stored)
-  if not q then return {} end
-  q.used = tonumber(ARGV[4])
-  recount(q, math.max(tick, q.version or 0))
-  save(name, period, stored, q)
-  write(accounts, 'account:' .. name, stored)
-  return {name}
-end
-
-if ARGV[1] == 'resume' then
-  local names, cleared = read(accounts, 'engine:' .. ARGV[2]), {}
-  names[ARGV[2]] = true
+elseif operation == 'resume' then
+  local names = read(accounts, 'engine:' .. ARGV[3])
+  names[ARGV[3]] = true
   for name in pairs(names) do
-    local stored = read(accounts, 'account:' .. name)
-    if stored.wait and stored.wait > now then
-      stored.wait = nil
-      write(accounts, 'account:' .. name, stored)
-      table.insert(cleared, name)
+    local account = read(accounts, 'account:' .. name)
+    if type(account.wait) == 'table' and account.wait.ends > now then
+      account.wait, reply.outcome = {written = math.max(now, account.wait.written + 1), ends = 0}, 'changed'
+      write(accounts, 'account:' .. name, account)
     end
   end
-  return cleared
+else -- a replica's. The epoch names the data's life, so that replicas notice a loss.
+  local epoch, replicas = string.match(redis.call('HGET', accounts, 'fleet') or '', '^(%w+) (%d+)$')
+  if operation ~= 'account' or epoch ~= ARGV[3] then
+    if operation == 'leave' then redis.call('ZREM', members, id) else redis.call('ZADD', members, text(now), id) end
+    for _, gone in ipairs(redis.call('ZRANGEBYSCORE', members, '-inf', text(now - FORGET))) do redis.call('ZREM', members, gone) end
+    epoch, replicas = epoch or id .. text(micros), text(#redis.call('ZRANGEBYSCORE', members, '-inf', '+inf'))
+    redis.call('HSET', accounts, 'fleet', epoch .. ' ' .. replicas)
+    for _, key in ipairs(KEYS) do keep(key) end
+  end
+  if operation == 'account' then reply = receive(cjson.decode(ARGV[4])) end
+  reply.epoch, reply.replicas = epoch, replicas
 end
-
--- A replica's operations. The epoch names the data's life, so that replicas notice a loss.
-
-local operation, id, answer = ARGV[1], ARGV[2], {outcome = 'noted'}
-local epoch, replicas = string.match(redis.call('HGET', accounts, 'fleet') or '', '^(%w+) (%d+)$')
-if operation ~= 'account' or epoch ~= ARGV[3] then
-  if operation == 'leave' then redis.call('ZREM', members, id) else redis.call('ZADD', members, text(now), id) end
-  for _, gone in ipairs(redis.call('ZRANGEBYSCORE', members, '-inf', text(now - FORGET))) do redis.call('ZREM', members, gone) end
-  epoch, replicas = epoch or id .. text(micros), text(#redis.call('ZRANGEBYSCORE', members, '-inf', '+inf'))
-  redis.call('HSET', accounts, 'fleet', epoch .. ' ' .. replicas)
-  for _, key in ipairs(KEYS) do keep(key) end
-end
-if operation == 'account' then answer = receive(cjson.decode(ARGV[4])) end
-return {text(micros), epoch, replicas, cjson.encode(answer)}
+reply.now = text(micros)
+return {cjson.encode(reply)}

@@ -38,17 +38,17 @@ func TestAMonthRunsFromOneRenewalToTheNext(t *testing.T) {
 
 func TestSharesNeverAddUpToMoreThanIsLeft(t *testing.T) {
 	for replicas := int64(1); replicas <= 50; replicas++ {
-		q := quota{calendar: calendar{Day, 1, time.UTC}, limit: 1000}
+		q := quota{calendar: calendar{Day, 1, time.UTC}, Limit: 1000}
 		q.renew(newYear)
-		q.spent = 30
+		q.Spent = 30
 		q.hear(snapshot{Used: 400, Mine: 30}, true)
 		share := q.share(replicas)
 		if share*replicas > 600 || (share+1)*replicas < 300 || replicas == 1 && share != 600 {
 			t.Errorf("each of %d replicas has %d of 600", replicas, share)
 		}
 		// Hearing of its own calls must not give a replica a new share.
-		q.spent += share
-		q.hear(snapshot{Used: 400 + share, Mine: q.spent}, false)
+		q.Spent += share
+		q.hear(snapshot{Used: 400 + share, Mine: q.Spent}, false)
 		if q.share(replicas) != 0 {
 			t.Errorf("one of %d replicas has %d more", replicas, q.share(replicas))
 		}
@@ -121,7 +121,7 @@ func TestAQuotaRunsOutAtThePaceOfWholeDaysOrHours(t *testing.T) {
 func FuzzAnyQuotaCanBeShown(f *testing.F) {
 	f.Add("2000 1500 0 1798761600000 1801440000000", "")
 	f.Add("9223372036854775807 1 -9223372036854775808 0 9223372036854775807", "{")
-	f.Add("", `{"month":{"limit":"900","used":800,"since":1798761600000,"resets":1801440000000,"samples":[{"at":1799063000000,"used":5}]}}`)
+	f.Add("900 800 0 1798761600000 1801440000000", `{"month":{"limit":"900","used":800,"since":1798761600000,"resets":1801440000000,"samples":[{"at":1799063000000,"used":5}]}}`)
 	f.Fuzz(func(t *testing.T, record, account string) {
 		u, now := parseUsage(Month, record, account), newYear.Add(3*day+12*time.Hour)
 		if at := u.RunsOut(now); !at.IsZero() && (at.Before(now) || at.After(u.Resets)) {

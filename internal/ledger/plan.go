@@ -53,15 +53,15 @@ var periods = [...]Period{Day, Month}
 
 // A calendar says when a quota is renewed.
 type calendar struct {
-	period   Period
-	renewsOn int // the day of the month, from 1
+	Period   Period `json:"period"`
+	renewsOn int    // the day of the month, from 1
 	zone     *time.Location
 }
 
 // bounds returns the start and the end of the period that holds now.
 func (c calendar) bounds(now time.Time) (start, end time.Time) {
 	days := store.Layout{Location: c.zone}
-	if c.period == Day {
+	if c.Period == Day {
 		return days.Day(now), days.NextDay(now)
 	}
 	year, month, _ := now.In(c.zone).Date()

@@ -23,6 +23,10 @@ const (
 	// slots is how finely a window is logged. It bounds the log's size, and holds a
 	// request in the window for at most 1/64 longer than needed.
 	slots = 64
+
+	// second names the window behind an even rate. Spacing alone keeps single requests
+	// within a second's limit, so it binds only requests that go together.
+	second = "second"
 )
 
 // A rate gives an account's calls their turns: evenly spaced (GCRA), and within
@@ -31,6 +35,7 @@ const (
 type rate struct {
 	interval time.Duration // between requests; 0 if they need no spacing
 	windows  []window
+	skew     time.Duration // turns are by this replica's clock, and logs by Valkey's
 
 	next  time.Time // the first free turn, by spacing alone
 	own   turn      // this replica's latest
@@ -40,15 +45,29 @@ type rate struct {
 // A turn is the time at which a call may make its requests.
 type turn struct {
 	due      time.Time
-	logged   time.Time // due, as the windows have it; Valkey's is earlier by its reply's journey
+	logged   int64 // due as the windows have it, in Unix ms
 	requests int64
-	replicas int64 // how many times this replica's windows count each request
+	replicas int64 // how many times this replica logged each request; 0 if Valkey did
 }
+
+// A window is a sliding window log. Requests that keep to a sliding window also
+// keep to a fixed window and to a token bucket of the same size.
+type window struct {
+	Name   string     `json:"name"`
+	Span   int64      `json:"span"` // in ms
+	Limit  int64      `json:"limit"`
+	Unsent requestLog `json:"unsent,omitempty"` // this replica's changes to log
+	Known  requestLog `json:"known,omitempty"`  // log as Valkey last told it
+	log    requestLog
+}
+
+// A requestLog counts requests by the Unix ms at which they leave a window.
+type requestLog map[int64]int64
 
 func newRate(p Plan) (r rate) {
 	add := func(name string, span time.Duration, limit int64) {
 		if limit > 0 {
-			r.windows = append(r.windows, window{name, span.Milliseconds(), limit, requestLog{}, requestLog{}, nil})
+			r.windows = append(r.windows, window{name, span.Milliseconds(), limit, requestLog{}, nil, requestLog{}})
 		}
 	}
 	if p.PerSecond > 0 {
@@ -65,7 +84,7 @@ func newRate(p Plan) (r rate) {
 // holds reports whether a call of so many requests can ever have a turn. At an
 // even rate any call can, and the next one waits the longer.
 func (r *rate) holds(requests int64) bool {
-	return !slices.ContainsFunc(r.windows, func(w window) bool { return w.name != second && requests > w.limit })
+	return !slices.ContainsFunc(r.windows, func(w window) bool { return w.Name != second && requests > w.Limit })
 }
 
 // tolerance returns how late a call may be for its turn.
@@ -81,25 +100,53 @@ func (r *rate) tolerance() time.Duration {
 func (r *rate) first(now time.Time, requests, replicas int64) turn {
 	due := now
 	if r.interval > 0 {
-		due = later(later(now.Add(-catchUp), r.next), r.own.due.Add(r.spacing(r.own.requests*replicas)))
-	}
-	for i := range r.windows {
-		if w := &r.windows[i]; w.binds(requests) {
-			due = w.opens(due, requests*replicas)
+		if due = later(now.Add(-catchUp), r.next); replicas > 1 {
+			due = later(due, r.own.due.Add(r.spacing(r.own.requests*replicas)))
 		}
 	}
-	return turn{due, due, requests, replicas}
+	from := due.Add(r.skew).UnixMilli()
+	logged := from
+	for _, w := range r.windows {
+		if w.Name != second || requests > 1 {
+			logged = w.opens(logged, requests*replicas)
+		}
+	}
+	return turn{due.Add(time.Duration(logged-from) * time.Millisecond), logged, requests, replicas}
+}
+
+// opens returns the first Unix ms, from due on, at which there is room for requests.
+func (w *window) opens(due, requests int64) int64 {
+	for {
+		held, firstToLeave := min(requests, w.Limit), int64(math.MaxInt64)
+		for leaves, n := range w.log {
+			if leaves > due {
+				held, firstToLeave = held+n, min(firstToLeave, leaves)
+			}
+		}
+		if held <= w.Limit {
+			return due
+		}
+		due = firstToLeave
+	}
 }
 
 // take takes a turn that first has just returned.
 func (r *rate) take(t turn, now time.Time) {
 	r.own, r.next = t, t.due.Add(r.spacing(t.requests))
-	for i := range r.windows {
-		w := &r.windows[i]
-		if w.add(t, 1); w.name == second { // spacing gives out no earlier turn
-			w.forget(t.due)
-		} else {
-			w.forget(now.Add(-catchUp))
+	r.log(t, 1)
+	r.forget(now)
+}
+
+// forget drops the requests that can delay no later turn, once a log has grown.
+func (r *rate) forget(now time.Time) {
+	if r.interval > 0 {
+		now = r.next
+	}
+	left := func(leaves, _ int64) bool { return leaves <= now.Add(r.skew).UnixMilli() }
+	for _, w := range r.windows {
+		if len(w.log)+len(w.Unsent) > 3*slots {
+			maps.DeleteFunc(w.log, left)
+			maps.DeleteFunc(w.Unsent, left)
 		}
 	}
 }
@@ -109,28 +156,33 @@ func (r *rate) spacing(requests int64) time.Duration {
 	return time.Duration(min(float64(r.interval)*float64(requests), longest))
 }
 
+// log adds a turn's requests to the windows, or with a sign of -1 removes them.
+func (r *rate) log(t turn, sign int64) {
+	for _, w := range r.windows {
+		slot := w.Span / slots
+		leaves := (t.logged+w.Span)/slot*slot + slot
+		w.log[leaves] = max(w.log[leaves]+sign*t.requests*t.replicas, 0)
+		w.Unsent[leaves] += sign * t.requests
+	}
+}
+
 // giveBack frees a turn that was not used. Otherwise callers who cancel before
 // their turns could use up all of them.
 func (r *rate) giveBack(t turn, now time.Time) {
-	if r.interval > 0 && now.Sub(t.due) <= catchUp {
+	switch {
+	case t.requests == 0:
+	case r.interval > 0 && now.Sub(t.due) <= catchUp:
 		i, _ := slices.BinarySearchFunc(r.spare, t, func(a, b turn) int { return a.due.Compare(b.due) })
 		r.spare = slices.Insert(r.spare, i, t)
-		return
-	}
-	r.unlog(t)
-}
-
-// unlog takes a turn's requests out of the windows.
-func (r *rate) unlog(t turn) {
-	for i := range r.windows {
-		r.windows[i].add(t, -1)
+	default:
+		r.log(t, -1)
 	}
 }
 
 // takeSpare returns a turn that was given back, if one is due by latest.
 func (r *rate) takeSpare(now, latest time.Time, requests int64) (t turn, ok bool) {
 	for len(r.spare) > 0 && now.Sub(r.spare[0].due) > catchUp {
-		r.giveBack(r.spare[0], now)
+		r.log(r.spare[0], -1)
 		r.spare = r.spare[1:]
 	}
 	if len(r.spare) == 0 || r.spare[0].due.After(latest) || r.spare[0].requests < requests {
@@ -140,92 +192,45 @@ func (r *rate) takeSpare(now, latest time.Time, requests int64) (t turn, ok bool
 	return t, true
 }
 
+// report hands the windows' changes to a message. A full one can also restore lost logs.
+func (r *rate) report(full bool) []window {
+	sent := slices.Clone(r.windows)
+	for i := range sent {
+		if r.windows[i].Unsent = (requestLog{}); !full {
+			sent[i].Known = nil
+		}
+	}
+	return sent
+}
+
+// reportAgain takes back the changes of a message that failed. Valkey may have made
+// them already, so only additions are repeated, which errs on the safe side.
+func (r *rate) reportAgain(sent []window) {
+	for i, w := range sent {
+		for leaves, n := range w.Unsent {
+			r.windows[i].Unsent[leaves] += max(n, 0)
+		}
+	}
+}
+
 // hear takes in the turns that Valkey has given to all replicas. Unless they are sure
 // to include all that this replica has taken by itself, they only add to what it knows.
-func (r *rate) hear(now, next time.Time, logs map[string]requestLog, includesOwn bool) {
-	if r.next = next; includesOwn {
-		r.own.due = earlier(r.own.due, next)
-	}
+func (r *rate) hear(now, next time.Time, logs map[string]requestLog, allReported bool) {
+	r.next = later(r.next, next)
 	for i := range r.windows {
 		w := &r.windows[i]
-		if w.told = logs[w.name]; includesOwn {
+		if w.Known = logs[w.Name]; allReported && len(w.Unsent) == 0 {
 			clear(w.log)
 		}
-		for leaves, n := range w.told {
+		for leaves, n := range w.Known {
 			w.log[leaves] = max(w.log[leaves], n)
 		}
-		w.forget(now.Add(-catchUp))
 	}
-}
-
-// A window is a sliding window log. Requests that keep to a sliding window also
-// keep to a fixed window and to a token bucket of the same size.
-type window struct {
-	name   string
-	span   int64 // in ms
-	limit  int64
-	log    requestLog
-	unsent requestLog // this replica's changes to log, of which Valkey has not heard
-	told   requestLog // log as Valkey last told it
-}
-
-// A requestLog counts requests by the Unix ms at which they leave a window.
-type requestLog map[int64]int64
-
-// second names the window behind an even rate.
-const second = "second"
-
-// binds reports whether a call must wait for room. Spacing alone keeps single
-// requests within a second's limit, but not requests that go together.
-func (w *window) binds(requests int64) bool { return w.name != second || requests > 1 }
-
-// opens returns the first time, from due on, at which there is room for requests.
-func (w *window) opens(due time.Time, requests int64) time.Time {
-	excess := min(requests, w.limit) - w.limit
-	for leaves, n := range w.log {
-		if leaves > due.UnixMilli() {
-			excess += n
-		}
-	}
-	if excess <= 0 {
-		return due
-	}
-	for _, leaves := range slices.Sorted(maps.Keys(w.log)) {
-		if wait := time.UnixMilli(leaves).Sub(due); wait > 0 {
-			if excess -= w.log[leaves]; excess <= 0 {
-				return due.Add(wait)
-			}
-		}
-	}
-	return due
-}
-
-// add logs a turn's requests, or with a sign of -1 removes them.
-func (w *window) add(t turn, sign int64) {
-	slot := w.span / slots
-	leaves := (t.logged.UnixMilli()+w.span)/slot*slot + slot
-	w.log[leaves] = max(w.log[leaves]+sign*t.requests*t.replicas, 0)
-	w.unsent[leaves] += sign * t.requests
-}
-
-// forget drops the requests that have left the window by t, once the log has grown.
-func (w *window) forget(t time.Time) {
-	if len(w.log)+len(w.unsent) > 3*slots {
-		left := func(leaves, _ int64) bool { return leaves <= t.UnixMilli() }
-		maps.DeleteFunc(w.log, left)
-		maps.DeleteFunc(w.unsent, left)
-	}
+	r.forget(now)
 }
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
 		return b
 	}
 	return a

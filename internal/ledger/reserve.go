@@ -25,22 +25,25 @@ const (
 	forever = 100 * 365 * 24 * time.Hour
 )
 
-// A claim is what a call asks of an account.
+// errAgain says that a call holds nothing, and should make its claim once more.
+var errAgain = errors.New("ask again")
+
+// A claim is a Reservation in the making.
 type claim struct {
+	Reservation
 	callpath.Terms
-	latency           *latency
-	requests, credits int64
-	began             time.Time
-	allowed           time.Duration // from began to the deadline
-	alone             bool          // Valkey has not answered this call in time
+	requests int64
+	began    time.Time
+	allowed  time.Duration // from began to the deadline
+	alone    bool          // Valkey has not answered this call in time
 }
 
-// spare returns how much longer the call can wait, and still expect its answer. mu is held.
+// spare returns how much longer the call can wait, and still expect its answer.
 func (c *claim) spare(slack time.Duration) time.Duration {
 	return c.latency.spare(c.allowed, slack) - time.Since(c.began)
 }
 
-// patience returns how much longer the call may wait for a turn. mu is held.
+// patience returns how much longer the call may wait for a turn.
 func (c *claim) patience() time.Duration {
 	if c.WaitUntil.IsZero() {
 		return max(c.spare(oversleep), 0)
@@ -51,132 +54,156 @@ func (c *claim) patience() time.Duration {
 // Reserve charges a call to the named engine, and returns at the call's turn. Its
 // error is or wraps an [*engine.RefusedError].
 func (a *Account) Reserve(ctx context.Context, engineName string, charge engine.Charge, terms callpath.Terms) (Reservation, error) {
-	c := claim{Terms: terms, requests: int64(max(charge.Requests, 1)), credits: max(charge.Credits, 1), began: time.Now(), allowed: forever}
+	c := claim{Terms: terms, requests: int64(max(charge.Requests, 1)), began: time.Now(), allowed: forever}
 	if deadline, ok := ctx.Deadline(); ok {
 		c.allowed = min(deadline.Sub(c.began), forever)
 	}
 	a.mu.Lock()
-	if c.latency = a.engines[engineName]; c.latency == nil {
+	defer a.unlock()
+	c.Reservation = Reservation{account: a, latency: a.engines[engineName], credits: max(charge.Credits, 1)}
+	if c.latency == nil {
 		c.latency = new(latency)
-		a.engines[engineName], a.journal.stale = c.latency, true
+		a.engines[engineName], a.stale = c.latency, true
 	}
-	a.mu.Unlock()
 
-	for ctx.Err() == nil {
-		r, err := a.take(ctx, &c)
-		if err == nil {
-			err = a.await(ctx, &c, r)
-		} else if wait := a.beyondHorizon(&c, err); wait > 0 && sleep(ctx, wait, c.GiveUp) {
-			err = errAgain
-		}
-		if err == nil {
-			return r, nil
-		} else if !errors.Is(err, errAgain) {
-			return Reservation{}, withContext(ctx, err)
+	err := errAgain
+	for errors.Is(err, errAgain) {
+		if ctx.Err() != nil {
+			err = a.refusal(engine.CauseRate, time.Time{})
+		} else if err = a.take(ctx, &c); err == nil {
+			err = a.await(ctx, &c)
 		}
 	}
-	return Reservation{}, withContext(ctx, a.refusal(engine.CauseRate, time.Time{}))
+	switch {
+	case err == nil:
+		return c.Reservation, nil
+	case ctx.Err() != nil:
+		err = fmt.Errorf("%w: %w", err, ctx.Err())
+	}
+	return Reservation{}, err
 }
 
-// errAgain says that a call holds nothing, and should make its claim once more.
-var errAgain = errors.New("ask again")
-
 // take reserves the call's credits, and a turn that may be in the future.
-func (a *Account) take(ctx context.Context, c *claim) (r Reservation, err error) {
-	v, now := a.lock()
-	defer a.unlock()
+func (a *Account) take(ctx context.Context, c *claim) error {
+	v := a.view()
 	if c.alone {
 		v.state = away
 	}
-	age := time.Since(a.journal.heard)
-	informed := v.onShares() || age < fresh
+	now := v.now.Add(-v.skew) // by this replica's clock
+	onShares, age := v.state != connected, now.Sub(a.heard)
 	// Refunds are likeliest just after the last credits went, so calls then ask sooner.
-	if v.onShares() || informed && age < time.Since(a.journal.granted)/4 {
+	if onShares || age < min(fresh, now.Sub(a.granted)/4) {
 		if err := a.affords(c.credits, v); err != nil {
-			return r, err
+			return err
 		}
 	}
 	if !a.rate.holds(c.requests) {
-		return r, a.refusal(engine.CauseRate, time.Time{})
+		return a.refusal(engine.CauseRate, time.Time{})
 	}
 
-	r = Reservation{account: a, latency: c.latency, credits: c.credits, charged: now}
 	latest, hasTurn := now.Add(min(c.patience(), horizon)), false
-	if r.turn, hasTurn = a.rate.takeSpare(now, latest, c.requests); !hasTurn && informed {
-		first := a.rate.first(now, c.requests, v.sharers())
-		if first.due.After(latest) {
-			return r, a.refusal(engine.CauseRate, time.Now().Add(first.due.Sub(now)))
+	c.charged = v.now
+	if c.turn, hasTurn = a.rate.takeSpare(now, latest, c.requests); !hasTurn && (onShares || age < fresh) {
+		if !onShares {
+			v.replicas = 1
 		}
-		if hasTurn = v.onShares(); hasTurn {
-			r.turn = first
+		first := a.rate.first(now, c.requests, v.replicas)
+		if first.due.After(latest) {
+			return a.tooFar(ctx, c, first.due)
+		}
+		if hasTurn = onShares; hasTurn {
+			c.turn = first
 			a.rate.take(first, now)
 		}
 	}
-	if v.state == away || hasTurn && len(a.quotas) == 0 {
-		a.charge(now, c.credits)
-		return r, nil
+	if v.state != away && (!hasTurn || len(a.quotas) > 0) {
+		if err := a.ask(ctx, c, v); err != nil {
+			a.rate.giveBack(c.turn, time.Now())
+			return err
+		}
 	}
-	granted, err := a.ask(ctx, c, r, v)
-	if err != nil && hasTurn {
-		a.rate.giveBack(r.turn, v.now())
-	}
-	return granted, err
+	a.charge(c.charged, c.credits)
+	c.despite = a.wait
+	return nil
 }
 
-// await returns at r's turn. If it returns an error, r has been refunded.
-func (a *Account) await(ctx context.Context, c *claim, r Reservation) (err error) {
-	wait := r.turn.due.Sub(a.link.view().now())
+// ask has Valkey grant the call's credits, and a turn if the call has none.
+func (a *Account) ask(ctx context.Context, c *claim, v view) error {
+	m := a.message()
+	m.Credits, m.Requests, m.Bound = c.credits, c.requests, !a.answered
+	if c.turn.requests > 0 {
+		m.Requests = 0
+	}
+	m.Patience = min(max(c.patience()-v.roundTrip, 0), horizon).Microseconds()
+	wait, silence := c.spare(catchUp), 250*time.Millisecond+2*v.roundTrip
+	if a.heard.IsZero() { // there may be no connection yet
+		silence = timeout
+	}
+	if wait < v.roundTrip { // the reply would be too late, so the engine gets all the time
+		wait = 0
+	}
+	a.pending += c.credits
+	trip := a.send(m, silence)
+	hurried := a.pause(ctx, wait, c.GiveUp, trip.Done())
+	a.pending -= c.credits
+
+	r := m.reply
+	if r == nil {
+		// Until Valkey has first answered or failed, a share would be a guess, and every
+		// process that makes one call would find its share unspent.
+		informed := !a.heard.IsZero() || a.link.view().state == away
+		if c.alone = trip.Err() != nil || hurried && informed; c.alone {
+			m.unused = func(t turn) { a.rate.log(t, -1) } // the call logs a turn of its own
+			return errAgain
+		}
+		m.unused = func(t turn) { a.rate.giveBack(t, time.Now()) }
+		return a.refusal(engine.CauseRate, time.Time{}) // it got no turn, which is not the engine's fault
+	}
+	switch r.Outcome {
+	case granted:
+		if a.granted, c.granted = r.arrived, true; m.Requests > 0 {
+			c.turn = r.turn(c.requests)
+			a.rate.own = c.turn
+		}
+		return nil
+	case noCredit:
+		return a.refusal(engine.CauseQuota, time.UnixMilli(r.Renews))
+	case noTurn:
+		return a.tooFar(ctx, c, r.turn(c.requests).due)
+	case waiting:
+		refusal := a.refusal(engine.CauseSuspended, time.UnixMilli(r.Wait.Ends).Add(-a.rate.skew))
+		refusal.Asked = true
+		return refusal
+	}
+	return errAgain
+}
+
+// tooFar refuses a call whose first free turn is due too late. If the turn is only
+// beyond the horizon, the call sleeps instead. Such calls do not all ask again at once.
+func (a *Account) tooFar(ctx context.Context, c *claim, due time.Time) error {
+	if wait := time.Until(due); wait > horizon/2 && wait <= c.patience() && a.pause(ctx, wait-rand.N(horizon/2), c.GiveUp, nil) {
+		return errAgain
+	}
+	return a.refusal(engine.CauseRate, due)
+}
+
+// await returns at the call's turn. If it returns an error, the call has been refunded.
+func (a *Account) await(ctx context.Context, c *claim) (err error) {
+	wait := time.Until(c.turn.due)
 	if wait <= 0 {
 		return nil
 	}
-	slept := sleep(ctx, wait, c.GiveUp)
-	_, now := a.lock()
-	defer a.unlock()
-	renewed := slices.ContainsFunc(a.quotas, func(q quota) bool { return !q.holds(r.charged) })
+	slept := a.pause(ctx, wait, c.GiveUp, nil)
+	a.view()
+	renewed := slices.ContainsFunc(a.quotas, func(q quota) bool { return !q.holds(c.charged) })
 	switch {
 	case !slept, c.spare(oversleep) < -oversleep: // the engine may have proved slower meanwhile
 		err = a.refusal(engine.CauseRate, time.Time{})
-	case renewed, now.Sub(r.turn.due) > a.rate.tolerance():
+	case renewed, time.Since(c.turn.due) > a.rate.tolerance():
 		err = errAgain
 	default:
 		return nil
 	}
-	a.refund(r, now)
+	c.refund()
 	return err
-}
-
-// beyondHorizon returns how long a call should sleep, if it was refused a turn only
-// because the turn is too far ahead. Such calls do not all ask again at once.
-func (a *Account) beyondHorizon(c *claim, err error) time.Duration {
-	refusal, ok := errors.AsType[*engine.RefusedError](err)
-	if !ok || refusal.Cause != engine.CauseRate {
-		return 0
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if wait := time.Until(refusal.Until); wait > horizon/2 && wait <= c.patience() {
-		return wait - rand.N(horizon/2)
-	}
-	return 0
-}
-
-// sleep reports whether d passed before the call was given up.
-func sleep(ctx context.Context, d time.Duration, giveUp <-chan struct{}) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-giveUp:
-	case <-ctx.Done():
-	}
-	return false
-}
-
-// withContext adds to a refusal why its context has ended, if it has.
-func withContext(ctx context.Context, refusal error) error {
-	if ctx.Err() == nil {
-		return refusal
-	}
-	return fmt.Errorf("%w: %w", refusal, ctx.Err())
 }

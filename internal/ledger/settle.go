@@ -4,11 +4,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/callpath"
 )
 
-// handOver is the longest that Settle lingers.
-const handOver = 5 * time.Millisecond
+const (
+	handOver    = 5 * time.Millisecond // the longest that Settle lingers
+	longestWait = time.Hour            // that is stored
+)
 
 // A Reservation is one call's turn and credits. It must be settled exactly once.
 // The zero value reserves nothing.
@@ -17,9 +20,9 @@ type Reservation struct {
 	latency *latency
 	turn    turn
 	credits int64
-	charged time.Time // a time in the periods that were charged
-	granted bool      // by Valkey, and not from this replica's share
-	wait    int64     // the stored wait in spite of which the call goes, or 0
+	charged time.Time  // a time in the periods that were charged
+	granted bool       // by Valkey, and not from this replica's share
+	despite storedWait // when the call was let go
 }
 
 // Settle refunds the call or corrects its charge, and returns the credits that a
@@ -33,9 +36,26 @@ func (r Reservation) Settle(report *callpath.Report) (credits int64) {
 	if a == nil {
 		return 0
 	}
-	credits, confirmed := a.settle(r, report)
-	if confirmed != nil {
-		sleep(context.Background(), handOver, confirmed)
+	a.mu.Lock()
+	defer a.unlock()
+	now := a.view().now
+	if report.Refused {
+		r.refund()
+		return 0
+	}
+	credits, mayExit := report.Cost(r.credits, a.billsFailures), !a.answered
+	a.charge(r.charged, credits-r.credits)
+	r.latency.observe(report)
+	switch v := report.Verdict; {
+	case v.Status == engine.StatusOK:
+		if a.answered = true; a.wait == r.despite && a.wait.Ends > now.UnixMilli() {
+			a.setWait(now, 0) // the limit was not the account's, or has ended early
+		}
+	case v.Status == engine.StatusRateLimited && v.RetryAfter > 0 && callpath.BlamesAccount(v):
+		a.setWait(now, min(v.RetryAfter, longestWait))
+	}
+	if mayExit && r.granted && a.unsent() {
+		a.pause(context.Background(), handOver, nil, a.send(a.message(), timeout).Done())
 	}
 	if len(a.quotas) == 0 && !a.billsFailures {
 		return 0
@@ -43,42 +63,8 @@ func (r Reservation) Settle(report *callpath.Report) (credits int64) {
 	return credits
 }
 
-// settle returns the call's cost and, if Settle should linger, a channel that is
-// closed by Valkey's reply.
-func (a *Account) settle(r Reservation, report *callpath.Report) (credits int64, confirmed chan struct{}) {
-	_, now := a.lock()
-	defer a.unlock()
-	if report.Refused {
-		a.refund(r, now)
-		return 0, nil
-	}
-	credits, mayExit := report.Cost(r.credits, a.billsFailures), !a.wait.answered
-	a.charge(r.charged, credits-r.credits)
-	r.latency.observe(report)
-	if a.wait.observe(report.Verdict, r.wait, now) {
-		a.journal.stale = true
-	}
-	if mayExit && r.granted && a.unsent() {
-		confirmed = a.tell()
-	}
-	return credits, confirmed
-}
-
-// tell sends the account's changes at once, whereas the link would first await its last
-// reply. The channel is closed when the round trip ends. mu is held.
-func (a *Account) tell() chan struct{} {
-	m, done := a.message(nil), make(chan struct{})
-	a.link.send(m, func(reply *reply) {
-		defer close(done)
-		v, _ := a.lock()
-		defer a.unlock()
-		a.hear(m, reply, v)
-	})
-	return done
-}
-
-// refund undoes the reservation of a call that was never made. mu is held.
-func (a *Account) refund(r Reservation, now time.Time) {
-	a.charge(r.charged, -r.credits)
-	a.rate.giveBack(r.turn, now)
+// refund undoes the reservation of a call that was never made. The account's mutex is held.
+func (r *Reservation) refund() {
+	r.account.charge(r.charged, -r.credits)
+	r.account.rate.giveBack(r.turn, time.Now())
 }

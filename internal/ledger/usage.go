@@ -2,12 +2,8 @@ package ledger
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 )
 
@@ -25,134 +21,24 @@ type Usage struct {
 // A sample is what had been used at one time, in Unix ms.
 type sample struct{ At, Used int64 }
 
-// Usages returns the current quotas of each of the named engines, by HMGET: those
-// of the account with the engine's name, and of the accounts that its calls have
-// used. With no names it returns all, by HGETALL, and an account that no engine
-// has used is under its own name.
-func (b *Book) Usages(ctx context.Context, engines []string, now time.Time) (map[string][]Usage, error) {
-	stored, err := b.read(ctx, accountsKey, fields(engines, "engine"))
-	if err != nil {
-		return nil, err
-	}
-	users := map[string][]string{} // the engines of each account
-	for field, value := range stored {
-		var uses map[string]int64
-		if engine, ok := strings.CutPrefix(field, "engine:"); ok && json.Unmarshal([]byte(value), &uses) == nil {
-			for account, until := range uses {
-				if until > now.UnixMilli() {
-					users[account] = append(users[account], engine)
-				}
-			}
-		}
-	}
-	var accounts []string
-	if len(engines) > 0 {
-		for _, name := range engines {
-			if !slices.Contains(users[name], name) {
-				users[name] = append(users[name], name)
-			}
-		}
-		accounts = slices.Collect(maps.Keys(users))
-		if stored, err = b.read(ctx, accountsKey, fields(accounts, "account")); err != nil {
-			return nil, err
-		}
-	}
-	records, err := b.read(ctx, recordsKey, fields(accounts, string(Day), string(Month)))
-	if err != nil {
-		return nil, err
-	}
-
-	usages := map[string][]Usage{}
-	for _, account := range named(stored, records) {
-		if users[account] == nil {
-			users[account] = []string{account}
-		}
-		for _, period := range periods {
-			u := parseUsage(period, records[string(period)+":"+account], stored["account:"+account])
-			if u.Account = account; now.Before(u.Resets) {
-				for _, engine := range users[account] {
-					usages[engine] = append(usages[engine], u)
-				}
-			}
-		}
-	}
-	return usages, nil
-}
-
-// fields returns KIND:NAME for each name and kind.
-func fields(names []string, kinds ...string) (all []string) {
-	for _, name := range names {
-		for _, kind := range kinds {
-			all = append(all, kind+":"+name)
-		}
-	}
-	return all
-}
-
-// named returns, in order, the accounts that have a field in the given hashes.
-func named(hashes ...map[string]string) (accounts []string) {
-	for _, hash := range hashes {
-		for field := range hash {
-			if kind, name, _ := strings.Cut(field, ":"); kind == "account" || slices.Contains(periods[:], Period(kind)) {
-				accounts = append(accounts, name)
-			}
-		}
-	}
-	slices.Sort(accounts)
-	return slices.Compact(accounts)
-}
-
-// read returns those of a hash's fields that exist, or all if it is given none.
-func (b *Book) read(ctx context.Context, key int, fields []string) (map[string]string, error) {
-	client, err := b.conn.Client(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if len(fields) == 0 {
-		return client.Do(ctx, client.B().Hgetall().Key(b.keys[key]).Build()).AsStrMap()
-	}
-	const batch = 2000 // fields in one command, so that none holds up the server
-	found := map[string]string{}
-	for some := range slices.Chunk(fields, batch) {
-		values, err := client.Do(ctx, client.B().Hmget().Key(b.keys[key]).Field(some...).Build()).AsStrSlice()
-		if err != nil {
-			return nil, err
-		}
-		for i, value := range values {
-			if value != "" {
-				found[some[i]] = value
-			}
-		}
-	}
-	return found, nil
-}
-
-// parseUsage decodes a quota's record, or else the copy that its account has. If
-// neither can be read, the period ended long ago.
+// parseUsage decodes a quota's record, and takes the samples from its account's copy.
+// If the record cannot be read, the period ended long ago.
 func parseUsage(period Period, record, account string) Usage {
-	type count struct {
-		Limit                         int64 `json:",string"`
-		Used, Restored, Since, Resets int64
-		Samples                       []sample
-	}
-	var copies struct{ Day, Month count }
-	_ = json.Unmarshal([]byte(account), &copies) // a damaged copy is mended by the next call
-	q := copies.Day
-	if period == Month {
-		q = copies.Month
-	}
-	var r count
-	if _, err := fmt.Sscan(record, &r.Limit, &r.Used, &r.Restored, &r.Since, &r.Resets); err == nil {
-		if r.Since == q.Since {
-			r.Samples = q.Samples
-		}
-		q = r
-	}
 	const year9999 = 253370764800000 // JSON can hold no later time
-	if min(q.Limit, q.Used, q.Restored, q.Since, q.Resets) < 0 || max(q.Since, q.Resets) > year9999 {
+	var limit, used, restored, since, resets int64
+	_, err := fmt.Sscan(record, &limit, &used, &restored, &since, &resets)
+	if err != nil || min(limit, used, restored, since, resets) < 0 || max(since, resets) > year9999 {
 		return Usage{}
 	}
-	return Usage{"", period, q.Limit, q.Used, q.Restored, time.UnixMilli(q.Since), time.UnixMilli(q.Resets), q.Samples}
+	u := Usage{"", period, limit, used, restored, time.UnixMilli(since), time.UnixMilli(resets), nil}
+	var copies map[Period]struct {
+		Since   int64
+		Samples []sample
+	}
+	if json.Unmarshal([]byte(account), &copies) == nil && copies[period].Since == since {
+		u.samples = copies[period].Samples
+	}
+	return u
 }
 
 // RunsOut returns when the last credit will be used, at the period's pace or the
