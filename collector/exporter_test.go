@@ -104,7 +104,7 @@ func collection(name string, at time.Time, calls int64) export {
 		p.SetStartTimestamp(pcommon.NewTimestampFromTime(at.Add(-5 * time.Minute)))
 		p.SetTimestamp(pcommon.NewTimestampFromTime(at))
 	}
-	for _, c := range schema.Counters {
+	for _, c := range required {
 		m := sm.Metrics().AppendEmpty()
 		m.SetName(c.Name)
 		m.SetEmptySum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
@@ -131,9 +131,11 @@ func collection(name string, at time.Time, calls int64) export {
 	return e
 }
 
+var required = slices.DeleteFunc(slices.Clone(schema.Counters), func(c schema.Counter) bool { return c.Optional() })
+
 func (e export) calls() pmetric.Metric            { return e.ScopeMetrics.Metrics().At(0) }
 func (e export) okCalls() pmetric.NumberDataPoint { return e.calls().Sum().DataPoints().At(0) }
-func (e export) duration() pmetric.Metric         { return e.ScopeMetrics.Metrics().At(len(schema.Counters)) }
+func (e export) duration() pmetric.Metric         { return e.ScopeMetrics.Metrics().At(len(required)) }
 func (e export) okDuration() pmetric.HistogramDataPoint {
 	return e.duration().Histogram().DataPoints().At(0)
 }

@@ -12,7 +12,7 @@ var (
 	errDelta = errors.New("the temporality must be cumulative, since a delta that is sent twice would count twice; " +
 		"set OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE=cumulative in the app, or put the delta_to_cumulative processor before this exporter")
 	errOverflow = fmt.Errorf("the app's cardinality limit cut off some engines; "+
-		"raise it to %d series for each engine, in Go with sdkmetric.WithCardinalityLimit", schema.MaxWidth())
+		"raise it to %d series for each engine, in Go with sdkmetric.WithCardinalityLimit", schema.MaxWidth)
 	errNoWriter = fmt.Errorf("%w: neither the scope nor the resource has the string attribute %s", follower.ErrName, schema.WriterKey)
 	errShape    = errors.New("bad instrument")
 )

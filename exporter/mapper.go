@@ -28,7 +28,7 @@ type assembly struct {
 }
 
 var errOverflow = fmt.Errorf("otelsearch: the reader's cardinality limit cut off some engines, whose calls are not stored; "+
-	"use exporter.NewReader, or raise the limit to %d series for each engine", schema.MaxWidth())
+	"use exporter.NewReader, or raise the limit to %d series for each engine", schema.MaxWidth)
 
 // whole reports whether the latest collection has shown every required counter. Totals wait
 // for that, so a view, a series limit or a split collection never stores results without calls.

@@ -32,11 +32,8 @@ const (
 	readAhead = 50 * time.Millisecond
 )
 
-var (
-	errStuck = errors.New("otelsearch: collecting metrics took too long; an observable callback may be stuck")
-	errStray = errors.New("otelsearch: searches are being counted, but none reaches this exporter; " +
-		"pass its provider to otel.SetMeterProvider or otelsearch.WithMeterProvider, and check that no view drops search.engine.calls")
-)
+var errStray = errors.New("otelsearch: searches are being counted, but none reaches this exporter; " +
+	"pass its provider to otel.SetMeterProvider or otelsearch.WithMeterProvider, and check that no view drops search.engine.calls")
 
 // A ReaderOption configures [NewReader].
 type ReaderOption func(*reader)
@@ -138,7 +135,7 @@ func (r *reader) selectAggregation(kind sdkmetric.InstrumentKind) sdkmetric.Aggr
 // selectLimit raises our instruments' cardinality limit, so that every engine is
 // forwarded. Other libraries' instruments keep the provider's limit.
 func (r *reader) selectLimit(kind sdkmetric.InstrumentKind) (limit int, fallback bool) {
-	return schema.SeriesLimit(), r.exporter.forward == nil || !ours(kind) || !r.finder.Nominate()
+	return schema.SeriesLimit, r.exporter.forward == nil || !ours(kind) || !r.finder.Nominate()
 }
 
 // run reads the totals and has them written every interval. It also reads them
@@ -183,16 +180,12 @@ func (r *reader) minuteEndAfter(t time.Time) time.Time {
 
 // store hands the writer every engine's totals, dated at. It waits at most for
 // patience, and only while the provider's source has yet to be found.
-func (r *reader) store(ctx context.Context, at time.Time, patience time.Duration) (err error) {
+func (r *reader) store(ctx context.Context, at time.Time, patience time.Duration) error {
 	w := r.exporter.writer
 	if w == nil {
 		return nil
 	}
-	select {
-	case err = <-r.finder.Find(ctx, r.collectToFind):
-	case <-time.After(patience):
-		err = errStuck
-	}
+	err := r.finder.Find(ctx, patience, r.collectToFind)
 	if r.finder.Stray(ctx) {
 		r.stray.Do(func() { otel.Handle(errStray) })
 	}
@@ -240,9 +233,9 @@ func (r *reader) collect(ctx context.Context, timeout time.Duration, forward boo
 		return err
 	case <-waiting.Done():
 		if ctx.Err() == nil {
-			r.stuck.Do(func() { otel.Handle(errStuck) })
+			r.stuck.Do(func() { otel.Handle(record.ErrStuck) })
 		}
-		return errStuck
+		return record.ErrStuck
 	}
 }
 

@@ -1,7 +1,5 @@
 package fanout
 
-import "github.com/otelsearch/otelsearch/internal/record"
-
 // comparedRanks is how many of an engine's results are looked for in its peers'.
 const comparedRanks = 10
 
@@ -51,6 +49,6 @@ func countAgreement(asked []*member, agreements []agreement) {
 		return
 	}
 	for i, m := range asked {
-		m.record.Load().AddRanking(record.Ranking{Compared: places, Agreed: agreements[i].agreed})
+		m.record.Load().AddAgreement(places, agreements[i].agreed)
 	}
 }

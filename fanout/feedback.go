@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-
-	"github.com/otelsearch/otelsearch/internal/record"
 )
 
 // A choice says that one hit was better than those shown near it. Against each
@@ -189,5 +187,5 @@ func (g *GroupOf[Q, T]) Chosen(_ context.Context, token string) error {
 }
 
 func (m *member) count(won, lost int64) {
-	m.record.Load().AddRanking(record.Ranking{Shown: won + lost, Chosen: won})
+	m.record.Load().AddFeedback(won+lost, won)
 }

@@ -122,7 +122,7 @@ func newProvider(c *Config, client valkey.Client) (_ *sdkmetric.MeterProvider, e
 	}
 	opts := []sdkmetric.Option{
 		sdkmetric.WithResource(res),
-		sdkmetric.WithCardinalityLimit(schema.SeriesLimit()), // the default fits 285 engines
+		sdkmetric.WithCardinalityLimit(schema.SeriesLimit), // the default fits 285 engines
 		// Readers shut down in order, so no other can use up the time of the last write.
 		sdkmetric.WithReader(exporter.NewReader(daily)),
 	}

@@ -2,9 +2,11 @@ package record
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"go.opentelemetry.io/otel/metric/noop"
 
@@ -52,15 +54,18 @@ func (f *Finder) sought() []*Source {
 	})
 }
 
-// Find runs collect in the background, if there is a candidate to check. The channel
-// gets its error, or nil as soon as every candidate is found. Our callbacks come first,
+// ErrStuck says that a collection has not ended in time.
+var ErrStuck = errors.New("otelsearch: collecting metrics took too long; an observable callback may be stuck")
+
+// Find runs collect in the background, if there is a candidate to check, and waits at most
+// for patience. It returns as soon as every candidate is found. Our callbacks come first,
 // so that is usually before other libraries' have run.
-func (f *Finder) Find(ctx context.Context, collect func(context.Context) error) <-chan error {
-	done, sought := make(chan error, 2), f.sought()
+func (f *Finder) Find(ctx context.Context, patience time.Duration, collect func(context.Context) error) error {
+	sought := f.sought()
 	if len(sought) == 0 {
-		close(done)
-		return done
+		return nil
 	}
+	done := make(chan error, 2) // from allFound, and from collect
 	allFound := sync.OnceFunc(func() { done <- nil })
 	ctx = context.WithValue(ctx, foundKey{}, func(s *Source) {
 		f.mu.Lock()
@@ -77,7 +82,12 @@ func (f *Finder) Find(ctx context.Context, collect func(context.Context) error) 
 		}
 		done <- err
 	}()
-	return done
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(patience):
+		return ErrStuck
+	}
 }
 
 // dismiss drops the candidates for which a whole collection has looked.

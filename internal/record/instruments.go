@@ -8,24 +8,14 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/schema"
 )
 
 // ErrorTypeKey is OTel's attribute for the class of a failure.
 const ErrorTypeKey = "error.type"
 
-// AppendStatus adds a status's attributes, for a measurement or a span.
-func AppendStatus(attrs []attribute.KeyValue, s engine.Status) []attribute.KeyValue {
-	attrs = append(attrs, attribute.String(schema.StatusKey, s.String()))
-	if s != engine.StatusOK {
-		attrs = append(attrs, attribute.String(ErrorTypeKey, s.String()))
-	}
-	return attrs
-}
-
 type instruments struct {
-	counters []metric.Int64ObservableCounter // as in schema.EveryCounter
+	counters []metric.Int64ObservableCounter // as in schema.Counters
 	state    metric.Int64ObservableGauge
 	duration metric.Float64Histogram
 }
@@ -43,7 +33,7 @@ func (s *Source) createInstruments(provider metric.MeterProvider) error {
 	})
 	var observables []metric.Observable
 	var errs []error
-	for _, c := range schema.EveryCounter {
+	for _, c := range schema.Counters {
 		counter, err := s.meter.Int64ObservableCounter(c.Name, metric.WithUnit(c.Unit), metric.WithDescription(c.Description), announce)
 		s.counters = append(s.counters, counter)
 		observables, errs = append(observables, counter), append(errs, err)
@@ -67,7 +57,7 @@ func (s *Source) observe(ctx context.Context, o metric.Observer) error {
 	}
 	for _, r := range s.list() {
 		t, name := r.snapshot(), attribute.String(schema.EngineKey, r.name)
-		for i, c := range schema.EveryCounter {
+		for i, c := range schema.Counters {
 			for n, total := range t.counts[c.First:][:c.Width()] {
 				switch {
 				case total == 0 && c.Optional():

@@ -23,7 +23,7 @@ type Record struct {
 	// The fields that every call touches come first, and inline: with thousands of
 	// engines, each pointer followed is a cache miss.
 	duration metric.Float64Histogram
-	source   *Source      // which therefore lives as long as its records
+	source   *Source      // held so that it lives as long as its records
 	running  atomic.Int32 // see [Track]
 	mu       sync.Mutex
 	totals   totals
@@ -71,12 +71,14 @@ type Call struct {
 }
 
 func newRecord(source *Source, name string) *Record {
-	r := &Record{name: name, source: source, duration: source.duration}
+	r := &Record{name: name, source: source, duration: source.duration, complaints: rate.Sometimes{Interval: time.Minute}}
 	r.totals.state = noState
-	r.complaints.Interval = time.Minute
-	for s := range r.byStatus {
-		attrs := AppendStatus([]attribute.KeyValue{attribute.String(schema.EngineKey, name)}, engine.Status(s))
-		r.byStatus[s][0] = metric.WithAttributeSet(attribute.NewSet(attrs...))
+	for s := range engine.Status(schema.NumStatuses) {
+		attrs := []attribute.KeyValue{attribute.String(schema.EngineKey, name), attribute.String(schema.StatusKey, s.String())}
+		if s != engine.StatusOK {
+			attrs = append(attrs, attribute.String(ErrorTypeKey, s.String()))
+		}
+		r.byStatus[s][0] = metric.WithAttributes(attrs...)
 	}
 	return r
 }
@@ -182,24 +184,18 @@ func (r *Record) SeveralAccounts(account string) bool {
 
 var accountSeed = maphash.MakeSeed()
 
-// A Ranking is what a fan-out has learned about an engine. No value is negative.
-type Ranking struct {
-	// Shown is the engine's wins plus its losses, and Chosen its wins, in millionths.
-	// Both grow only when a hit is chosen, so Chosen/Shown is a win rate.
-	Shown, Chosen int64
-	// Compared is its top places, and Agreed those whose result a peer also returned.
-	Compared, Agreed int64
-}
+// AddFeedback counts the engine's wins plus its losses, and its wins, in millionths.
+func (r *Record) AddFeedback(shown, chosen int64) { r.addPair(schema.Shown, shown, chosen) }
 
-// AddRanking counts what one search, or one choice, taught.
-func (r *Record) AddRanking(k Ranking) {
+// AddAgreement counts the engine's top places, and those whose result a peer also returned.
+func (r *Record) AddAgreement(compared, agreed int64) { r.addPair(schema.Compared, compared, agreed) }
+
+// addPair adds to a column and the next, at one instant. Neither amount may be negative.
+func (r *Record) addPair(c schema.Column, first, second int64) {
 	n := &r.totals.counts
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	n[schema.Shown] = schema.Add(n[schema.Shown], k.Shown)
-	n[schema.Chosen] = schema.Add(n[schema.Chosen], k.Chosen)
-	n[schema.Compared] = schema.Add(n[schema.Compared], k.Compared)
-	n[schema.Agreed] = schema.Add(n[schema.Agreed], k.Agreed)
+	n[c], n[c+1] = schema.Add(n[c], first), schema.Add(n[c+1], second)
 }
 
 // snapshot copies the totals at one instant, so a collection never splits a call.

@@ -3,6 +3,7 @@ package record_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
@@ -26,7 +27,7 @@ func TestFinderFindsOnlyItsProvidersSource(t *testing.T) {
 
 	collections := 0
 	for range 2 {
-		err := <-finder.Find(t.Context(), func(ctx context.Context) error {
+		err := finder.Find(t.Context(), time.Minute, func(ctx context.Context) error {
 			collections++
 			return readers["ours"].Collect(ctx, &metricdata.ResourceMetrics{})
 		})

@@ -45,8 +45,8 @@ type Counter struct {
 	First  Column
 }
 
-// Counters are required of every sender. They fill the first NumCounts columns.
-var Counters = [...]Counter{
+// Counters are all the counters, the required ones first.
+var Counters = []Counter{
 	{
 		Name: "search.engine.calls", Unit: "{call}", Description: "Calls dispatched to the engine.",
 		Key: StatusKey, Values: statusNames, First: OK,
@@ -71,11 +71,6 @@ var Counters = [...]Counter{
 		Name: "search.engine.score", Unit: "{thousandth}", Description: "Magnitude of the calls' mean scores, each truncated to thousandths.",
 		Key: "search.score.sign", Values: []string{"positive", "negative"}, First: ScorePositive,
 	},
-}
-
-// OptionalCounters are those whose series are sent only once they are not zero,
-// so that nothing waits for a sender that lacks them.
-var OptionalCounters = [...]Counter{
 	{
 		Name: "search.engine.failures", Unit: "{call}", Description: "Failed calls whose reason is known.",
 		Key: ReasonKey, Values: namesUpTo[engine.Reason](engine.NumReasons)[1:], First: ReasonColumn(engine.ReasonNone + 1),
@@ -126,36 +121,29 @@ func namesUpTo[E interface {
 	return names
 }
 
-// EveryCounter is Counters followed by OptionalCounters.
-var EveryCounter = slices.Concat(Counters[:], OptionalCounters[:])
-
-// FindCounter returns the required or optional counter with that name, or nil.
+// FindCounter returns the counter with that name, or nil.
 func FindCounter(name string) *Counter {
-	for i := range EveryCounter {
-		if EveryCounter[i].Name == name {
-			return &EveryCounter[i]
+	for i := range Counters {
+		if Counters[i].Name == name {
+			return &Counters[i]
 		}
 	}
 	return nil
 }
 
-// Optional reports whether the counter is one of OptionalCounters.
+// Optional reports whether the counter's series are sent only once they are not zero,
+// so that nothing waits for a sender that lacks them. The others are required.
 func (c *Counter) Optional() bool { return c.First >= NumCounts }
 
 // Width returns how many series the counter has for each engine.
 func (c *Counter) Width() Column { return Column(max(len(c.Values), 1)) }
 
-// MaxWidth returns the most series that one instrument has for each engine.
-func MaxWidth() (n int) {
-	for i := range EveryCounter {
-		n = max(n, int(EveryCounter[i].Width()))
-	}
-	return n
-}
+// MaxWidth is the most series that one instrument has for each engine.
+const MaxWidth = int(engine.NumReasons) - 1
 
-// SeriesLimit returns the cardinality limit that leaves room for every engine in one
+// SeriesLimit is the cardinality limit that leaves room for every engine in one
 // instrument, and for the SDK's overflow series.
-func SeriesLimit() int { return MaxEngines*MaxWidth() + 1 }
+const SeriesLimit = MaxEngines*MaxWidth + 1
 
 // Column returns the column of the series whose Key attribute has that value.
 func (c *Counter) Column(value string) (Column, bool) {
@@ -166,13 +154,13 @@ func (c *Counter) Column(value string) (Column, bool) {
 	return c.First + Column(i), i >= 0
 }
 
-// AllCounters has a bit for each column that Counters fill.
+// AllCounters has a bit for each column of the required counters.
 const AllCounters = 1<<NumCounts - 1
 
-// MissingCounters names the counters that have a column whose bit is not in seen.
+// MissingCounters names the required counters that have a column whose bit is not in seen.
 func MissingCounters(seen uint64) (names []string) {
 	for _, c := range Counters {
-		if columns := uint64(1<<c.Width()-1) << c.First; seen&columns != columns {
+		if columns := uint64(1<<c.Width()-1) << c.First; !c.Optional() && seen&columns != columns {
 			names = append(names, c.Name)
 		}
 	}

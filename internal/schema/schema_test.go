@@ -14,6 +14,12 @@ import (
 func TestCountersFillEachColumnOnce(t *testing.T) {
 	var next schema.Column
 	for _, c := range schema.Counters {
+		if int(c.Width()) > schema.MaxWidth {
+			t.Errorf("%s has %d series", c.Name, c.Width())
+		}
+		if c.Optional() {
+			continue
+		}
 		if c.First != next {
 			t.Errorf("%s starts at column %d, want %d", c.Name, c.First, next)
 		}

@@ -3,6 +3,13 @@
 -- nothing. docs/storage.md defines the terms. Besides those, the siblings are the
 -- detail and the ledger, and a plain writer only adds to the hash with HINCRBY.
 --
+-- Three fields of the ledger tell whether the hash was lost:
+--
+--   queries  the hash's queries after the last write; a hash with fewer was lost
+--   found    if the hash was there before its siblings: the server's run id, and
+--            the hash's queries at that time
+--   kept     set once a writer has shown that the hash outlived its siblings
+--
 -- A script that fails keeps its earlier writes, so only the last step writes. There is
 -- no shebang because miniredis cannot parse one. script.go puts read.lua and rows.lua
 -- first, and supplies the names in capitals.
@@ -44,7 +51,6 @@ local ledger = readFields(ledgerKey, { 'sum', 'day', 'queries', 'epoch', 'found'
 local detail = readFields(detailKey, { 'v', 'day', 'epoch', 'found', ARGV[firstStep] })
 local hash, run = readFields(hashKey, hashFields), serverRun()
 local mark, sum = ledger[markField] or '', ledger.sum or ''
--- The ledger's queries are the hash's after the last write, so a hash with fewer was lost.
 local queries, lastQueries = tonumber(hash.queries or '') or 0, tonumber(ledger.queries or '')
 local intact = detail.day and detail.day == ledger.day and ledger.sum and hash.queries and lastQueries and queries >= lastQueries
 
@@ -66,7 +72,7 @@ elseif ledger.sum and not detail.day then
   lost[1] = 'detail'
 elseif not ledger.sum and queries > 0 and run ~= '-' then
   -- The hash is older than its siblings: either a plain writer began it, or both were
-  -- evicted. Only a writer with acknowledged calls can tell which, so leave it a note.
+  -- evicted. Only a writer with acknowledged calls can tell which, so store found for it.
   found = format('%s %d', match(run, '%x+'), queries)
 end
 epoch = format('%d', epoch)
@@ -93,12 +99,12 @@ end
 local behind = above(acked, mark) -- acknowledged calls, whose mark a failover or an eviction took
 local ahead = above(mark, acked) -- calls that an earlier copy of this request has counted
 local gap = above(detail.day or '', sum) -- calls in the day whose marks went with a lost ledger
-gap = add(gap, above(above(ledger.day or '', sum), gap))
+gap = add(gap, above(above(ledger.day or '', sum), gap)) -- going by the higher copy of the day
 
 -- The gap may hold this writer's acknowledged calls, and unless it is sure, its later ones too.
-local counted = add(ahead, sureEpoch == '' and above(gap, behind) or '')
-local restored, fresh = above(behind, gap), above(growth, counted)
-local rise, dayRise = add(behind, above(growth, ahead)), add(restored, fresh)
+local counted = add(ahead, sureEpoch == '' and above(gap, behind) or '') -- growth that the day may have
+local restored, fresh = above(behind, gap), above(growth, counted) -- old and new calls that it lacks
+local rise, dayRise = add(behind, above(growth, ahead)), add(restored, fresh) -- of the mark, and of the day
 local newSum = add(sum, rise, ledgerKey)
 local day = gap == '' and newSum or add(add(sum, gap), dayRise)
 if behind ~= '' then table.insert(lost, 'acknowledged writes') end
@@ -172,7 +178,7 @@ end
 
 if rise ~= '' or not intact and (day ~= '' or detail.day or ledger.sum) then
   checkHash()
-  if rise ~= '' then newLedger[markField] = add(totals, above(ahead, growth)) end -- the higher of the two
+  if rise ~= '' then newLedger[markField] = add(totals, above(ahead, growth)) end -- max(totals, mark)
   newLedger.sum, newLedger.day, newDetail.day = newSum, day, day
   newLedger.queries = format('%d', queries + increments[1])
   store(ledgerKey, newLedger, LEDGER_TTL)
@@ -183,7 +189,7 @@ if rise ~= '' or not intact and (day ~= '' or detail.day or ledger.sum) then
   end
   redis.call('EXPIRE', hashKey, ttl)
 else
-  store(ledgerKey, newLedger, LEDGER_TTL) -- a base, or a note, before the day has any calls
+  store(ledgerKey, newLedger, LEDGER_TTL) -- a base, or found, may have changed alone
 end
 
 local held = disposition == 'sealed' and mark or disposition == 'rebased' and ledger[baseField] or ''

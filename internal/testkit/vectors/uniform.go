@@ -60,9 +60,9 @@ func WantOptional(t testing.TB, row schema.Row, times int64) {
 }
 
 func optionalColumns(yield func(schema.Column) bool) {
-	for _, counter := range schema.OptionalCounters {
+	for _, counter := range schema.Counters {
 		for i := range counter.Width() {
-			if !yield(counter.First + i) {
+			if counter.Optional() && !yield(counter.First+i) {
 				return
 			}
 		}
