@@ -19,14 +19,16 @@ const (
 	numReasons
 )
 
-// reasons has each reason's key in metrics, and its name and format in a message.
+// reasons says how each reason is written: in stats and metrics, and in a message.
 var reasons = [numReasons]struct {
-	key, text string
+	key, unit string
+	perUnit   int64
+	text      string
 	format    func(int64) string
 }{
-	{"cpu_usage", "cpu usage", nanoseconds},
-	{"heap_usage", "heap usage", units.Bytes},
-	{"elapsed_time", "elapsed time", nanoseconds},
+	{"cpu_usage", "millis", int64(time.Millisecond), "cpu usage", nanoseconds},
+	{"heap_usage", "bytes", 1, "heap usage", units.Bytes},
+	{"elapsed_time", "millis", int64(time.Millisecond), "elapsed time", nanoseconds},
 }
 
 func nanoseconds(n int64) string { return units.Duration(time.Duration(n)) }

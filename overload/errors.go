@@ -32,30 +32,27 @@ type errorCause struct {
 	Bound   string `json:"threshold,omitempty"`
 }
 
-// explain returns the status and the cause with which to answer err, or status 0
-// if err is not a Guard's.
-func explain(err error) (status int, cause errorCause) {
+// explain returns the answer to err. Its status is 0 if err is not a Guard's.
+func explain(err error) (body errorBody) {
+	cause := &body.Error.errorCause
 	if c, ok := errors.AsType[*cancelError](err); ok {
-		return http.StatusTooManyRequests, errorCause{Type: "task_cancelled_exception", Reason: "cancelled task with reason: " + c.Error()}
+		body.Status = http.StatusTooManyRequests
+		*cause = errorCause{Type: "task_cancelled_exception", Reason: "cancelled task with reason: " + c.Error()}
+	} else if r, ok := errors.AsType[*admission.Refusal](err); ok {
+		body.Status = http.StatusTooManyRequests
+		if r.Limit == admission.RequestSize {
+			body.Status = http.StatusRequestEntityTooLarge
+		}
+		*cause = errorCause{"rejected_execution_exception", r.Error(), r.Limit.String(), r.Reading, r.Threshold}
 	}
-	r, ok := errors.AsType[*admission.Refusal](err)
-	if !ok {
-		return 0, cause
-	}
-	cause = errorCause{"rejected_execution_exception", r.Error(), r.Limit.String(), r.Reading, r.Threshold}
-	if r.Limit == admission.RequestSize {
-		return http.StatusRequestEntityTooLarge, cause
-	}
-	return http.StatusTooManyRequests, cause
+	body.Error.RootCause[0] = *cause
+	return body
 }
 
 // StatusCode returns the HTTP status for an error that a Guard caused: 429, or
 // 413 for a body that could never fit. It looks through wrapped and joined
 // errors, such as a fan-out's. For any other error, or nil, it returns 0.
-func StatusCode(err error) int {
-	status, _ := explain(err)
-	return status
-}
+func StatusCode(err error) int { return explain(err).Status }
 
 // WriteError answers a request that failed because a Guard cancelled or refused
 // an engine call, as [Guard.Handler] answers for a whole request: with status 429,
@@ -66,14 +63,12 @@ func StatusCode(err error) int {
 // gate's refusal, which says that an engine is unavailable and not that this
 // server is overloaded.
 func WriteError(w http.ResponseWriter, err error) bool {
-	status, cause := explain(err)
-	if status == 0 {
+	body := explain(err)
+	if body.Status == 0 {
 		return false
 	}
-	body := errorBody{Status: status}
-	body.Error.RootCause[0], body.Error.errorCause = cause, cause
-	resetHeader(w.Header(), status)
-	writeJSON(w, status, body)
+	resetHeader(w.Header(), body.Status)
+	writeJSON(w, body.Status, body)
 	return true
 }
 

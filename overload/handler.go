@@ -25,7 +25,12 @@ func WithErrorHandler(answer func(w http.ResponseWriter, r *http.Request, err er
 	if answer == nil {
 		panic("overload: the error handler is nil")
 	}
-	return func(h *handler) { h.errorHandler = answer }
+	return func(h *handler) {
+		h.fail = func(w http.ResponseWriter, r *http.Request, err error) {
+			resetHeader(w.Header(), StatusCode(err))
+			answer(w, r, err)
+		}
+	}
 }
 
 // Handler returns a handler that admits, tracks and may cancel requests to next.
@@ -42,7 +47,7 @@ func (g *Guard) Handler(next http.Handler, opts ...HandlerOption) http.Handler {
 	if arg.IsNil(next) {
 		panic("overload: the handler is nil")
 	}
-	h := &handler{guard: g, next: next}
+	h := &handler{guard: g, next: next, fail: func(w http.ResponseWriter, _ *http.Request, err error) { WriteError(w, err) }}
 	if err := arg.Apply(h, opts); err != nil {
 		panic("overload: " + err.Error())
 	}
@@ -56,18 +61,7 @@ type handler struct {
 	guard *Guard
 	next  http.Handler
 	route task.Route
-
-	errorHandler func(http.ResponseWriter, *http.Request, error)
-}
-
-// fail answers a request that the Guard has refused or cancelled.
-func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
-	if h.errorHandler == nil {
-		WriteError(w, err)
-		return
-	}
-	resetHeader(w.Header(), StatusCode(err))
-	h.errorHandler(w, r, err)
+	fail  func(http.ResponseWriter, *http.Request, error) // answers a refused or cancelled request
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {

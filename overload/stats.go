@@ -22,46 +22,25 @@ func (g *Guard) StatsHandler() http.Handler {
 type nodeStats struct {
 	Timestamp    int64 `json:"timestamp"`
 	Backpressure struct {
-		Request taskStats `json:"search_task"`
-		Call    taskStats `json:"search_shard_task"`
-		Mode    Mode      `json:"mode"`
+		Request classStats `json:"search_task"`
+		Call    classStats `json:"search_shard_task"`
+		Mode    Mode       `json:"mode"`
 	} `json:"search_backpressure"`
 	Admission map[string]limitStats `json:"admission_control"`
 	Duress    duressStats           `json:"duress"`
 }
 
-type taskStats struct {
-	Trackers struct {
-		CPU     timeStats  `json:"cpu_usage_tracker"`
-		Elapsed timeStats  `json:"elapsed_time_tracker"`
-		Heap    bytesStats `json:"heap_usage_tracker"`
-	} `json:"resource_tracker_stats"`
-	Completed     int64 `json:"completion_count"`
-	Cancellations struct {
-		Count        int64 `json:"cancellation_count"`
-		LimitReached int64 `json:"cancellation_limit_reached_count"`
-		Lingering    int64 `json:"current_count_post_cancel"`
-	} `json:"cancellation_stats"`
-}
+type figures = map[string]int64
 
-type timeStats struct {
-	Cancellations int64 `json:"cancellation_count"`
-	Max           int64 `json:"current_max_millis"`
-	Avg           int64 `json:"current_avg_millis"`
-	Threshold     int64 `json:"threshold_millis"`
-}
-
-type bytesStats struct {
-	Cancellations int64 `json:"cancellation_count"`
-	Max           int64 `json:"current_max_bytes"`
-	Avg           int64 `json:"current_avg_bytes"`
-	RollingAvg    int64 `json:"rolling_avg_bytes"`
-	Threshold     int64 `json:"threshold_bytes"`
+type classStats struct {
+	Trackers      map[string]figures `json:"resource_tracker_stats"`
+	Completed     int64              `json:"completion_count"`
+	Cancellations figures            `json:"cancellation_stats"`
 }
 
 type limitStats struct {
 	Transport struct {
-		Rejections map[string]int64 `json:"rejection_count"`
+		Rejections figures `json:"rejection_count"`
 	} `json:"transport"`
 }
 
@@ -77,7 +56,7 @@ func (g *Guard) stats() nodeStats {
 	node := nodeStats{Timestamp: time.Now().UnixMilli(), Admission: make(map[string]limitStats)}
 	for l := range admission.NumLimits {
 		var limit limitStats
-		limit.Transport.Rejections = make(map[string]int64)
+		limit.Transport.Rejections = make(figures)
 		for route := range task.NumRoutes {
 			limit.Transport.Rejections[route.String()] = g.routes[route].rejections[l].Load()
 		}
@@ -95,18 +74,20 @@ func (g *Guard) stats() nodeStats {
 	return node
 }
 
-func (c *class) stats(now census) (s taskStats) {
-	times := func(r int) timeStats {
-		const ms = int64(time.Millisecond)
-		return timeStats{c.cancelledFor[r], now.max[r] / ms, now.mean(r) / ms, c.thresholds[r] / ms}
+func (c *class) stats(now census) classStats {
+	trackers := make(map[string]figures)
+	for r, reason := range reasons {
+		trackers[reason.key+"_tracker"] = figures{
+			"cancellation_count":         c.cancelledFor[r],
+			"current_max_" + reason.unit: now.max[r] / reason.perUnit,
+			"current_avg_" + reason.unit: now.sum[r] / max(now.tasks, 1) / reason.perUnit,
+			"threshold_" + reason.unit:   c.thresholds[r] / reason.perUnit,
+		}
 	}
-	s.Trackers.CPU, s.Trackers.Elapsed = times(cpuReason), times(elapsedReason)
-	s.Trackers.Heap = bytesStats{
-		c.cancelledFor[heapReason], now.max[heapReason], now.mean(heapReason), int64(c.peakBytes.Value), c.thresholds[heapReason],
-	}
-	s.Completed = c.completed
-	s.Cancellations.Count, s.Cancellations.LimitReached, s.Cancellations.Lingering = c.cancelled, c.limitReached, now.lingering
-	return s
+	trackers["heap_usage_tracker"]["rolling_avg_bytes"] = int64(c.peakBytes.Value)
+	return classStats{trackers, c.completed, figures{
+		"cancellation_count": c.cancelled, "cancellation_limit_reached_count": c.limitReached, "current_count_post_cancel": now.lingering,
+	}}
 }
 
 // A census sums up the running tasks of one kind.
@@ -114,8 +95,6 @@ type census struct {
 	tasks, lingering int64
 	sum, max         costs
 }
-
-func (c *census) mean(r int) int64 { return c.sum[r] / max(c.tasks, 1) }
 
 func (g *Guard) census(k task.Kind) (c census) {
 	running, now := g.tasks.Running(), g.tasks.Now()

@@ -30,7 +30,7 @@ var limitNames = [NumLimits]struct{ key, text string }{
 // String returns the name that JSON and metrics use, such as "queue_delay".
 func (l Limit) String() string { return limitNames[l].key }
 
-// A Refusal is the error of work that was not admitted. Many tasks may share one.
+// A Refusal is the error of work that was not admitted. It may be shared.
 type Refusal struct {
 	Limit              Limit
 	Reading, Threshold string // written for people

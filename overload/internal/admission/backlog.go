@@ -11,8 +11,9 @@ const maxBacklog = 4096
 
 // A backlog is the arrivals that wait while a Queue tells a burst from a flood.
 type backlog struct {
-	count int
-	work  time.Duration // the CPU time that they are expected to cost
+	count        int
+	work         time.Duration // the CPU time that they are expected to cost
+	atLastSample bool          // some were waiting when Expect was last called
 
 	// decisions has a value for each arrival that has been admitted (nil) or refused.
 	// Any waiter may take any decision; the runtime wakes them first in, first out.

@@ -52,26 +52,24 @@ const (
 type Queue struct {
 	mu       sync.Mutex
 	forecast Forecast
+	backlog  backlog
 	closed   bool
 
 	standing  time.Duration // how long rounds have been late, up to the grace period
 	shedding  bool
-	refusing  bool          // the shedding has led to refusals
 	shedUntil time.Duration // the clock at which shedding ends, unless more is refused
 
-	backlog         backlog
-	backlogAtSample bool // the backlog was not empty when Expect was last called
+	round, last round         // the current one, and the one before
+	longest     time.Duration // the length of the longest since the last sample
+}
 
-	// The current round.
-	began    time.Duration                 // the clock at its start
-	arrived  time.Duration                 // the CPU time that its arrivals would cost
-	booked   [task.NumRoutes]time.Duration // the CPU time of those that were admitted
-	admitted bool                          // any was
-	refusals [task.NumRoutes]*Refusal      // shared by all that it refuses
-
-	// Earlier rounds.
-	outran        bool          // in the last one, work arrived faster than it was done
-	last, longest time.Duration // the length of the last one, and of the longest since the last sample
+// A round is one trip of the probe. Work is measured as the CPU time that it is expected to cost.
+type round struct {
+	began, length     time.Duration
+	arrived           time.Duration                 // the work of all arrivals
+	booked            [task.NumRoutes]time.Duration // the work that was admitted
+	admitted, refused bool                          // any arrival was
+	outrun            bool                          // work arrived faster than it was done
 }
 
 // NewQueue returns a Queue that admits everything until rounds are late.
@@ -103,10 +101,10 @@ func (q *Queue) Expect(f Forecast) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.forecast = f
-	if f.Spare && q.backlogAtSample { // waiting beside an idle CPU helps nobody
+	if f.Spare && q.backlog.atLastSample { // waiting beside an idle CPU helps nobody
 		q.backlog.decideAll(nil)
 	}
-	q.backlogAtSample = q.backlog.count > 0
+	q.backlog.atLastSample = q.backlog.count > 0
 }
 
 // Admit returns why an arrival should be refused, or nil. age is how long the
@@ -117,26 +115,25 @@ func (q *Queue) Expect(f Forecast) {
 func (q *Queue) Admit(route task.Route, age, limit time.Duration, mayQueue bool) (r *Refusal, queued bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	round := &q.round
 	if !q.shedding && age >= limit && (age >= burstDelay || q.standing > 0 && q.standing+age >= q.forecast.grace()) {
 		q.shedding = true
-		for route, work := range q.booked { // the work beyond the limit has been done by now
-			q.booked[route] = min(work, limit)
+		for route, work := range round.booked { // the work beyond the limit has been done by now
+			round.booked[route] = min(work, limit)
 		}
 	}
-	ahead, cost := q.booked[task.Search], q.forecast.Cost[route]
+	ahead, cost := round.booked[task.Search], q.forecast.Cost[route]
 	if route == task.Indexing { // indexing yields to search
-		ahead += q.booked[task.Indexing]
+		ahead += round.booked[task.Indexing]
 	}
-	q.arrived += cost
+	round.arrived += cost
 	if allowed := q.forecast.allowance(route, limit); ahead >= allowed {
 		full := q.backlog.full(max(burstDelay, q.forecast.grace()))
-		alone := mayQueue && !q.refusing && q.backlog.count == 0 && ahead == q.booked[route]
+		refusing := round.refused || round.began < q.shedUntil
+		alone := mayQueue && !refusing && q.backlog.count == 0 && ahead == round.booked[route]
 		if q.shedding && !alone || full && !q.forecast.Spare {
-			q.refusing = q.shedding
-			if q.refusals[route] == nil {
-				q.refusals[route] = delayRefusal(ahead, allowed)
-			}
-			return q.refusals[route], false
+			round.refused = true
+			return delayRefusal(ahead, allowed), false
 		}
 		if mayQueue && !full && (age > 0 || q.shedding) && cost > 0 && !q.closed {
 			q.backlog.count++
@@ -144,8 +141,8 @@ func (q *Queue) Admit(route task.Route, age, limit time.Duration, mayQueue bool)
 			return nil, true
 		}
 	}
-	q.booked[route] += cost
-	q.admitted = true
+	round.booked[route] += cost
+	round.admitted = true
 	return nil, false
 }
 
@@ -158,7 +155,9 @@ func delayRefusal(delay, limit time.Duration) *Refusal {
 func (q *Queue) EndRound(now, length, lateAfter time.Duration) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	span, grace := now-q.began, q.forecast.grace()
+	ended, wasShedding := q.round, q.shedding
+	span, grace := now-ended.began, q.forecast.grace()
+	ended.length, ended.outrun = length, q.backlog.count > 1 && ended.arrived > span
 	switch {
 	case q.backlog.count > 0:
 		q.standing = min(q.standing+span, grace)
@@ -166,36 +165,25 @@ func (q *Queue) EndRound(now, length, lateAfter time.Duration) bool {
 		// A new connection queues twice, to be accepted and to be read, and the probe
 		// can slip in between. So one timely round does not clear a standing queue.
 		q.standing = max(q.standing-standingDecay*span, 0)
-	case q.admitted: // a late round without work kept nobody waiting
+	case ended.admitted: // a late round without work kept nobody waiting
 		q.standing = min(q.standing+length, grace)
 	}
 
-	wasShedding := q.shedding
-	refused := wasShedding && q.refusals != [task.NumRoutes]*Refusal{}
-	outrun := q.backlog.count > 1 && q.arrived > span // work arrives faster than it is done
-	if refused || outrun && q.standing == grace {     // a flood
+	if wasShedding && ended.refused || ended.outrun && q.standing == grace { // a flood
 		q.shedUntil = now + calmAfter
-		if q.backlog.count > 0 {
-			q.backlog.decideAll(delayRefusal(q.backlog.work+lateAfter, lateAfter))
-		}
-	} else if !outrun && !q.outran { // a burst, which takes two calm rounds for the same reason
+		q.backlog.decideAll(delayRefusal(q.backlog.work+lateAfter, lateAfter))
+	} else if !ended.outrun && !q.last.outrun { // a burst, which takes two calm rounds for the same reason
 		q.backlog.decide(q.forecast.allowance(task.Search, lateAfter), nil)
 	}
-	q.refusing = now < q.shedUntil
-	q.shedding = q.refusing || q.standing == grace
+	q.shedding = now < q.shedUntil || q.standing == grace
 
+	q.round, q.last, q.longest = round{began: now}, ended, max(q.longest, length)
 	delayed := length >= lateAfter/4
-	for route := range task.NumRoutes {
-		if wasShedding && q.shedding && delayed {
-			// Work that was booked beyond one round's allowance is still to be done.
-			q.booked[route] = max(q.booked[route]-q.forecast.allowance(route, lateAfter), 0)
-		} else {
-			q.booked[route] = 0
+	if wasShedding && q.shedding && delayed {
+		for route := range task.NumRoutes { // work beyond one round's allowance is still to be done
+			q.round.booked[route] = max(ended.booked[route]-q.forecast.allowance(route, lateAfter), 0)
 		}
-		q.refusals[route] = nil
 	}
-	q.admitted, q.arrived, q.outran = false, 0, outrun
-	q.began, q.last, q.longest = now, length, max(q.longest, length)
 	return q.shedding || q.standing > 0 || delayed || q.backlog.count > 0
 }
 
@@ -214,7 +202,7 @@ func (q *Queue) LongestWait(age time.Duration) time.Duration {
 	defer q.mu.Unlock()
 	wait := max(q.longest, age)
 	if age > 0 {
-		wait = max(wait, q.last) // the current round may turn out as long as the last
+		wait = max(wait, q.last.length) // the current round may turn out as long as the last
 	}
 	q.longest = 0
 	return wait

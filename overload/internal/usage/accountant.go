@@ -37,7 +37,11 @@ type Accountant struct {
 
 	pending chan *profile // nil unless a profile is under way
 	period  busyPeriod
-	usual
+
+	// CPU time for each completed search, and for each admitted one. The two differ
+	// while blocked tasks pile up.
+	perSearch, perAdmission Mean
+	elapsed                 [task.NumRoutes]Mean
 
 	checked     map[*task.Task]time.Duration // the work that checks showed in the last sample
 	checksUntil time.Duration                // on the tasks' clock

@@ -28,38 +28,29 @@ const (
 	recentMost  = 10 * TimeSlice
 )
 
-// usual holds moving averages of what tasks cost.
-type usual struct {
-	// CPU time for each completed search, and for each admitted one. The two differ
-	// while blocked tasks pile up.
-	perSearch, perAdmission Mean
-
-	elapsed [task.NumRoutes]Mean
-}
-
 // learn takes a sample, and unseen: the CPU time that was attributed neither to running
 // tasks nor to background work, and so went to searches too short for a profile to see.
 // The CPU time that was attributed to a task counts when that task completes.
-func (u *usual) learn(s *Sample, unseen time.Duration, settle bool) {
+func (a *Accountant) learn(s *Sample, unseen time.Duration, settle bool) {
 	used := int64(unseen) + s.CPU.Amount
-	u.perSearch.Add(task.Sum{Amount: used, Tasks: s.CPU.Tasks})
-	u.perAdmission.Add(task.Sum{Amount: used, Tasks: s.Admitted})
-	if most := int64(u.Outlier()); settle {
-		u.perSearch.Settle(most)
-		u.perAdmission.Settle(most)
+	a.perSearch.Add(task.Sum{Amount: used, Tasks: s.CPU.Tasks})
+	a.perAdmission.Add(task.Sum{Amount: used, Tasks: s.Admitted})
+	if most := int64(a.Outlier()); settle {
+		a.perSearch.Settle(most)
+		a.perAdmission.Settle(most)
 	}
-	for route := range u.elapsed {
-		u.elapsed[route].Add(s.Elapsed[route])
-		u.elapsed[route].Settle(math.MaxInt64)
+	for route := range a.elapsed {
+		a.elapsed[route].Add(s.Elapsed[route])
+		a.elapsed[route].Settle(math.MaxInt64)
 	}
 }
 
 // Outlier returns the CPU time from which a task costs far more than is usual.
-func (u *usual) Outlier() time.Duration {
-	if u.perSearch.weight == 0 {
+func (a *Accountant) Outlier() time.Duration {
+	if a.perSearch.weight == 0 {
 		return coldOutlier
 	}
-	return max(time.Duration(outlierFactor*u.perSearch.Value), minOutlier)
+	return max(time.Duration(outlierFactor*a.perSearch.Value), minOutlier)
 }
 
 // Cost returns how much one more arrival on a route is expected to lengthen the scheduler's queue.
