@@ -21,8 +21,8 @@ const meanTasks = 100
 type Mean struct {
 	Value float64 // zero until a task has been settled
 
-	weight  float64 // the tasks behind Value, older ones counting for less
-	pending task.Sum
+	sum, weight float64 // of the amounts and of the tasks, older ones counting for less
+	pending     task.Sum
 }
 
 // Add notes some tasks, and an amount that they or later ones account for.
@@ -36,8 +36,9 @@ func (m *Mean) Add(s task.Sum) {
 func (m *Mean) Settle(most int64) {
 	if n := float64(m.pending.Tasks); n > 0 {
 		amount := min(float64(max(m.pending.Amount, 0)), n*float64(most))
-		kept := m.weight * math.Exp(-n/meanTasks)
-		*m = Mean{Value: (m.Value*kept + amount) / (kept + n), weight: kept + n}
+		fade := math.Exp(-n / meanTasks)
+		*m = Mean{sum: m.sum*fade + amount, weight: m.weight*fade + n}
+		m.Value = m.sum / m.weight
 	}
 }
 
