@@ -23,7 +23,8 @@ type Probe struct {
 	epoch time.Time
 	sent  atomic.Int64 // the start of the trip, since epoch; zero between trips, and negative once closed
 
-	begun, quit, done chan struct{}
+	begun      chan struct{} // has room for the one trip that can be under way
+	quit, done chan struct{}
 }
 
 // NewProbe returns a Probe that calls back with the length of each trip, and

@@ -37,8 +37,8 @@ func (r Route) String() string { return [NumRoutes]string{"search", "indexing"}[
 
 // A Task is one request or engine call.
 type Task struct {
-	Exempt atomic.Bool // never to be cancelled
 	Checks Checks
+	Exempt atomic.Bool // never to be cancelled
 
 	// The caller sets these before [Tracker.Begin].
 	Kind    Kind
