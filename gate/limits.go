@@ -33,8 +33,9 @@ type Limits struct {
 	// Location is where the account's days end, or nil for that of [WithLocation].
 	Location *time.Location
 
-	// BillsFailures keeps the charge for a 4xx or 5xx answer, which is otherwise
-	// refunded. A timeout, a cancelled call and a failure inside a 2xx always stay charged.
+	// BillsFailures keeps the charge for a 4xx or 5xx answer or a gRPC error, which is
+	// otherwise refunded. A timeout, a cancelled call, a failure inside a 2xx and any
+	// other failure that shows no status always stay charged.
 	BillsFailures bool
 }
 

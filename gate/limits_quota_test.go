@@ -66,6 +66,13 @@ func TestCallsThatNobodyBillsSpendNothing(t *testing.T) {
 	}
 }
 
+// A grpcError has the methods of an error with that gRPC code.
+type grpcError uint32
+
+func (e grpcError) Error() string         { return "rpc error" }
+func (e grpcError) GRPCStatus() grpcError { return e }
+func (e grpcError) Code() uint32          { return uint32(e) }
+
 func TestWhatACallIsCharged(t *testing.T) {
 	estimate := engine.Charge{Credits: 5}
 	for why, c := range map[string]struct {
@@ -79,6 +86,10 @@ func TestWhatACallIsCharged(t *testing.T) {
 		"a 500":                       {order{Charge: estimate, fails: traffic.ErrServer}, false, 0},
 		"a 500 that is billed":        {order{Charge: estimate, fails: traffic.ErrServer}, true, 5},
 		"a refusal, which never is":   {order{Charge: estimate, fails: engine.ErrRefused}, true, 0},
+		"gRPC's Unavailable":          {order{Charge: estimate, fails: fmt.Errorf("searching: %w", grpcError(14))}, false, 0},
+		"gRPC's Internal, billed":     {order{Charge: estimate, fails: grpcError(13)}, true, 5},
+		"gRPC's DeadlineExceeded":     {order{Charge: estimate, fails: grpcError(4)}, false, 5},
+		"a failure with no status":    {order{Charge: estimate, fails: errors.New("no luck")}, false, 5},
 		"a timeout":                   {order{Charge: estimate, takes: time.Hour}, false, 5},
 		"a cancelled call":            {order{Charge: estimate, fails: context.Canceled}, false, 5},
 		"a failure inside a 2xx":      {order{Charge: estimate, fails: io.ErrUnexpectedEOF}, false, 5},

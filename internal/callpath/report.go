@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"reflect"
 	"syscall"
 	"time"
 
@@ -35,7 +36,7 @@ type Delivery uint8
 // The deliveries.
 const (
 	Delivered Delivery = iota // the provider served the call, or may have
-	Rejected                  // the provider answered with a 4xx or 5xx, and nothing else
+	Rejected                  // the provider answered with a 4xx, a 5xx or a gRPC error, and nothing else
 	Unsent                    // the call never reached the provider
 )
 
@@ -53,12 +54,18 @@ func (r *Report) Cost(estimate int64, billsFailures bool) int64 {
 // DeliveryOf returns how far a call got, by its verdict and its error alone.
 func DeliveryOf(v engine.Verdict, err error) Delivery {
 	switch {
-	case v.HTTPStatus >= 400:
+	case v.HTTPStatus >= 400, v.Status != engine.StatusTimeout && v.Status != engine.StatusCanceled && hasGRPCStatus(err):
 		return Rejected
 	case v.Reason == engine.ReasonNetwork && neverConnected(err):
 		return Unsent
 	}
 	return Delivered
+}
+
+// hasGRPCStatus reports whether err wraps a gRPC status, whose type cannot be named
+// without linking gRPC.
+func hasGRPCStatus(err error) bool {
+	return err != nil && (reflect.ValueOf(err).MethodByName("GRPCStatus").IsValid() || hasGRPCStatus(errors.Unwrap(err)))
 }
 
 // neverConnected reports whether err came before any request could be written.
