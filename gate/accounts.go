@@ -4,8 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"hash/maphash"
-	"maps"
-	"slices"
 	"sync"
 
 	"github.com/otelsearch/otelsearch/internal/ledger"
@@ -19,19 +17,18 @@ type account struct {
 
 func (a *account) declared() bool { return a != nil && a.limits != nil }
 
-// tenantsKept is the size of each generation of tenants.
-const tenantsKept = 10_000
+const tenantsKept = 20_000
 
-// tenants holds the undeclared accounts whose calls have failed. It approximates an
-// LRU cache with two generations; an account that is dropped costs a few more calls.
+// tenants holds the undeclared accounts whose calls have failed. When it is full it
+// evicts one at random, which costs that account a few more calls.
 //
 // A tenant's name may be a user's text, or by mistake a key, so it is not kept, and
 // nothing of a tenant goes to Valkey. A tenant may have a key for each provider, so
 // it has a breaker for each engine.
 type tenants struct {
-	seed       maphash.Seed
-	mu         sync.Mutex
-	young, old map[tenantKey]*account
+	seed     maphash.Seed
+	mu       sync.Mutex
+	accounts map[tenantKey]*account
 }
 
 type tenantKey struct {
@@ -44,33 +41,30 @@ func (t *tenants) find(l *lane, name string, create bool) *account {
 	key := tenantKey{l, maphash.String(t.seed, name)}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	a := t.young[key]
-	if a != nil {
+	if a := t.accounts[key]; a != nil || !create {
 		return a
 	}
-	if a = t.old[key]; a == nil {
-		if !create {
-			return nil
+	for other := range t.accounts {
+		if len(t.accounts) < tenantsKept {
+			break
 		}
-		hash := sha256.Sum256([]byte(name))
-		a = &account{circuit: circuit{account: hex.EncodeToString(hash[:6]), tenant: true}}
+		delete(t.accounts, other)
 	}
-	if t.young == nil || len(t.young) == tenantsKept {
-		t.young, t.old = map[tenantKey]*account{}, t.young
-	}
-	t.young[key] = a
-	return a
+	hash := sha256.Sum256([]byte(name))
+	t.accounts[key] = &account{circuit: circuit{account: hex.EncodeToString(hash[:6]), tenant: true}}
+	return t.accounts[key]
 }
 
 // of returns the tenants of one engine.
-func (t *tenants) of(l *lane) []*account {
+func (t *tenants) of(l *lane) (all []*account) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	all := map[tenantKey]*account{}
-	maps.Copy(all, t.old)
-	maps.Copy(all, t.young)
-	maps.DeleteFunc(all, func(key tenantKey, _ *account) bool { return key.lane != l })
-	return slices.Collect(maps.Values(all))
+	for key, a := range t.accounts {
+		if key.lane == l {
+			all = append(all, a)
+		}
+	}
+	return all
 }
 
 // payer returns the account with that name, or nil for a tenant with no failures.

@@ -77,7 +77,7 @@ func newGate(opts []Option) (*Gate, error) {
 	}
 	g := &Gate{
 		clock: newClock(), log: c.log, ledger: ledger.New(conn, c.layout, c.log, plans),
-		tenants: tenants{seed: maphash.MakeSeed()}, declared: map[string]*account{}, unused: newUnusedLimits(c),
+		tenants: tenants{seed: maphash.MakeSeed(), accounts: map[tenantKey]*account{}}, declared: map[string]*account{}, unused: newUnusedLimits(c),
 	}
 	for name := range plans {
 		g.declared[name] = &account{circuit: circuit{account: name}, limits: g.ledger.Account(name)}
