@@ -92,31 +92,12 @@ func (s *Store) Resume(ctx context.Context, name string) (was Notes, order Order
 // Read returns the notes of the named engines, with HMGET, or those of all
 // engines if it is given none, with HGETALL.
 func (s *Store) Read(ctx context.Context, engines []string) (map[string]Notes, error) {
-	client, err := s.conn.Client(ctx)
-	if err != nil {
-		return nil, err
-	}
+	texts, err := s.conn.ReadHash(ctx, s.health, engines)
 	notes := map[string]Notes{}
-	if len(engines) == 0 {
-		all, err := client.Do(ctx, client.B().Hgetall().Key(s.health).Build()).AsStrMap()
-		for name, text := range all {
-			notes[name] = decode(text)
-		}
-		return notes, err
+	for name, text := range texts {
+		notes[name] = decode(text)
 	}
-	const batch = 1000 // engines in one command, so that none holds up the server
-	for names := range slices.Chunk(engines, batch) {
-		texts, err := client.Do(ctx, client.B().Hmget().Key(s.health).Field(names...).Build()).AsStrSlice()
-		if err != nil {
-			return nil, err
-		}
-		for i, text := range texts {
-			if text != "" {
-				notes[names[i]] = decode(text)
-			}
-		}
-	}
-	return notes, nil
+	return notes, err
 }
 
 // Unreadable reports whether err means that this user may not read a key, or that

@@ -133,29 +133,11 @@ func enginesByAccount(stored map[string]string, now time.Time) map[string][]stri
 
 // read returns a hash's fields KIND:NAME, or all of its fields if there are no names.
 func (b *Book) read(ctx context.Context, key string, names []string, kinds ...string) (map[string]string, error) {
-	client, err := b.conn.Client(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if len(names) == 0 {
-		return client.Do(ctx, client.B().Hgetall().Key(b.prefix+key).Build()).AsStrMap()
-	}
 	var fields []string
 	for _, name := range names {
 		for _, kind := range kinds {
 			fields = append(fields, kind+":"+name)
 		}
 	}
-	const batch = 2000 // fields in one command, so that none holds up the server
-	found := map[string]string{}
-	for some := range slices.Chunk(fields, batch) {
-		values, err := client.Do(ctx, client.B().Hmget().Key(b.prefix+key).Field(some...).Build()).AsStrSlice()
-		if err != nil {
-			return nil, err
-		}
-		for i, value := range values {
-			found[some[i]] = value
-		}
-	}
-	return found, nil
+	return b.conn.ReadHash(ctx, b.prefix+key, fields)
 }

@@ -35,7 +35,10 @@ const (
 	// A replica greets Valkey to be counted, and to notice lost data while it is idle.
 	// Replicas start together, so the first greetings are closer.
 	firstGreeting, greetEvery = time.Second, 2 * time.Minute
-	idleReads, idleAfter      = 16, 3 * time.Minute // for each greeting
+
+	// With each greeting it reads a few quotas that have been idle here, so that a
+	// standby's share is not of what was left long ago.
+	idleReads, idleAfter = 16, 3 * time.Minute
 )
 
 // A Ledger is one replica's part in the declared accounts. It is safe for
@@ -140,7 +143,7 @@ func (l *Ledger) keepUp(ctx context.Context) {
 }
 
 // flush tells Valkey all that its current data lack, and stops at the first failure.
-// It also reads so many idle quotas, lest a standby's share be of what was left long ago.
+// It also reads at most so many idle quotas.
 func (l *Ledger) flush(ctx context.Context, idle int) error {
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(128) // the client pipelines what is sent at once

@@ -107,7 +107,7 @@ local function reconcile(m, told, account, part)
   sample(q)
 
   if not part or part.since ~= q.since then
-    part = {since = q.since, seq = 0, held = m.pending, counted = known.mine}
+    part = {since = q.since, seq = 0, held = 0, counted = known.mine}
     if known.since ~= q.since and (known.since > 0 or told.spent > 0) then
       part.counted = tonumber(string.match(q.inherited or '', id .. '=(%d+) ') or known.mine)
       q.returned = q.returned or {}
