@@ -73,7 +73,7 @@ func (d *Detail) Percentile(p float64) (time.Duration, bool) {
 // does, and has no hours or minutes.
 func Sum(days []Day) (t Totals, d *Detail) {
 	for _, day := range days {
-		addEach(t.fields(), day.Totals.fields(), 1)
+		addEach(t.fields(), day.fields(), 1)
 		if day.Detail != nil {
 			d = cmp.Or(d, new(Detail))
 			d.merge(day.Detail)
