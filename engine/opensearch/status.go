@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/opensearch-project/opensearch-go/v4"
 
@@ -40,9 +39,9 @@ func explain(resp *opensearch.Response, err error) error {
 // the failed shards.
 type cause struct {
 	Type, Reason string
-	CausedBy     *cause                   `json:"caused_by"`
-	RootCause    []cause                  `json:"root_cause"`
-	FailedShards []struct{ Reason cause } `json:"failed_shards"`
+	CausedBy     *cause                    `json:"caused_by"`
+	RootCause    []*cause                  `json:"root_cause"`
+	FailedShards []struct{ Reason *cause } `json:"failed_shards"`
 }
 
 // causeOf reads the body, which the client has buffered, and leaves it readable.
@@ -56,55 +55,42 @@ func causeOf(resp *opensearch.Response) *cause {
 	return &answer.Error
 }
 
-// all returns c and every cause behind it.
-func (c *cause) all() []*cause {
-	if c == nil {
-		return nil
-	}
-	all := append(c.CausedBy.all(), c)
-	for i := range c.RootCause {
-		all = append(all, c.RootCause[i].all()...)
-	}
-	for i := range c.FailedShards {
-		all = append(all, c.FailedShards[i].Reason.all()...)
-	}
-	return all
+// signs are the causes that tell why a search failed, as "TYPE: REASON", the most telling
+// first. Every cancellation has the same type, so only its reason shows who asked for it.
+var signs = []struct {
+	pattern *regexp.Regexp
+	status  engine.Status
+	reason  engine.Reason
+}{
+	{regexp.MustCompile(`^(\S*rejected_execution|circuit_breaking)_exception:`), engine.StatusRateLimited, engine.ReasonNone},
+	{canceled(`(usage|elapsed time) exceeded \[`), engine.StatusRateLimited, engine.ReasonNone}, // by backpressure
+	{canceled(`breached the resource limit`), engine.StatusRateLimited, engine.ReasonNone},      // of a workload group
+	{regexp.MustCompile(`^\S*timeout_exception:|Time exceeded$`), engine.StatusTimeout, engine.ReasonNone},
+	{canceled(`Cancellation timeout of \S+ is expired`), engine.StatusTimeout, engine.ReasonNone},
+	{regexp.MustCompile(`^too_many_(buckets_exception|clauses):`), engine.StatusError, engine.ReasonBadRequest},
 }
 
-// judge looks at every cause, since the telling one may be in a single shard.
+func canceled(reason string) *regexp.Regexp {
+	return regexp.MustCompile(`(?s)^task_cancelled_exception: .*` + reason)
+}
+
 func (c *cause) judge() (engine.Status, engine.Reason) {
-	switch all := c.all(); {
-	case slices.ContainsFunc(all, (*cause).overloaded):
-		return engine.StatusRateLimited, engine.ReasonNone
-	case slices.ContainsFunc(all, (*cause).timedOut):
-		return engine.StatusTimeout, engine.ReasonNone
-	case slices.ContainsFunc(all, (*cause).queryTooLarge):
-		return engine.StatusError, engine.ReasonBadRequest
-	default:
-		return engine.StatusError, engine.ReasonServer
+	for _, sign := range signs {
+		if c.shows(sign.pattern) {
+			return sign.status, sign.reason
+		}
 	}
+	return engine.StatusError, engine.ReasonServer
 }
 
-// Every cancellation has the same type, whoever asked for it. Only its reason tells.
-var (
-	backpressure = regexp.MustCompile(`(usage|elapsed time) exceeded \[`)
-	workload     = regexp.MustCompile(`breached the resource limit`) // of a workload group
-	expiry       = regexp.MustCompile(`Cancellation timeout of \S+ is expired`)
-)
-
-func (c *cause) overloaded() bool {
-	return strings.HasSuffix(c.Type, "rejected_execution_exception") || c.Type == "circuit_breaking_exception" ||
-		c.canceled(backpressure) || c.canceled(workload)
-}
-
-func (c *cause) timedOut() bool {
-	return strings.HasSuffix(c.Type, "timeout_exception") || strings.HasSuffix(c.Reason, "Time exceeded") || c.canceled(expiry)
-}
-
-func (c *cause) queryTooLarge() bool {
-	return c.Type == "too_many_buckets_exception" || c.Type == "too_many_clauses"
-}
-
-func (c *cause) canceled(reason *regexp.Regexp) bool {
-	return c.Type == "task_cancelled_exception" && reason.MatchString(c.Reason)
+// shows looks at c and every cause behind it, since the telling one may be in a single shard.
+func (c *cause) shows(pattern *regexp.Regexp) bool {
+	if c == nil {
+		return false
+	}
+	behind := append([]*cause{c.CausedBy}, c.RootCause...)
+	for _, shard := range c.FailedShards {
+		behind = append(behind, shard.Reason)
+	}
+	return pattern.MatchString(c.Type+": "+c.Reason) || slices.ContainsFunc(behind, func(c *cause) bool { return c.shows(pattern) })
 }

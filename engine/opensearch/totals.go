@@ -3,9 +3,10 @@ package opensearch
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
+	"net/url"
+	"regexp"
 
 	"github.com/opensearch-project/opensearch-go/v4"
 	"github.com/opensearch-project/opensearch-go/v4/opensearchapi"
@@ -33,60 +34,45 @@ func (t intTotals) Perform(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-type object = map[string]json.RawMessage
+// totalPath matches the path to the total of an answer, and to those of its inner hits,
+// which have an answer's shape. A document may have fields of the same names.
+var totalPath = regexp.MustCompile(`^(/hits/hits/inner_hits/[^/]*)*/hits/total$`)
 
-// withObjectTotals rewrites the total of an answer, and those of its inner hits,
-// which have an answer's shape.
-func withObjectTotals(answer json.RawMessage) json.RawMessage {
-	return editField(answer, "hits", func(hits json.RawMessage) json.RawMessage {
-		return editField(editField(hits, "total", objectTotal), "hits", func(list json.RawMessage) json.RawMessage {
-			return edit(list, func(list []json.RawMessage) {
-				for i := range list {
-					list[i] = editField(list[i], "inner_hits", withInnerTotals)
-				}
-			})
-		})
-	})
-}
-
-func withInnerTotals(innerHits json.RawMessage) json.RawMessage {
-	return edit(innerHits, func(byName object) {
-		for name, answer := range byName {
-			byName[name] = withObjectTotals(answer)
-		}
-	})
-}
-
-func objectTotal(total json.RawMessage) json.RawMessage {
-	var n int64
-	switch {
-	case json.Unmarshal(total, &n) != nil:
-		return total
-	case n < 0: // hits were not counted
-		return json.RawMessage("null")
+// withObjectTotals rewrites the totals, and keeps every other byte.
+func withObjectTotals(answer []byte) (edited []byte) {
+	if !json.Valid(answer) {
+		return answer // for the client to report
 	}
-	return fmt.Appendf(nil, `{"value":%d,"relation":"eq"}`, n)
-}
-
-func editField(value json.RawMessage, name string, change func(json.RawMessage) json.RawMessage) json.RawMessage {
-	return edit(value, func(fields object) {
-		if field, ok := fields[name]; ok {
-			fields[name] = change(field)
+	decoder, copied := json.NewDecoder(bytes.NewReader(answer)), 0
+	decoder.UseNumber()
+	walk(decoder, "", func(path string, n json.Number) {
+		if !totalPath.MatchString(path) {
+			return
 		}
+		total, end := `{"value":`+n+`,"relation":"eq"}`, int(decoder.InputOffset())
+		if n[0] == '-' { // Hits were not counted.
+			total = "null"
+		}
+		edited = append(edited, answer[copied:end-len(n)]...)
+		edited, copied = append(edited, total...), end
 	})
+	return append(edited, answer[copied:]...)
 }
 
-// edit decodes value, changes it and encodes it again. It leaves a value of
-// another shape for the client to report.
-func edit[T object | []json.RawMessage](value json.RawMessage, change func(T)) json.RawMessage {
-	var decoded T
-	if json.Unmarshal(value, &decoded) != nil {
-		return value
+// walk visits each number in the next value, which must be valid. Arrays add nothing to a path.
+func walk(decoder *json.Decoder, path string, visit func(path string, n json.Number)) {
+	switch token, _ := decoder.Token(); token := token.(type) {
+	case json.Number:
+		visit(path, token)
+	case json.Delim:
+		for decoder.More() {
+			inner := path
+			if token == '{' {
+				name, _ := decoder.Token()
+				inner += "/" + url.PathEscape(name.(string))
+			}
+			walk(decoder, inner, visit)
+		}
+		_, _ = decoder.Token() // the closing bracket
 	}
-	change(decoded)
-	var edited bytes.Buffer
-	encoder := json.NewEncoder(&edited)
-	encoder.SetEscapeHTML(false) // so that each _source keeps its bytes
-	_ = encoder.Encode(decoded)  // all of it has just been decoded
-	return edited.Bytes()
 }
