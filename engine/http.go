@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -63,10 +64,7 @@ func CheckResponse(resp *http.Response) error {
 		}
 	case code == http.StatusTooManyRequests,
 		(code == http.StatusForbidden || code == http.StatusServiceUnavailable) && (asked || spent):
-		v = Verdict{Status: StatusRateLimited}
-		if wait == 0 {
-			wait = reset
-		}
+		v, wait = Verdict{Status: StatusRateLimited}, cmp.Or(wait, reset)
 		// A 503 with a long wait is maintenance.
 		if wait > quotaWait && (spent || code != http.StatusServiceUnavailable) {
 			v.Reason = ReasonQuota

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"net/http"
@@ -46,109 +47,96 @@ func fieldsNamed(h http.Header, words ...string) map[string]string {
 	return fields
 }
 
-// A limit is one of a server's allowances, such as that for a second or a month.
-type limit struct {
-	remaining float64       // or unknown
-	reset     time.Duration // or unknown
-}
-
 // unknown stands for a value that the server left out, or that cannot be read.
 const unknown = -1
 
 // limitReset returns how long it takes for every spent limit to be reset. If the
-// server does not say what remains, it guesses the first reset. A limit with
-// calls left is not why this one was turned away, however far off its reset is.
+// server does not say what remains, it guesses the first reset.
 func limitReset(h http.Header, now time.Time) (wait time.Duration, spent bool) {
-	var guess time.Duration
-	for _, l := range append(ietfLimits(h, now), pairedLimits(h, now)...) {
-		switch {
-		case l.remaining == 0:
-			wait, spent = max(wait, l.reset), true
-		case l.remaining == unknown && l.reset > 0 && (guess == 0 || l.reset < guess):
-			guess = l.reset
-		}
+	var l limits
+	for _, field := range h.Values("Ratelimit") {
+		l.readIETF(field, now)
 	}
-	if wait == 0 {
-		wait = guess
-	}
-	return wait, spent
+	l.readPaired(fieldsNamed(h, "ratelimit", "rate-limit"), now)
+	return cmp.Or(l.wait, l.guess), l.spent
 }
 
-// ietfLimits reads the RateLimit field in the spellings of the IETF's later drafts:
+// limits sums up a server's allowances, such as those for a second and for a month.
+type limits struct {
+	wait, guess time.Duration
+	spent       bool
+}
+
+// add takes in one limit. A limit with calls left is not why this call was turned
+// away, however far off its reset is.
+func (l *limits) add(remaining float64, reset time.Duration) {
+	if remaining == 0 {
+		l.wait, l.spent = max(l.wait, reset), true
+	} else if remaining == unknown && reset > 0 && (l.guess == 0 || reset < l.guess) {
+		l.guess = reset
+	}
+}
+
+// readIETF reads the RateLimit field in the spellings of the IETF's later drafts:
 //
 //	RateLimit: limit=50, remaining=0, reset=2
 //	RateLimit: "burst";r=0;t=2, "daily";r=900;t=40000
-func ietfLimits(h http.Header, now time.Time) (limits []limit) {
-	for _, field := range h.Values("Ratelimit") {
-		whole := limit{unknown, unknown} // for the first spelling
-		for member := range strings.SplitSeq(field, ",") {
-			own := limit{unknown, unknown} // for the second
-			for param := range strings.SplitSeq(member, ";") {
-				switch key, value, _ := strings.Cut(param, "="); strings.ToLower(strings.TrimSpace(key)) {
-				case "remaining":
-					whole.remaining = parseRemaining(value)
-				case "reset":
-					whole.reset = parseWait(value, now)
-				case "r", "a": // remaining, or available
-					own.remaining = parseRemaining(value)
-				case "t", "w": // time to the reset, or what is left of the window
-					own.reset = parseWait(value, now)
-				}
-			}
-			limits = append(limits, own)
+//
+// The names a and w, for available and window, may stand for r and t.
+func (l *limits) readIETF(field string, now time.Time) {
+	whole := map[string]string{}
+	for member := range strings.SplitSeq(field, ",") {
+		own := map[string]string{}
+		for param := range strings.SplitSeq(member, ";") {
+			key, value, _ := strings.Cut(param, "=")
+			own[strings.ToLower(strings.TrimSpace(key))] = value
 		}
-		limits = append(limits, whole)
+		l.add(parseRemaining(cmp.Or(own["r"], own["a"])), parseWait(cmp.Or(own["t"], own["w"]), now))
+		maps.Copy(whole, own)
 	}
-	return limits
+	l.add(parseRemaining(whole["remaining"]), parseWait(whole["reset"], now))
 }
 
 // resetWord matches the ways in which a field's name says "reset".
 var resetWord = regexp.MustCompile(`resets?(-after|-in|-at|-time)?(-ms|-millis(econds)?|-seconds)?\b`)
 
-// pairedLimits reads the fields whose names differ only in "limit", "remaining"
+// readPaired reads the fields whose names differ only in "limit", "remaining"
 // and "reset". That covers X-RateLimit-Reset, X-Rate-Limit-Reset, the early
 // drafts' RateLimit-Reset, and names with a vendor or a resource in them.
-func pairedLimits(h http.Header, now time.Time) (limits []limit) {
+func (l *limits) readPaired(fields map[string]string, now time.Time) {
 	// A family is what comes before and after the word that differs.
 	type family struct{ before, after string }
 	resetName := make(map[family]string) // empty if the family has none
 
-	fields := fieldsNamed(h, "ratelimit", "rate-limit")
-	for name := range fields {
-		if before, after, ok := strings.Cut(name, "remaining"); ok {
-			resetName[family{before, after}] = ""
-		}
-	}
-	// In this order "reset" gives way to the more precise "reset-after" or "reset-ms".
+	// In this order "remaining" gives way to "reset", and that to the more precise
+	// "reset-after" or "reset-ms".
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		if at := resetWord.FindStringIndex(name); at != nil {
 			resetName[family{name[:at[0]], name[at[1]:]}] = name
 		}
+		if before, after, ok := strings.Cut(name, "remaining"); ok {
+			resetName[family{before, after}] = ""
+		}
 	}
 	for f, name := range resetName {
-		limits = appendLimits(limits, fields[f.before+"limit"+f.after], fields[f.before+"remaining"+f.after], parseWaits(name, fields[name], now))
+		// Each field may be a list, with one item for each limit.
+		sizes := strings.Split(fields[f.before+"limit"+f.after], ",")
+		remaining := strings.Split(fields[f.before+"remaining"+f.after], ",")
+		resets := parseWaits(name, fields[name], now)
+		for i := range max(len(remaining), len(resets)) {
+			// In a list, Brave gives a limit of 0 for an allowance that has no end.
+			if len(remaining) == 1 || parseRemaining(itemOr(sizes, i, "")) != 0 {
+				l.add(parseRemaining(itemOr(remaining, i, "")), itemOr(resets, i, unknown))
+			}
+		}
 	}
-	return limits
 }
 
-// appendLimits reads fields that may be lists, with one item for each limit.
-func appendLimits(limits []limit, sizeField, remainingField string, resets []time.Duration) []limit {
-	sizes, remaining := strings.Split(sizeField, ","), strings.Split(remainingField, ",")
-	for i := range max(len(remaining), len(resets)) {
-		// In a list, Brave gives a limit of 0 for an allowance that has no end.
-		if len(remaining) > 1 && i < len(sizes) && parseRemaining(sizes[i]) == 0 {
-			continue
-		}
-		l := limit{unknown, unknown}
-		if i < len(remaining) {
-			l.remaining = parseRemaining(remaining[i])
-		}
-		if i < len(resets) {
-			l.reset = resets[i]
-		}
-		limits = append(limits, l)
+func itemOr[T any](list []T, i int, missing T) T {
+	if i < len(list) {
+		return list[i]
 	}
-	return limits
+	return missing
 }
 
 // parseRemaining reads a count of calls, which may have parameters after it.

@@ -3,7 +3,6 @@ package gate_test
 import (
 	"flag"
 	"testing"
-	"testing/synctest"
 
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/gate"
@@ -21,7 +20,7 @@ func gateAndRetry(t *testing.T, g *gate.Gate, search traffic.Search) traffic.Sea
 // gets, outside the engine's real outage and the rest after it.
 func keeps(t *testing.T, s traffic.Scenario) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble(t, s.Load.Seed, func(t *testing.T) {
 		bare, valkey := s.Run(traffic.Bare), gate.WithURL("")
 		if s.Replicas > 1 {
 			valkey = sharing(t)

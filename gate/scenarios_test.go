@@ -22,9 +22,13 @@ const minute = time.Minute
 
 var errCaptcha = engine.WithReason(engine.ErrBlocked, engine.ReasonCaptcha)
 
+// bubble runs a subtest in virtual time, in parallel with its siblings.
 func bubble(t *testing.T, name any, test func(*testing.T)) {
 	t.Helper()
-	t.Run(fmt.Sprint(name), func(t *testing.T) { synctest.Test(t, test) })
+	t.Run(fmt.Sprint(name), func(t *testing.T) {
+		t.Parallel()
+		synctest.Test(t, test)
+	})
 }
 
 func load(perSecond float64, length time.Duration) traffic.Load {

@@ -87,7 +87,8 @@ func Wrap[Q, R any](next engine.Engine[Q, R], opts ...Option) engine.Engine[Q, R
 	if arg.IsNil(next) {
 		panic("retry: the engine is nil")
 	}
-	r := &retrier[Q, R]{next: next, record: callpath.RecordOf(next), policy: policy{attempts: 3, backoff: backoff.Policy{First: 100 * time.Millisecond, Longest: 10 * time.Second}}}
+	r := &retrier[Q, R]{next: next, record: callpath.RecordOf(next)}
+	r.attempts, r.backoff = 3, backoff.Policy{First: 100 * time.Millisecond, Longest: 10 * time.Second}
 	r.budget.Set(0.1, 10)
 	if err := arg.Apply(&r.policy, opts); err != nil {
 		panic("retry: " + err.Error())
