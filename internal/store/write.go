@@ -28,8 +28,8 @@ type Write struct {
 	Day   time.Time
 	Steps []Step // at least one, earliest first; only the last needs latency buckets
 
-	// Normally the stream's mark in the ledger tells the script which calls are new.
-	// If the ledger was evicted, these three fields tell it instead.
+	// The stream's mark, a high-water mark in the ledger, tells the script which calls
+	// are new. If the ledger was evicted, these three fields tell it instead.
 	Acked   string  // the totals that Valkey last acknowledged
 	Receipt Receipt // from that acknowledgement
 	Sure    bool    // every write since has been answered, so Valkey has nothing beyond Acked
@@ -85,8 +85,8 @@ const (
 	Stale   Disposition = "stale"   // the ledger was lost since the receipt; only a Follower sees this
 )
 
-// Write sends the writes in one pipeline, and returns a result for each. If a
-// Writer's write is stale, Write sends it once more, for the ledger's new epoch.
+// Write sends the writes in one pipeline, and returns a result for each. Writes are
+// idempotent. If a Writer's write is stale, Write sends it once more, for the ledger's new epoch.
 func (s Store) Write(ctx context.Context, writes []Write) []Result {
 	results := s.write(ctx, writes)
 	var again []Write
