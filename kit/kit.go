@@ -37,7 +37,6 @@ import (
 // concurrent use.
 type Kit struct {
 	provider  *sdkmetric.MeterProvider
-	drain     func(context.Context) error // waits for running calls
 	gate      *gate.Gate
 	dashboard http.Handler
 	retry     bool
@@ -76,7 +75,7 @@ func (k *Kit) open(c Config) (err error) {
 	if k.provider, err = newProvider(&c, client); err != nil {
 		return err
 	}
-	k.drain = record.Track(k.provider)
+	record.Track() // so that Close can wait for running calls
 	if k.gate, err = newGate(&c, client, k.provider); err != nil {
 		return fmt.Errorf("Config.Limits: %w", err)
 	}
@@ -221,7 +220,7 @@ func (k *Kit) MeterProvider() *sdkmetric.MeterProvider { return k.provider }
 // are not stored.
 func (k *Kit) Close(ctx context.Context) error {
 	k.closing.Do(func() {
-		if err := errors.Join(k.drain(ctx), k.stop(ctx)); err != nil {
+		if err := errors.Join(record.Drain(ctx, k.provider), k.stop(ctx)); err != nil {
 			k.closeErr = fmt.Errorf("kit: %w", err)
 		}
 	})

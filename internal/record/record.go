@@ -24,7 +24,7 @@ type Record struct {
 	// engines, each pointer followed is a cache miss.
 	duration metric.Float64Histogram
 	source   *Source      // held so that it lives as long as its records
-	running  atomic.Int32 // see [Track]
+	running  atomic.Int32 // calls that Drain would wait for
 	mu       sync.Mutex
 	totals   totals
 

@@ -12,32 +12,35 @@ import (
 	"github.com/otelsearch/otelsearch/internal/backoff"
 )
 
-// Track has the provider's records count their running calls, a cost that other
-// programs are spared. drain waits until those calls have been counted, or ctx ends.
+// tracking spares a program that will never call Drain from counting its running calls.
+var tracking atomic.Bool
+
+// Track has every record count its running calls from now on, as [Drain] needs.
+func Track() { tracking.Store(true) }
+
+// Drain waits until the provider's running calls have been counted, or ctx ends.
 // It does not wait for calls that start later, so traffic cannot hold it for ever.
-func Track(provider metric.MeterProvider) (drain func(context.Context) error) {
+func Drain(ctx context.Context, provider metric.MeterProvider) error {
 	s := sourceFor(provider)
-	s.tracking.Store(true)
-	return func(ctx context.Context) error {
-		s.tracking.Store(false)
-		// Polling spares every call the cost of signalling that it was the last.
-		for slices.ContainsFunc(s.list(), func(r *Record) bool { return r.running.Load() > 0 }) {
-			if !backoff.Sleep(ctx, 5*time.Millisecond) {
-				return fmt.Errorf("calls that are still running will not be stored: %w", ctx.Err())
-			}
+	s.draining.Store(true)
+	// Polling spares every call the cost of signalling that it was the last. A call
+	// goes from held to running, so looking in that order cannot miss it.
+	for s.held.Load() > 0 || slices.ContainsFunc(s.list(), func(r *Record) bool { return r.running.Load() > 0 }) {
+		if !backoff.Sleep(ctx, 5*time.Millisecond) {
+			return fmt.Errorf("calls that are still running will not be stored: %w", ctx.Err())
 		}
-		return nil
 	}
+	return nil
 }
 
 // Begin notes that a call has started, in place of its hold, which may be nil. If
 // Begin reports true, the caller must call [Record.End] once the call has been counted.
 func (r *Record) Begin(h *Hold) (awaited bool) {
-	if h == nil && !r.source.tracking.Load() {
+	if !tracking.Load() {
 		return false
 	}
-	r.running.Add(1) // before the release, so that a drain sees no gap
-	if awaited = h.Release() || r.source.tracking.Load(); !awaited {
+	r.running.Add(1)
+	if awaited = h.Release() || !r.source.draining.Load(); !awaited {
 		r.End()
 	}
 	return awaited
@@ -46,16 +49,20 @@ func (r *Record) Begin(h *Hold) (awaited bool) {
 // End undoes [Record.Begin].
 func (r *Record) End() { r.running.Add(-1) }
 
-// A Hold has a drain wait for a call that is on its way to [Record.Begin] in a
+// A Hold has [Drain] wait for a call that is on its way to [Record.Begin] in a
 // goroutine for which nobody else waits. It is safe for concurrent use.
-type Hold struct{ record atomic.Pointer[Record] }
+type Hold struct{ source atomic.Pointer[Source] }
 
-var released = new(Record) // marks a Hold whose call has begun or ended
+var released = new(Source) // marks a Hold whose call has begun or ended
 
-// Take counts the call as running in r, which may be nil, unless h has been released.
+// Take holds the provider of r, which may be nil, unless h has been released.
 func (h *Hold) Take(r *Record) {
-	if r != nil && r.Begin(nil) && !h.record.CompareAndSwap(nil, r) {
-		r.End()
+	if r == nil || r.source.draining.Load() {
+		return
+	}
+	r.source.held.Add(1)
+	if !h.source.CompareAndSwap(nil, r.source) {
+		r.source.held.Add(-1)
 	}
 }
 
@@ -64,9 +71,9 @@ func (h *Hold) Release() (held bool) {
 	if h == nil {
 		return false
 	}
-	r := h.record.Swap(released)
-	if held = r != nil && r != released; held {
-		r.End()
+	s := h.source.Swap(released)
+	if held = s != nil && s != released; held {
+		s.held.Add(-1)
 	}
 	return held
 }

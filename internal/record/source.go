@@ -28,8 +28,10 @@ type Source struct {
 	setup    sync.Once
 	setupErr error
 	instruments
-	health   atomic.Pointer[func() Health]
-	tracking atomic.Bool // see [Track]
+	health atomic.Pointer[func() Health]
+
+	draining atomic.Bool  // see [Drain]
+	held     atomic.Int32 // see [Hold]
 
 	// What a [Finder] needs to know.
 	creating  atomic.Bool // its instruments are being created
