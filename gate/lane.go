@@ -26,7 +26,11 @@ type circuit struct {
 // flipped reports whether a suspension has begun or ended since the last time it was asked.
 func (c *circuit) flipped() bool {
 	resting := c.state != closed
-	return resting != c.resting.Load() && resting != c.resting.Swap(resting)
+	if resting == c.resting.Load() {
+		return false
+	}
+	c.resting.Store(resting)
+	return true
 }
 
 // A lane is all that the gate knows of one engine.

@@ -44,7 +44,7 @@ type link struct {
 	running sync.WaitGroup
 
 	// These belong to the link's goroutine.
-	clock  clock                      // Valkey's, which all replicas share
+	clock  clock                      // Valkey's, which all replicas share; zero until it has answered
 	heard  map[string]gatestore.Notes // by engine
 	read   time.Time                  // how far the news has been read; zero to read everything
 	reread instant
@@ -96,7 +96,7 @@ func (k *link) wait() {
 	var called <-chan struct{}
 	for {
 		select {
-		case <-check:
+		case <-check: // Only from now on does a mere call cause an exchange.
 			called = k.called
 			continue
 		case <-called:
@@ -108,21 +108,21 @@ func (k *link) wait() {
 	}
 }
 
-// exchange sends what this replica has to tell, and takes in the news. An exchange that
-// reads everything tells nothing, since the server may have other data and another clock.
+// exchange sends what this replica has to tell, and takes in the news.
 func (k *link) exchange(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
 	var notes map[string]gatestore.Notes
-	sent := k.gate.now()
-	if k.read.IsZero() || sent >= k.reread {
-		k.read, k.reread = time.Time{}, sent+rereadEvery
-	} else {
+	if k.clock != (clock{}) {
 		notes = k.untold()
+	}
+	sent := k.gate.now()
+	if sent >= k.reread {
+		k.read, k.reread = time.Time{}, sent+rereadEvery
 	}
 	read, news, err := k.store.Exchange(ctx, k.read, notes)
 	if err != nil {
-		k.read = time.Time{}
+		k.read = time.Time{} // The next server may have other data, and another clock.
 		return err
 	}
 	if k.read.IsZero() {
@@ -167,7 +167,7 @@ func (k *link) report(err error) {
 	}
 }
 
-// flush sends what is left to tell. It takes two exchanges if the first must read everything.
+// flush sends what is left to tell. It takes two exchanges if Valkey's clock is not known yet.
 func (k *link) flush() {
 	ctx, cancel := context.WithTimeout(context.Background(), briefTimeout)
 	defer cancel()

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -25,30 +26,24 @@ type permit struct {
 
 var permits = sync.Pool{New: func() any { return new(permit) }}
 
+// plainCall stands for a call with no charge and no terms. It is never changed.
+var plainCall = new(callpath.Call)
+
 // admit decides on one call. Health is asked first, so that a call which it refuses
 // uses up neither a turn nor credits.
 func (l *lane) admit(ctx context.Context) (engine.Permit, error) {
+	call := cmp.Or(callpath.From(ctx), plainCall)
 	p := permits.Get().(*permit)
-	p.lane, p.ctx = l, ctx
-	call := callpath.From(ctx)
-	if call != nil {
-		p.payer = call.Charge.Account
-	}
+	p.lane, p.ctx, p.payer = l, ctx, call.Charge.Account
 	p.account = l.payer(p.payer)
-	declared := p.account.declared()
 	if p.payer != "" {
-		call.Undeclared = !declared
+		call.Undeclared = !p.account.declared()
 	}
 
 	err := p.pass()
-	if err == nil && declared {
-		var charge engine.Charge
-		var terms callpath.Terms
-		if call != nil {
-			charge, terms = call.Charge, call.Terms
-		}
-		if p.reservation, err = p.account.limits.Reserve(ctx, l.name, charge, terms); err == nil {
-			err = p.pass() // a suspension may have begun while the call waited for its turn
+	if err == nil && p.account.declared() {
+		if p.reservation, err = p.account.limits.Reserve(ctx, l.name, call.Charge, call.Terms); err == nil {
+			err = p.pass() // A suspension may have begun while the call waited for its turn.
 		}
 	}
 	if err != nil {

@@ -16,7 +16,8 @@ const (
 	quickestPace = 250 * time.Millisecond
 	slowestPace  = time.Minute
 
-	// repeatEvery is how often a replica repeats a note that changes with every call.
+	// repeatEvery is how often a replica repeats a note that changes with every call, and
+	// checks that Valkey still has an operator's suspension.
 	repeatEvery = 20 * time.Second
 
 	// stale is the age at which news is no longer worth telling.
@@ -56,6 +57,7 @@ func (k *link) tell(l *lane, heard gatestore.Notes) (n gatestore.Notes) {
 	now := k.gate.now()
 	present := k.clock.time(now)
 
+	// A suspension is told when it changes, and as a heartbeat while it has calls.
 	t, told := l.trouble(main, k.clock, now), heard.Replicas[k.id]
 	beat := !t.Since.IsZero() && t.At.Sub(told.At) >= heartbeat
 	if t.At.Before(told.At) {

@@ -3,7 +3,7 @@ package gatestore
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
+	"iter"
 	"strings"
 	"time"
 
@@ -72,20 +72,24 @@ func (t Trouble) Lapses() time.Time {
 	return t.Until.Add(min(max(t.Until.Sub(t.Since), shortestLapse), longestLapse))
 }
 
-// Current returns the replicas' suspensions that still hold.
-func (n Notes) Current(now time.Time) map[string]Trouble {
-	current := maps.Clone(n.Replicas)
-	maps.DeleteFunc(current, func(_ string, t Trouble) bool {
-		resumed := n.Order.Until.IsZero() && millis(n.Order.At) >= millis(t.Since)
-		return t.Since.IsZero() || resumed || !now.Before(t.Lapses())
-	})
-	return current
+// Current yields the replicas' suspensions that still hold.
+func (n Notes) Current(now time.Time) iter.Seq2[string, Trouble] {
+	return func(yield func(string, Trouble) bool) {
+		for id, t := range n.Replicas {
+			resumed := n.Order.Until.IsZero() && millis(n.Order.At) >= millis(t.Since)
+			if !t.Since.IsZero() && !resumed && now.Before(t.Lapses()) && !yield(id, t) {
+				return
+			}
+		}
+	}
 }
 
 // Refuses reports whether an operator or any replica is holding calls back.
 func (n Notes) Refuses(now time.Time) bool {
-	limited := n.Limited.After(n.Order.At) && now.Sub(n.Limited) < shortestLapse
-	return limited || now.Before(n.Order.Until) || len(n.Current(now)) > 0
+	for range n.Current(now) {
+		return true
+	}
+	return now.Before(n.Order.Until) || n.Limited.After(n.Order.At) && now.Sub(n.Limited) < shortestLapse
 }
 
 // Suspension returns the suspension of the engine as a whole: the earliest start
