@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -345,10 +346,15 @@ func TestCommandsAreInProportionToCalls(t *testing.T) {
 	}
 }
 
+// release2Dir keeps one test from extracting files while another compiles them.
+var release2Dir sync.Mutex
+
 // startRelease2 builds testdata/release2 against that release, and returns a function
 // that has it make calls.
 func startRelease2(t *testing.T, addr string) (call func(n int) (passed int64)) {
 	const commit = "84b0e3a"
+	release2Dir.Lock()
+	defer release2Dir.Unlock()
 	archive, err := exec.Command("git", "-C", "..", "archive", commit).Output()
 	if err != nil {
 		t.Skip("this test builds release 2 from git, so it needs a clone with its history: ", err)
