@@ -25,19 +25,16 @@ const (
 func assessEngine(e *detect.Engine, gate stats.Gate) (Report, Calibration) {
 	r := Report{Engine: e.Name, State: InsufficientData, Recent: recent(e),
 		Findings: []Finding{}, Unjudged: []Unjudged{}, Recovered: []Finding{}, Incidents: []Incident{}}
-	c := Calibration{Engine: e.Name}
+	results := map[timeline.Figure]detect.Result{}
 	var episodes []detect.Episode
 	for _, f := range timeline.Signals {
 		result := e.Examine(f)
-		episodes = append(episodes, result.Episodes...)
+		results[f], episodes = result, append(episodes, result.Episodes...)
 		switch {
 		case result.Gap == "" && f != timeline.Traffic: // that an engine is called says nothing of its answers
 			r.State = Healthy
 		case result.Gap != "" && (f != timeline.Agreement || len(result.Samples) > 0):
 			r.Unjudged = append(r.Unjudged, Unjudged{Signal(f), string(result.Gap)})
-		}
-		if f == timeline.Score {
-			c.ScoreScale = ranking.ScoreScale(&result)
 		}
 	}
 	for _, i := range incident.Join(e, episodes, gate) {
@@ -46,8 +43,11 @@ func assessEngine(e *detect.Engine, gate stats.Gate) (Report, Calibration) {
 
 	// The weight ignores the gate. A suspension can be over within a second, and the
 	// engine's answers are then as good as ever.
-	c.Reliability, c.Health, c.Trust = ranking.Reliability(e, episodes), ranking.Health(episodes), ranking.Trust(e.Days, e.Now)
-	c.State, c.Weight = r.State, max(c.Reliability*c.Health*c.Trust, minWeight)
+	c := Calibration{
+		Engine: e.Name, State: r.State, ScoreScale: ranking.ScoreScale(results[timeline.Score]),
+		Reliability: ranking.Reliability(results, episodes, e.Now), Health: ranking.Health(episodes), Trust: ranking.Trust(e.Days, e.Now),
+	}
+	c.Weight = max(c.Reliability*c.Health*c.Trust, minWeight)
 	return r, c
 }
 

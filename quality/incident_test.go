@@ -496,3 +496,30 @@ func TestCallsWhoseHourValkeyLostDateNoIncident(t *testing.T) {
 		}
 	}
 }
+
+func TestFirstNightsRhythmInTheAnswersIsNoFault(t *testing.T) {
+	for seed := range uint64(30) {
+		born := midnight.Add(time.Duration(8+seed%9) * hour)
+		e := simulate.Engine{Name: "a", Profile: usual, Faults: []simulate.Fault{newFrom(born)}}
+		e.CallsPerHour, e.Empty, e.OffTopic = 1000, 0.2, 0.05
+		fleet := simulate.NewFleet(seed, e)
+		fleet.Noise, fleet.Daily = 0, 0.2 // the noise of days would be a step at midnight
+		for _, now := range []time.Time{midnight.Add(day + 3*hour), midnight.Add(day + 8*hour)} {
+			if r := quality.Check(fleet.Days(now, 2), now)[0]; len(r.Incidents) > 0 {
+				t.Errorf("seed %d at %v: %s", seed, now.Format(time.ANSIC), r.Incidents[0].Text)
+			}
+		}
+	}
+}
+
+// The first hour has lost its minutes, and the next minute's few calls were all on topic.
+func TestOneLuckyMinuteIsNotUsual(t *testing.T) {
+	born, now := midnight.Add(23*hour), midnight.Add(27*hour)
+	e := simulate.Engine{Name: "a", Profile: usual, Faults: []simulate.Fault{newFrom(born)}}
+	e.CallsPerHour, e.Errors, e.Empty, e.OffTopic = 1500, 0.1, 0.3, 0.1
+	fleet := simulate.NewFleet(17, e)
+	fleet.Weekly, fleet.Daily = 0.25, 0.2
+	if p := quality.NewCharts(fleet.Days(now, 2), now).Hourly("a", quality.OffTopic)[0]; p.Usual < 0.1 {
+		t.Errorf("got %+v", p)
+	}
+}

@@ -130,14 +130,17 @@ func changePoint(samples []sample, evidence func(i int, early, late ratio) float
 }
 
 // inBlocks joins a young engine's hours and minutes into some twenty samples of
-// like size, which stand in for the days that it does not have yet.
+// like size, which stand in for the days that it does not have yet. A remainder joins
+// the last block, since a few calls must not have a block's say in the median.
 func inBlocks(samples []sample) (blocks []sample) {
-	size := max(timeline.Total(samples).N/20, callsForTails)
+	left := timeline.Total(samples).N
+	size := max(left/20, callsForTails)
 	for _, s := range samples {
-		if n := len(blocks); n == 0 || blocks[n-1].N >= size {
+		if n := len(blocks); n == 0 || blocks[n-1].N >= size && left >= size {
 			blocks = append(blocks, sample{Period: &timeline.Period{Resolution: timeline.ByDay}})
 		}
 		blocks[len(blocks)-1].Add(s.Ratio)
+		left -= s.N
 	}
 	return blocks
 }

@@ -54,10 +54,10 @@ func (b *Baseline) beyond(distance, calls float64, coarsest timeline.Resolution)
 // the variance components up to the coarsest, each times its squared z-score. A
 // component is the variance at one resolution that the finer ones do not explain.
 func (b *Baseline) margin(noises noises, calls float64, coarsest timeline.Resolution) float64 {
-	z2, minutes := b.squaredZScores(calls), noises[timeline.ByMinute]
-	explained := max(square(b.leastNoise()), minutes.variance)
+	z2 := b.squaredZScores(calls)
+	explained := max(square(b.leastNoise()), noises[timeline.ByMinute].variance)
 	total := z2[timeline.ByMinute] * explained * (1/calls + 1/b.calls) // the usual level is a mean of calls too
-	tailsKnown := minutes.calls >= callsForTails
+	tailsKnown := noises[timeline.ByMinute].calls >= callsForTails
 	for r := timeline.ByHour; r <= coarsest; r++ {
 		n := noises[r]
 		if r == timeline.ByDay {
@@ -78,27 +78,19 @@ func (b *Baseline) margin(noises noises, calls float64, coarsest timeline.Resolu
 }
 
 // squaredZScores returns the squared critical z-score of each variance component,
-// for a mean of so many calls.
+// for a mean of so many calls. Minutes are tested 1,440 times a day, and hours 24 times.
 func (b *Baseline) squaredZScores(calls float64) [timeline.NumResolutions]float64 {
 	const daily = zScore * zScore
-	z2 := [timeline.NumResolutions]float64{
-		timeline.ByMinute: daily + forMinutes + bonferroni(max(handful/calls, 1)),
-		timeline.ByHour:   daily + forHours,
-		timeline.ByDay:    daily * (1 + luckyDays/max(b.days, luckyDays)), // a short history may have been lucky
-	}
+	days := daily * (1 + luckyDays/max(b.days, luckyDays)) // a short history may have been lucky
 	if b.onlyDays {
-		z2[timeline.ByDay] += forGrowingDay
+		days += bonferroni(3) // a day is tested again as its totals grow, about three times independently
 	}
-	return z2
+	return [...]float64{daily + bonferroni(24*60*max(handful/calls, 1)), daily + bonferroni(24), days}
 }
 
 // bonferroni returns the Bonferroni correction to a squared z-score, with which
 // n tests raise false alarms as rarely as one.
 func bonferroni(n float64) float64 { return 2 * math.Log(n) }
-
-// Minutes are tested 1,440 times a day, and hours 24 times. A day without hours is
-// tested again as its totals grow, which comes to about three independent tests.
-var forMinutes, forHours, forGrowingDay = bonferroni(24 * 60), bonferroni(24), bonferroni(3)
 
 // learnNoise learns from the days and the samples that made the baseline, and from all samples.
 func (b *Baseline) learnNoise(f timeline.Figure, days, learned, all []sample) noises {
@@ -134,7 +126,7 @@ func (b *Baseline) jumps(all []sample, r timeline.Resolution) noise {
 	samples := slices.DeleteFunc(slices.Clone(all), func(s sample) bool { return s.Resolution != r })
 	var squares []float64
 	for i := lag; i < len(samples); i++ {
-		if from, to := samples[i-lag], samples[i]; from.Midnight.Equal(to.Midnight) {
+		if from, to := samples[i-lag], samples[i]; from.Day.Start.Equal(to.Day.Start) {
 			jump := b.residual(to.Ratio, b.usual(to.Period)) - b.residual(from.Ratio, b.usual(from.Period))
 			squares = append(squares, square(jump)*from.N*to.N/(from.N+to.N))
 		}

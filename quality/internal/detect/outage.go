@@ -119,16 +119,16 @@ func (e *Engine) pauses() []Episode {
 // losses returns an episode of unanswered calls for each run of bad entries.
 func (e *Engine) losses(kind Kind, bad func(*entry) bool) (episodes []Episode) {
 	goesOn := func(e *entry) bool { return bad(e) || kind == Burst && e.Answers() <= 0 } // only an answer ends a burst
-	for first, end := range e.runs(bad, goesOn) {
-		last := e.Timeline[end-1]
-		episode := newEpisode(timeline.Unanswered, kind, &e.Timeline[first].Period, &last.Period)
-		episode.Entries = e.Timeline[first:end]
+	for _, r := range e.runs(bad, goesOn) {
+		last := e.Timeline[r.end-1]
+		episode := newEpisode(timeline.Unanswered, kind, &e.Timeline[r.first].Period, &last.Period)
+		episode.Entries = e.Timeline[r.first:r.end]
 		episode.Value = timeline.Sum(episode.Entries, (*entry).Lost).Value()
 
 		// The order of a period's calls is unknown. Refusals in the latest minute may
 		// still be going on, but an operator's would show in the gate's state.
 		mayLast := last.Answers() <= 0 || kind == Burst && last.Resolution == timeline.ByMinute
-		if end < len(e.Timeline) || !mayLast {
+		if r.end < len(e.Timeline) || !mayLast {
 			episode.Until = e.EndOf(&last.Period)
 		}
 		episodes = append(episodes, episode)

@@ -1,10 +1,6 @@
 package detect
 
-import (
-	"slices"
-
-	"github.com/otelsearch/otelsearch/quality/internal/timeline"
-)
+import "github.com/otelsearch/otelsearch/quality/internal/timeline"
 
 // learnWeekdays learns how weekends and working days differ from the level, and then
 // how each weekday differs from its kind. Six weeks hold too few of any one weekday to
@@ -12,7 +8,7 @@ import (
 func (b *Baseline) learnWeekdays(days []sample) {
 	variance := b.dayVariance(days)
 	kinds := map[bool][]sample{}
-	var weekdays [7][]float64
+	var weekdays [7]slot
 	for _, d := range days {
 		kinds[timeline.IsWeekend(d.Weekday)] = append(kinds[timeline.IsWeekend(d.Weekday)], d)
 	}
@@ -25,17 +21,17 @@ func (b *Baseline) learnWeekdays(days []sample) {
 		}
 		for _, d := range alike {
 			if b.weekday[d.Weekday] = factor - 1; factor != 0 {
-				weekdays[d.Weekday] = append(weekdays[d.Weekday], d.Value()/b.Level/factor)
+				weekdays[d.Weekday].add(d.Value()/b.Level/factor, d.N)
 			}
 		}
 	}
-	for i, factors := range weekdays {
-		factor, _ := trimmed(factors)
-		if len(factors) == 1 && b.gauge == &trafficGauge {
-			factor = min(factors[0], 1) // as for one weekend
+	for i, s := range weekdays {
+		factor, _ := s.trimmed()
+		if s.count == 1 && b.gauge == &trafficGauge {
+			factor = min(s.low, 1) // as for one weekend
 		}
 		// Seven factors are tested at once, so each needs more evidence.
-		b.weekday[i] = (1+b.weekday[i])*shrink(factor, 3*variance/float64(len(factors))) - 1
+		b.weekday[i] = (1+b.weekday[i])*shrink(factor, 3*variance/s.count) - 1
 	}
 }
 
@@ -56,19 +52,17 @@ func (b *Baseline) dayVariance(days []sample) float64 {
 // learnHours learns each hour of the day that has been seen twice, by comparing
 // hours with the whole of their day.
 func (b *Baseline) learnHours(samples []sample) {
-	var factors [24][]float64
-	var calls [24]float64
+	var hours [24]slot
 	for _, day := range timeline.Daily(samples) {
-		for ; len(samples) > 0 && samples[0].Midnight.Equal(day.Start); samples = samples[1:] {
-			if s := samples[0]; s.Resolution == timeline.ByHour && day.Sum != 0 {
-				factors[s.Hour], calls[s.Hour] = append(factors[s.Hour], s.Value()/day.Value()), calls[s.Hour]+s.N
+		for _, s := range timeline.During(samples, day.Period) {
+			if s.Resolution == timeline.ByHour && day.Sum != 0 {
+				hours[s.Hour].add(s.Value()/day.Value(), s.N)
 			}
 		}
 	}
-	for i := range factors {
-		n := float64(len(factors[i]))
-		factor, variance := trimmed(factors[i])
-		b.hour[i] = shrink(factor, max(variance, b.leastVariance(calls[i]/n))/n) - 1
+	for i, s := range hours {
+		factor, variance := s.trimmed()
+		b.hour[i] = shrink(factor, max(variance, b.leastVariance(s.calls/s.count))/s.count) - 1
 	}
 }
 
@@ -95,20 +89,26 @@ func shrink(factor, variance float64) float64 {
 	return 1
 }
 
-// trimmed returns the mean and variance of some factors without the highest and the
+// A slot gathers the factors seen on one weekday, or in one hour of the day.
+type slot struct{ count, calls, sum, squares, low, high float64 }
+
+func (s *slot) add(factor, calls float64) {
+	if s.count == 0 {
+		s.low, s.high = factor, factor
+	}
+	s.low, s.high = min(s.low, factor), max(s.high, factor)
+	s.count, s.calls, s.sum, s.squares = s.count+1, s.calls+calls, s.sum+factor, s.squares+factor*factor
+}
+
+// trimmed returns the mean and variance of the factors without the highest and the
 // lowest, so that one incident never makes a rhythm. Of two it returns the one nearer to 1.
-func trimmed(factors []float64) (mean, variance float64) {
-	slices.Sort(factors)
-	switch len(factors) {
+func (s *slot) trimmed() (mean, variance float64) {
+	switch s.count {
 	case 0, 1:
 		return 1, 0
 	case 2:
-		return clamp(1, factors[0], factors[1]), square(factors[1]-factors[0]) / 2
+		return clamp(1, s.low, s.high), square(s.high-s.low) / 2
 	}
-	var sum, squares float64
-	for _, f := range factors[1 : len(factors)-1] {
-		sum, squares = sum+f, squares+f*f
-	}
-	n := float64(len(factors) - 2)
-	return sum / n, squares/n - square(sum/n)
+	mean = (s.sum - s.low - s.high) / (s.count - 2)
+	return mean, (s.squares-square(s.low)-square(s.high))/(s.count-2) - mean*mean
 }

@@ -1,7 +1,6 @@
 package detect
 
 import (
-	"iter"
 	"math"
 	"time"
 
@@ -49,35 +48,34 @@ func (e *Engine) streaks(f timeline.Figure) (streaks []Episode, periods periodSe
 	}
 	s, counted, periods := streakFinder{Engine: e, figure: f}, 0, periodSet{}
 	goesOn := func(e *entry) bool { return allFailed(s.failed(e)) }
-	for first, end := range e.runs(func(e *entry) bool { return goesOn(e) && s.failed(e).N > 0 }, goesOn) {
-		if first < counted {
+	for _, r := range e.runs(func(e *entry) bool { return goesOn(e) && s.failed(e).N > 0 }, goesOn) {
+		if r.first < counted {
 			continue // the streak before has been extended over it
 		}
-		s.ordinary.Add(timeline.Sum(e.Timeline[counted:first], s.failedOrdinary))
-		s.errors.Add(timeline.Sum(e.Timeline[counted:first], s.failedWithError))
-		if counted = first; s.evidence(first, end) >= streakEvidence {
-			streak := s.streak(first, end)
+		s.ordinary.Add(timeline.Sum(e.Timeline[counted:r.first], s.failedOrdinary))
+		s.errors.Add(timeline.Sum(e.Timeline[counted:r.first], s.failedWithError))
+		if counted = r.first; s.evidence(r.first, r.end) >= streakEvidence {
+			streak := s.streak(r.first, r.end)
 			periods.add(streak.Entries...)
-			streaks, counted = append(streaks, streak), first+len(streak.Entries)
+			streaks, counted = append(streaks, streak), r.first+len(streak.Entries)
 		}
 	}
 	return streaks, periods
 }
 
-// runs yields the bounds of each run of the timeline's entries.
-func (e *Engine) runs(begins, goesOn func(*entry) bool) iter.Seq2[int, int] {
-	return func(yield func(first, end int) bool) {
-		for i := 0; i < len(e.Timeline); i++ {
-			if first := i; begins(e.Timeline[i]) {
-				for i+1 < len(e.Timeline) && goesOn(e.Timeline[i+1]) {
-					i++
-				}
-				if !yield(first, i+1) {
-					return
-				}
-			}
+// A run is the timeline's entries from first up to end.
+type run struct{ first, end int }
+
+// runs returns the longest runs that begin and go on with such entries.
+func (e *Engine) runs(begins, goesOn func(*entry) bool) (runs []run) {
+	for i, entry := range e.Timeline {
+		if n := len(runs); n > 0 && runs[n-1].end == i && goesOn(entry) {
+			runs[n-1].end++
+		} else if begins(entry) {
+			runs = append(runs, run{i, i + 1})
 		}
 	}
+	return runs
 }
 
 func allFailed(r ratio) bool { return r.Sum >= r.N }

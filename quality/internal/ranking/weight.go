@@ -15,16 +15,21 @@ import (
 // Reliability falls below 1 only when more than one recent call in twenty fails, or
 // most results are off topic. Fusion's ranks lie under 2% apart, so smaller
 // differences between healthy engines would reorder results for nothing.
-func Reliability(e *detect.Engine, episodes []detect.Episode) float64 {
-	failed, offTopic := recentShare(e, timeline.Unanswered, episodes), recentShare(e, timeline.OffTopic, episodes)
+func Reliability(results map[timeline.Figure]detect.Result, episodes []detect.Episode, now time.Time) float64 {
+	// recent returns a share over the last 1,000 calls or so, within a week.
+	recent := func(f timeline.Figure) float64 {
+		const priorCalls = 50 // perfect calls that every engine is credited with
+		week := timeline.From(results[f].Samples, now.Add(-7*timeline.Day))
+		r := timeline.Total(timeline.Last(timeline.From(week, lastChange(f, episodes)), 1000))
+		return part(r.Sum, r.N+priorCalls)
+	}
+	failed, offTopic := recent(timeline.Unanswered), recent(timeline.OffTopic)
 	return min(1, (1-failed)/0.95) * math.Pow(min(1, 2*(1-offTopic)), 2)
 }
 
-// recentShare returns a share over the last 1,000 calls or so, within a week and since
-// the present fault began or, without one, since the last ended. Short episodes within
-// a lasting fault do not restart the count.
-func recentShare(e *detect.Engine, f timeline.Figure, episodes []detect.Episode) float64 {
-	const priorCalls = 50 // perfect calls that every engine is credited with
+// lastChange returns when a figure's present fault began or, without one, when the last
+// ended. Short episodes within a lasting fault are no change.
+func lastChange(f timeline.Figure, episodes []detect.Episode) time.Time {
 	var began, ended time.Time
 	for _, episode := range episodes {
 		switch {
@@ -35,9 +40,7 @@ func recentShare(e *detect.Engine, f timeline.Figure, episodes []detect.Episode)
 			ended = episode.Until.Add(1) // the period in which it ends may still hold some of it
 		}
 	}
-	week := timeline.From(e.Samples(f), e.Now.Add(-7*timeline.Day))
-	recent := timeline.Total(timeline.Last(timeline.From(week, cmp.Or(began, ended)), 1000))
-	return part(recent.Sum, recent.N+priorCalls)
+	return cmp.Or(began, ended)
 }
 
 // Health is 1 without an open episode, and otherwise follows the worst. Wrong
@@ -88,7 +91,7 @@ func part(a, b float64) float64 {
 
 // ScoreScale returns one over the usual mean score, or 1 if that is unknown. It uses
 // the baseline if there is one, so that it does not scale a collapsed score back up.
-func ScoreScale(scores *detect.Result) float64 {
+func ScoreScale(scores detect.Result) float64 {
 	var usual float64
 	if scores.Baseline != nil {
 		usual = scores.Baseline.Level

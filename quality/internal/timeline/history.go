@@ -68,7 +68,7 @@ func covers(part, whole float64) bool { return part >= 0.9*whole }
 
 // addDay adds d and its parts. Calls after now are taken out of the day and the hour that hold them.
 func (h *History) addDay(d *stats.Day, now time.Time) {
-	whole := &Entry{dayPeriod(d.Start), DayTally(&d.Totals, d.Detail)}
+	whole := &Entry{*dayPeriod(d.Start), DayTally(&d.Totals, d.Detail)}
 	var hours, minutes []*Entry
 	if d.Detail != nil && now.Sub(d.Start) <= HourDays*Day {
 		for i := range d.Detail.Hours {

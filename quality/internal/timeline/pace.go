@@ -64,20 +64,15 @@ func (h *History) Traffic(p Pace) (samples []Sample) {
 	if typical == 0 || h.Chained {
 		return nil
 	}
-	traffic := func(pace Sample) Sample {
-		own := Before(From(h.By[pace.Resolution], pace.Start), pace.End())
-		return Sample{pace.Period, Ratio{callsIn(own), pace.N * typical}}
-	}
 	for _, day := range From(p.days, h.Days[0].Start) {
-		var parts []Sample
-		for _, hour := range Before(From(p.hours, day.Start), day.End()) {
-			parts = append(parts, traffic(hour))
+		hours, first := During(h.By[ByHour], day.Period), len(samples)
+		for _, hour := range During(p.hours, day.Period) {
+			samples = append(samples, Sample{hour.Period, Ratio{callsIn(During(hours, hour.Period)), hour.N * typical}})
 		}
 		// Hours say nothing of silence when they lack many of the day's calls.
-		if whole := traffic(day); len(parts) == 0 || !covers(Total(parts).Sum, whole.Sum) {
-			parts = []Sample{whole}
+		if calls := callsIn(During(h.By[ByDay], day.Period)); len(samples) == first || !covers(Total(samples[first:]).Sum, calls) {
+			samples = append(samples[:first], Sample{day.Period, Ratio{calls, day.N * typical}})
 		}
-		samples = append(samples, parts...)
 	}
 	return samples
 }

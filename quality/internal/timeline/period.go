@@ -27,18 +27,20 @@ type Period struct {
 	Start      time.Time
 	Length     time.Duration
 	Resolution Resolution
-	Midnight   time.Time // the start of its day
+	Day        *Period // the whole day that holds it
 	Weekday    time.Weekday
 	Hour       int // of the clock, unless it is a day
 }
 
-func dayPeriod(start time.Time) Period {
-	return Period{start, nextDay(start).Sub(start), ByDay, start, start.Weekday(), 0}
+func dayPeriod(start time.Time) *Period {
+	p := &Period{Start: start, Length: nextDay(start).Sub(start), Resolution: ByDay, Weekday: start.Weekday()}
+	p.Day = p
+	return p
 }
 
 // part returns an hour or a minute of the day p.
 func (p *Period) part(r Resolution, start time.Time, length time.Duration) Period {
-	return Period{start, length, r, p.Start, p.Weekday, start.In(p.Start.Location()).Hour()}
+	return Period{start, length, r, p.Day, p.Weekday, start.In(p.Start.Location()).Hour()}
 }
 
 // End returns the first instant after p.
@@ -56,6 +58,9 @@ func Before[T dated](all []T, t time.Time) []T {
 
 // From returns the others.
 func From[T dated](all []T, t time.Time) []T { return all[len(Before(all, t)):] }
+
+// During returns those that start in a period.
+func During[T dated](all []T, p *Period) []T { return Before(From(all, p.Start), p.End()) }
 
 // nextDay returns the start of the day after t's, in t's time zone.
 func nextDay(t time.Time) time.Time { return store.Layout{Location: t.Location()}.NextDay(t) }

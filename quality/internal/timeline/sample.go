@@ -28,10 +28,11 @@ func (h *History) Samples(f Figure) []Sample {
 }
 
 // Daily adds up each day's samples.
-func Daily(samples []Sample) (days []Sample) {
+func Daily(samples []Sample) []Sample {
+	days := make([]Sample, 0, HistoryDays+1)
 	for _, s := range samples {
-		if n := len(days); n == 0 || !days[n-1].Start.Equal(s.Midnight) {
-			days = append(days, Sample{Period: &Period{s.Midnight, Day, ByDay, s.Midnight, s.Weekday, 0}})
+		if n := len(days); n == 0 || !days[n-1].Start.Equal(s.Day.Start) {
+			days = append(days, Sample{Period: s.Day})
 		}
 		days[len(days)-1].Add(s.Ratio)
 	}
