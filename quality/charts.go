@@ -82,7 +82,7 @@ func points(f *detect.Fleet, engine string, s Signal, r timeline.Resolution) (al
 	if s >= numSignals {
 		return nil
 	}
-	for _, p := range chart.Points(f.Engine(engine), s.figure(), r) {
+	for _, p := range chart.Points(f.Engine(engine), timeline.Figure(s), r) {
 		all = append(all, Point(p))
 	}
 	return all

@@ -492,6 +492,10 @@ func TestCallsWhoseHourValkeyLostDateNoIncident(t *testing.T) {
 				if all := quality.Check(days, now)[0].Incidents; len(all) != 1 || !all[0].Start.Equal(known) {
 					t.Errorf("after %v got %+v, want one incident from %v", after, all, known)
 				}
+				d.Minutes = nil // they have expired
+				if i := quality.Check(days, now)[0].Incident(midnight); i != nil && i.Start.Before(d.Hours[0].Start) {
+					t.Errorf("after %v, without minutes, got %+v", after, i)
+				}
 			}
 		}
 	}

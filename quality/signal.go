@@ -39,9 +39,6 @@ const (
 	numSignals = iota
 )
 
-// figure relies on both types having their constants in the same order.
-func (s Signal) figure() timeline.Figure { return timeline.Figure(s) }
-
 // Signals returns every signal, in the order in which a [Report] lists them.
 func Signals() (all []Signal) {
 	for _, f := range timeline.Signals {
@@ -76,7 +73,7 @@ func (s *Signal) UnmarshalText(text []byte) error {
 func (s Signal) Label() string { return prose.Figures[s].Label }
 
 // Format writes a value of the signal with its unit, such as "2.5%" or "1,340 ms".
-func (s Signal) Format(value float64) string { return prose.Value(s.figure(), value) }
+func (s Signal) Format(value float64) string { return prose.Value(timeline.Figure(s), value) }
 
 // Of returns the signal's value over the calls of a minute, an hour or any
 // other counts. It reports false if they hold no call that tells it.
@@ -91,10 +88,10 @@ func (s Signal) OfTotals(totals stats.Totals, detail *stats.Detail) (value float
 }
 
 func (s Signal) of(t timeline.Tally) (value float64, known bool) {
-	if s >= numSignals || t.Shown(s.figure()).N <= 0 {
+	if s >= numSignals || t.Shown(timeline.Figure(s)).N <= 0 {
 		return 0, false
 	}
-	return t.Shown(s.figure()).Value(), true
+	return t.Shown(timeline.Figure(s)).Value(), true
 }
 
 // Lost returns how many of the calls in c got no answer, and of how many. They are

@@ -68,7 +68,7 @@ func (e *Engine) Examine(f timeline.Figure) (r Result) {
 		found = append(found, e.faults(f, r.Samples, r.Baseline)...)
 	}
 	if f == timeline.Unanswered {
-		found = slices.Concat(found, e.mostlyLost(r.Samples), e.down, e.bursts(r.Baseline), e.pauses())
+		found = append(found, e.lostCalls(r.Samples, r.Baseline)...)
 	}
 
 	r.Gap = e.gap(f, &r)

@@ -69,51 +69,42 @@ func (e *Engine) LostMore(entry *timeline.Entry) bool {
 
 // noticeable returns the fewest lost calls of an entry that would be a finding if
 // they all fell in one minute.
-func noticeable(e *timeline.Entry) float64 {
+func noticeable(e *entry) float64 {
 	return shareLimit(0) * e.Of[timeline.Unanswered].N / e.Length.Minutes()
 }
 
 // gated reports whether the gate refused more than a stray few of an entry's calls.
-func gated(e *timeline.Entry) bool { return e.Gated > 0 && e.Gated >= noticeable(e) }
+func gated(e *entry) bool { return e.Gated > 0 && e.Gated >= noticeable(e) }
 
-// mostlyLost returns the times in which over half of the calls got no answer, whatever is usual.
-func (e *Engine) mostlyLost(samples []sample) []Episode {
+// lostCalls returns the episodes of unanswered calls that are bad whatever is usual:
+// streaks, bursts, an operator's pauses, and times in which over half got no answer.
+func (e *Engine) lostCalls(samples []sample, b *Baseline) []Episode {
 	limitOfHalf := Baseline{gauge: &faultGauge, Level: 0.45, now: e.Now, calls: math.Inf(1), noise: func() noises { return noises{} }}
-	episodes := e.faults(timeline.Unanswered, samples, &limitOfHalf)
-	for i := range episodes {
-		episodes[i].Kind, episodes[i].Usual = Mostly, 0
+	mostly := e.faults(timeline.Unanswered, samples, &limitOfHalf)
+	for i := range mostly {
+		mostly[i].Kind, mostly[i].Usual = Mostly, 0
 	}
-	return episodes
+	bursts := e.losses(Burst, func(entry *entry) bool { return !e.explained[&entry.Period] && e.hasBurst(entry, b) })
+	return slices.Concat(mostly, e.down, bursts, e.losses(Paused, func(entry *entry) bool { return entry.Paused > 0 }))
 }
 
-// bursts returns the outages that are too short for the CUSUM, above all once their
-// minutes have expired and they are a small part of an hour. The baseline may be nil.
-func (e *Engine) bursts(b *Baseline) []Episode {
-	return e.losses(Burst, func(entry *timeline.Entry) bool {
-		switch r := entry.Of[timeline.Unanswered]; {
-		case e.explained[&entry.Period]:
-			return false
-		case gated(entry):
-			return true
-		case entry.Resolution == timeline.ByMinute:
-			return b == nil && e.lossy[&entry.Period]
-		case entry.Resolution == timeline.ByDay || r.Sum == 0:
-			return false
-		default:
-			usual := e.background
-			if b != nil {
-				usual = max(usual, b.usual(&entry.Period))
-			}
-			// This is the Poisson likelihood ratio, with room for a share that drifts by half.
-			expected := max(1.5*usual*r.N, 0.2)
-			return r.Sum-expected >= noticeable(entry) && r.Sum*math.Log(r.Sum/expected)-(r.Sum-expected) >= streakEvidence
-		}
-	})
-}
-
-// pauses returns the times in which an operator had suspended the engine.
-func (e *Engine) pauses() []Episode {
-	return e.losses(Paused, func(entry *timeline.Entry) bool { return entry.Paused > 0 })
+// hasBurst reports whether an entry holds an outage that is too short for the CUSUM,
+// as one is once its minutes have expired into their hour. The baseline may be nil.
+func (e *Engine) hasBurst(entry *entry, b *Baseline) bool {
+	r, usual := entry.Of[timeline.Unanswered], e.background
+	switch {
+	case gated(entry):
+		return true
+	case entry.Resolution == timeline.ByMinute:
+		return b == nil && e.lossy[&entry.Period]
+	case entry.Resolution == timeline.ByDay || r.Sum == 0:
+		return false
+	case b != nil:
+		usual = max(usual, b.usual(&entry.Period))
+	}
+	// This is the Poisson likelihood ratio, with room for a share that drifts by half.
+	expected := max(1.5*usual*r.N, 0.2)
+	return r.Sum-expected >= noticeable(entry) && r.Sum*math.Log(r.Sum/expected)-(r.Sum-expected) >= streakEvidence
 }
 
 // losses returns an episode of unanswered calls for each run of bad entries.

@@ -26,7 +26,7 @@ type History struct {
 	Days []*stats.Day // those that the entries come from
 	By   [NumResolutions][]*Entry
 
-	// Timeline has every call once, in the shortest period that is known for it:
+	// Timeline has each call once, in the shortest period that is known for it:
 	// old days, then hours, then the latest minutes.
 	Timeline []*Entry
 
@@ -91,11 +91,11 @@ func (h *History) addDay(d *stats.Day, now time.Time) {
 	h.By[ByHour] = append(h.By[ByHour], hours...)
 	h.By[ByMinute] = append(h.By[ByMinute], minutes...)
 
-	// The detail's own calls can lack an hour too, if writers sent them again after Valkey
-	// had lost its data. Those are left out, or an incident would be dated from midnight.
+	// Calls that writers sent again, after Valkey had lost its data, are in no hour. The
+	// timeline leaves them out, or they would date an incident from midnight.
 	switch {
-	case len(minutes) == 0 && (len(hours) == 0 || !covers(callsIn(hours), whole.Calls)):
-		// Nothing says whether the calls that the hours lack came before or after them.
+	case len(minutes) == 0 && (len(hours) == 0 || !detailed(d)):
+		// Nothing says whether another tracker's calls came before or after the hours.
 		h.Timeline = append(h.Timeline, whole)
 		return
 	case !detailed(d) && len(hours) > 0:

@@ -140,16 +140,12 @@ func (h *History) callsWithin(start, to time.Time) (calls float64) {
 		case e.Resolution == ByDay: // half of a day may be night
 			calls += e.Calls * max(2*inside-1, 0)
 		case h.steady() || len(h.By[ByMinute]) == 0:
-			calls += inside * min(h.callsNear(e, -time.Hour), e.Calls, h.callsNear(e, time.Hour))
+			// If an hour beside e has no calls, traffic may have begun or ended at any time in e.
+			before, after := h.Between(e.Start.Add(-time.Hour), e.Start), h.Between(e.Start.Add(time.Hour), e.Start.Add(2*time.Hour))
+			calls += inside * min(callsIn(before), e.Calls, callsIn(after))
 		}
 	}
 	return calls
-}
-
-// callsNear returns the calls of the hour beside e. If there are none, traffic
-// may have begun or ended at any time in e.
-func (h *History) callsNear(e *Entry, by time.Duration) float64 {
-	return callsIn(h.Between(e.Start.Add(by), e.Start.Add(by+time.Hour)))
 }
 
 // steady reports whether the minutes show calls without a lull up to their end:
