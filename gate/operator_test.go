@@ -180,3 +180,16 @@ func TestEveryGaugeThatRisesReturnsToZero(t *testing.T) {
 		check(map[string]int64{reason + "operator}": 0})
 	})
 }
+
+func TestAResumeThatIsRepeatedUndoesNoLaterSuspension(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, _ := traffic.VirtualValkey(t)
+		g := newGate(t, gate.WithClient(client))
+		time.Sleep(time.Second)
+		g.Resume(name)
+		suspend(t, client, 0) // within the same millisecond
+		if load(5, 10*time.Second).Run([]traffic.Search{through(t, g, new(mock).search)}); suspension(t, client) == nil {
+			t.Error("the suspension is gone")
+		}
+	})
+}

@@ -95,7 +95,7 @@ func (k *link) tell(l *lane, heard gatestore.Notes) (n gatestore.Notes) {
 func (k *link) hear(l *lane, heard gatestore.Notes) {
 	main, order := l.mainAccount(), heard.Order
 	l.lock(main)
-	now, ordered := k.gate.now(), order.Replaces(l.order)
+	now, ordered := k.gate.now(), order.At.After(l.order.At)
 	if ordered {
 		l.order, l.halted, l.lastHalted = order, k.clock.instant(order.Until), now
 	}

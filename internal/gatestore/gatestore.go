@@ -67,26 +67,29 @@ func (s *Store) Exchange(ctx context.Context, since time.Time, notes map[string]
 // Suspend stops all calls to an engine for d or, if d is 0, until Resume. It
 // returns the end, if there is one.
 func (s *Store) Suspend(ctx context.Context, name string, d time.Duration) (time.Time, error) {
-	now, _, err := s.Exchange(ctx, forever, nil)
-	order := Order{At: now, Until: forever}
-	if d > 0 {
-		order.Until = now.Add(d)
-	}
-	if err == nil {
-		_, _, err = s.Exchange(ctx, forever, map[string]Notes{name: {Order: order}})
-	}
+	_, order, err := s.give(ctx, name, func(now time.Time) time.Time {
+		if d > 0 {
+			return now.Add(d)
+		}
+		return forever
+	})
 	return order.End(), err
 }
 
 // Resume ends all that the replicas do to an engine. It returns the notes as they
 // were, and the order that it gave.
-func (s *Store) Resume(ctx context.Context, name string) (was Notes, order Order, err error) {
+func (s *Store) Resume(ctx context.Context, name string) (Notes, Order, error) {
+	return s.give(ctx, name, func(time.Time) time.Time { return time.Time{} })
+}
+
+// give stores an order. Its stamp is later than the last order's, which a replica may repeat.
+func (s *Store) give(ctx context.Context, name string, until func(now time.Time) time.Time) (was Notes, order Order, err error) {
 	now, all, err := s.Exchange(ctx, time.Time{}, nil)
-	if err == nil {
-		order.At = now
+	if was = all[name]; err == nil {
+		order = Order{At: time.UnixMilli(max(millis(now), millis(was.Order.At)+1)), Until: until(now)}
 		_, _, err = s.Exchange(ctx, forever, map[string]Notes{name: {Order: order}})
 	}
-	return all[name], order, err
+	return was, order, err
 }
 
 // Read returns the notes of the named engines, with HMGET, or those of all

@@ -36,11 +36,6 @@ type Notes struct {
 // Until, resume.
 type Order struct{ At, Until time.Time }
 
-// Replaces reports whether o is another order than old, and no earlier.
-func (o Order) Replaces(old Order) bool {
-	return o.At.After(old.At) || o.At.Equal(old.At) && !o.Until.Equal(old.Until)
-}
-
 // End returns the end of a suspension, or the zero time if only an order to resume ends it.
 func (o Order) End() time.Time {
 	if o.Until.Before(forever) {
