@@ -36,7 +36,7 @@ const (
 	Partial                   // partial answers, as a share of answers; needs the detail
 	Agreement                 // top results that a peer returned too, as a share of those compared; needs package fanout
 
-	numSignals = iota
+	numSignals = iota // each has the number of its timeline.Figure
 )
 
 // Signals returns every signal, in the order in which a [Report] lists them.

@@ -61,6 +61,8 @@ func learn(f timeline.Figure, samples []sample, unusual periodSet, now time.Time
 	}
 	b := &Baseline{gauge: gauges[f], now: now}
 	b.onlyDays = !slices.ContainsFunc(samples, func(s sample) bool { return s.Resolution != timeline.ByDay })
+
+	// The past is days or, for a young engine, its hours and minutes.
 	past, least := timeline.Daily(samples), leastPeriods
 	young := len(past) <= leastDays
 	if young {

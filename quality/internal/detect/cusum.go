@@ -2,6 +2,7 @@ package detect
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/otelsearch/otelsearch/quality/internal/timeline"
@@ -50,12 +51,12 @@ func (e *Engine) faults(f timeline.Figure, all []sample, b *Baseline) (episodes 
 			return episodes
 		}
 		samples = samples[first:]
-		n, seen := b.findEnd(samples, known)
+		n, seen, ended := b.findEnd(samples, known)
 		bad := samples[:n]
 		episode := newEpisode(f, Worse, bad[0].Period, bad[n-1].Period)
-		if seen > 0 {
+		if ended {
 			episode.Until = samples[n].Start
-		} else if seen = len(samples); f != timeline.Traffic {
+		} else if f != timeline.Traffic {
 			// Its value now includes any outage that it has grown into.
 			bad = b.latest(slices.DeleteFunc(slices.Clone(timeline.From(all, episode.Since)), func(s sample) bool {
 				return s.Start.After(episode.last.Start) && (!f.IsFailure() || !e.explained[s.Period])
@@ -103,7 +104,8 @@ func (b *Baseline) endsOutOfRange(samples []sample) bool {
 		if b.spiky && x.Resolution == timeline.ByMinute {
 			slowCall = clamp(one.Sum-one.usual.Sum, slowCall, slowCallMS)
 		}
-		if n := len(samples) - i; n&(n-1) != 0 && i > 0 || tail.N < leastFaultCalls {
+		// Testing only lengths that are powers of two keeps a long run cheap, and misses little.
+		if bits.OnesCount(uint(len(samples)-i)) > 1 && i > 0 || tail.N < leastFaultCalls {
 			continue
 		}
 		r, usual := tail.Minus(ratio{Sum: slowCall}), tail.usual.Value()
@@ -138,11 +140,11 @@ func (b *Baseline) likeliestStart(samples []sample) (start int) {
 }
 
 // findEnd runs the sum the other way, over samples of which the first are known to
-// be bad. It returns how many are bad in all, and how many it took to see the end, or
-// zero. The fault is over once the samples after it are surely better than it was, or
+// be bad. It returns how many are bad in all, and how many it took to see that.
+// The fault is over once the samples after it are surely better than it was, or
 // hold twice its calls. For hysteresis, they must be within the limit and halfway back
 // to usual, so that a fault near the limit does not flicker.
-func (b *Baseline) findEnd(samples []sample, known int) (bad, seen int) {
+func (b *Baseline) findEnd(samples []sample, known int) (bad, seen int, ended bool) {
 	var cusum float64
 	var after stretch
 	bad, during := known, b.stretch(samples[:known]...)
@@ -159,10 +161,10 @@ func (b *Baseline) findEnd(samples []sample, known int) (bad, seen int) {
 		better := b.beyond(-b.distance(after.ratio, after.usual.Value()+excess), after.N, timeline.ByHour)
 		onlyNight := samples[bad].Resolution == timeline.ByDay && b.now.Sub(samples[bad].Start) < timeline.Day/4
 		if (better || after.N >= 2*during.N) && !onlyNight {
-			return bad, i + 1
+			return bad, i + 1, true
 		}
 	}
-	return bad, 0
+	return bad, len(samples), false
 }
 
 // latest returns the samples that show a fault as it is now: its last few

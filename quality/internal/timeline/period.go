@@ -56,10 +56,10 @@ func Before[T dated](all []T, t time.Time) []T {
 	return all[:sort.Search(len(all), func(i int) bool { return !all[i].period().Start.Before(t) })]
 }
 
-// From returns the others.
+// From returns those of all, which are in order, that start at t or later.
 func From[T dated](all []T, t time.Time) []T { return all[len(Before(all, t)):] }
 
-// During returns those that start in a period.
+// During returns those of all, which are in order, that start in a period.
 func During[T dated](all []T, p *Period) []T { return Before(From(all, p.Start), p.End()) }
 
 // nextDay returns the start of the day after t's, in t's time zone.
