@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,11 +14,10 @@ import (
 	"github.com/valkey-io/valkey-go"
 )
 
-var errNewNode = errors.New("the client does not yet know the cluster's node")
-
-// primaries lists a cluster's primaries afresh, since a client learns of a new node only
-// when it is redirected, and a SCAN never is.
-func primaries(ctx context.Context, client valkey.Client) ([]valkey.Client, error) {
+// primaries returns a client for each server that owns keys. It lists a cluster's
+// afresh, since a client learns of a new node only when it is redirected, and a
+// SCAN never is.
+func (r *Reader) primaries(ctx context.Context, client valkey.Client) ([]valkey.Client, error) {
 	if client.Mode() != valkey.ClientModeCluster {
 		return []valkey.Client{client}, nil
 	}
@@ -26,32 +26,49 @@ func primaries(ctx context.Context, client valkey.Client) ([]valkey.Client, erro
 		return nil, fmt.Errorf("listing the cluster's nodes: %w", err)
 	}
 	known, nodes := client.Nodes(), map[string]valkey.Client{}
-	for _, slots := range ranges {
-		addr, found := owner(slots), false
+	add := func(addr string) (found bool) {
 		for at, node := range known {
 			if at == addr || strings.HasPrefix(addr, ":") && strings.HasSuffix(at, addr) {
 				nodes[at], found = node, true
 			}
 		}
-		if !found {
-			return nil, fmt.Errorf("%w %s", errNewNode, addr)
+		return found
+	}
+	for _, entry := range ranges {
+		if slot, addr := parseSlotRange(entry); !add(addr) {
+			err := r.touch(ctx, client, slot)
+			if known = client.Nodes(); !add(addr) {
+				return nil, fmt.Errorf("reaching the cluster's node %s: %w", addr, cmp.Or(err, errors.New("the client does not know it yet")))
+			}
 		}
 	}
 	return slices.Collect(maps.Values(nodes)), nil
 }
 
-// owner returns the primary's address from an entry of CLUSTER SLOTS. The host
-// is empty where a node does not know its own.
-func owner(slots valkey.ValkeyMessage) string {
-	entry, _ := slots.ToArray()
-	if len(entry) < 3 {
-		return ""
+// touch reads some key in a slot, so that the client is redirected to the slot's
+// node. The key has the stats' prefix, which an ACL may require.
+func (r *Reader) touch(ctx context.Context, client valkey.Client, slot int64) error {
+	for n := range 1 << 20 { // enough to hit each of the 16,384 slots
+		if command := client.B().Hmget().Key(r.layout.KeyPrefix() + strconv.Itoa(n)).Field("").Build(); int64(command.Slot()) == slot {
+			return client.Do(ctx, command).Error()
+		}
 	}
-	node, _ := entry[2].ToArray()
+	return nil
+}
+
+// parseSlotRange returns the first slot and the primary's address from an entry of
+// CLUSTER SLOTS. The host is empty where a node does not know its own.
+func parseSlotRange(entry valkey.ValkeyMessage) (first int64, addr string) {
+	fields, _ := entry.ToArray()
+	if len(fields) < 3 {
+		return 0, ""
+	}
+	node, _ := fields[2].ToArray()
 	if len(node) < 2 {
-		return ""
+		return 0, ""
 	}
+	first, _ = fields[0].AsInt64()
 	host, _ := node[0].ToString()
 	port, _ := node[1].AsInt64()
-	return net.JoinHostPort(host, strconv.FormatInt(port, 10))
+	return first, net.JoinHostPort(host, strconv.FormatInt(port, 10))
 }

@@ -67,16 +67,10 @@ type source struct {
 }
 
 func (r *Reader) open(ctx context.Context) (s source, err error) {
-	for range 2 {
-		if s.client, err = r.conn.Client(ctx); err != nil {
-			return s, err
-		}
-		if s.nodes, err = primaries(ctx, s.client); !errors.Is(err, errNewNode) {
-			break
-		}
-		r.conn.Close() // the next client will know the node
+	if s.client, err = r.conn.Client(ctx); err != nil {
+		return s, err
 	}
-	if err != nil {
+	if s.nodes, err = r.primaries(ctx, s.client); err != nil {
 		return s, err
 	}
 	if s.layout, s.problems, err = r.currentLayout(ctx, s.client); err != nil {

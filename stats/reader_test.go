@@ -21,6 +21,7 @@ import (
 	"github.com/otelsearch/otelsearch/internal/testkit/seed"
 	"github.com/otelsearch/otelsearch/internal/testkit/valkeytest"
 	"github.com/otelsearch/otelsearch/internal/testkit/vectors"
+	"github.com/otelsearch/otelsearch/internal/valkeyconn"
 	"github.com/otelsearch/otelsearch/stats"
 )
 
@@ -257,15 +258,28 @@ func TestScanFindsStatsAmongManyKeys(t *testing.T) {
 func TestClusterIsReadWholeOrNotAtAll(t *testing.T) {
 	nodes := valkeytest.StartCluster(t)
 	days := write(t, nodes[0].Addr, store.DefaultLayout(), seed.Sample(noon, 9))
-	r, q := newReader(t, nodes[0].Addr), stats.Query{Last: noon, Days: 9, HourDays: 9}
-	read(t, r, q)
+	q := stats.Query{Last: noon, Days: 9, HourDays: 9}
+	for _, node := range nodes {
+		node.Do("ACL", "SETUSER", "reader", "on", ">pw", "~engine_stats*", "+scan", "+hmget", "+@connection", "+cluster|shards", "+cluster|slots")
+	}
+	url := "valkey://reader:pw@" + nodes[0].Addr
+	kits := must(valkeyconn.Open(url))
+	defer kits.Close()
+	readers := map[string]*stats.Reader{
+		"own":      newReader(t, url),
+		"shared":   newReader(t, "", stats.WithClient(kits.Share())),
+		"borrowed": newReader(t, "", stats.WithClient(valkeytest.Client(t, url))),
+	}
+	for _, r := range readers {
+		read(t, r, q)
+	}
 
 	// A node joins, and takes the slot of a new engine's day.
 	extra := stats.Day{Engine: "zebra", Start: june10, Totals: stats.Totals{Queries: 1}}
 	key := store.DefaultLayout().Keys(extra.Engine, june10).Hash
 	slot := fmt.Sprint(must(nodes[0].Do("CLUSTER", "KEYSLOT", key).AsInt64()))
 	bus := valkeytest.Port(valkeytest.FreeAddr(t))
-	joiner := valkeytest.Start(t, "cluster-enabled yes", "cluster-port "+bus, "cluster-node-timeout 2000")
+	joiner := valkeytest.Start(t, "cluster-enabled yes", "cluster-port "+bus, "cluster-node-timeout 2000", "user reader on >pw ~* +@all")
 	id := must(joiner.Do("CLUSTER", "MYID").ToString())
 	for _, node := range nodes {
 		node.Do("CLUSTER", "MEET", "127.0.0.1", valkeytest.Port(joiner.Addr), bus)
@@ -281,11 +295,21 @@ func TestClusterIsReadWholeOrNotAtAll(t *testing.T) {
 		node.Do("CLUSTER", "SETSLOT", slot, "NODE", id)
 	}
 	joiner.Do("HSET", key, "queries", "1")
-	sameDays(t, read(t, r, q).Days, append(days, extra))
+	for name, r := range readers {
+		t.Run(name+" client learns of the node", func(t *testing.T) {
+			inUse := must(r.Client(t.Context()))
+			sameDays(t, read(t, r, q).Days, append(days, extra))
+			if err := inUse.Do(t.Context(), inUse.B().Ping().Build()).Error(); err != nil {
+				t.Errorf("the read broke the client's other users: %v", err)
+			}
+		})
+	}
 
 	nodes[1].Kill()
-	if result, err := r.Read(t.Context(), q); err == nil {
-		t.Errorf("with a node down, read %d days and no error", len(result.Days))
+	for name, r := range readers {
+		if result, err := r.Read(t.Context(), q); err == nil {
+			t.Errorf("with a node down, the %s client read %d days and no error", name, len(result.Days))
+		}
 	}
 }
 
