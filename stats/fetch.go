@@ -39,7 +39,7 @@ type storedKey struct {
 }
 
 // fetch returns the days that have stats, in the order of their addresses.
-func (s source) fetch(ctx context.Context, addresses []address) (days []Day, problems []Problem, err error) {
+func (s *source) fetch(ctx context.Context, addresses []address) (days []Day, problems []Problem, err error) {
 	batches := slices.Collect(slices.Chunk(addresses, batchDays))
 	daysOf, problemsOf := make([][]Day, len(batches)), make([][]Problem, len(batches))
 	g, ctx := errgroup.WithContext(ctx)
@@ -61,7 +61,7 @@ func (s source) fetch(ctx context.Context, addresses []address) (days []Day, pro
 }
 
 // readBatch takes one pipeline. It fails for any error that is not one key's own.
-func (s source) readBatch(ctx context.Context, batch []address) ([]storedDay, error) {
+func (s *source) readBatch(ctx context.Context, batch []address) ([]storedDay, error) {
 	var commands valkey.Commands
 	var targets []*storedKey // of each command
 	get := func(target *storedKey, name string, fields []string) {

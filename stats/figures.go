@@ -72,8 +72,11 @@ func (d *Detail) Percentile(p float64) (time.Duration, bool) {
 // Sum adds up days. The detail covers only those that have one, is nil if none
 // does, and has no hours or minutes.
 func Sum(days []Day) (t Totals, d *Detail) {
+	totals := t.fields()
 	for _, day := range days {
-		addEach(t.fields(), day.fields(), 1)
+		for i, n := range day.fields() {
+			add(totals[i], *n)
+		}
 		if day.Detail != nil {
 			d = cmp.Or(d, new(Detail))
 			d.merge(day.Detail)
@@ -98,7 +101,10 @@ func (c *Counts) addTimes(other *Counts, sign int64) {
 	addArray(c.ByStatus[:], other.ByStatus[:])
 	addArray(c.ByReason[:], other.ByReason[:])
 	addArray(c.Refused[:], other.Refused[:])
-	addEach(c.scalars(), other.scalars(), sign)
+	totals := c.scalars()
+	for i, n := range other.scalars() {
+		add(totals[i], sign*(*n))
+	}
 }
 
 // fields lists the totals in the order of store.HashFields.
@@ -106,20 +112,14 @@ func (t *Totals) fields() []*int64 {
 	return []*int64{&t.Queries, &t.ResultsReturned, &t.Errors, &t.RateLimited, &t.TotalLatencyMS, &t.TotalScore}
 }
 
-// scalars lists the counts that are not in an array.
-func (c *Counts) scalars() []*int64 {
-	return []*int64{
+// scalars lists the counts that are not in an array. A slice would be allocated.
+func (c *Counts) scalars() [27]*int64 {
+	return [...]*int64{
 		&c.Results, &c.Empty, &c.Partial, &c.OffTopic, &c.LatencyMicros, &c.Score,
 		&c.Shown, &c.Chosen, &c.Compared, &c.Agreed, &c.Credits, &c.Paused,
 		&c.Tenant.Auth, &c.Tenant.Quota, &c.Tenant.RateLimited, &c.Tenant.Blocked, &c.Tenant.BadRequest, &c.Tenant.Refused,
 		&c.Backup.Calls, &c.Backup.OK, &c.Backup.Empty, &c.Backup.OffTopic,
 		&c.Chained.Answered, &c.Chained.Refused, &c.Chained.Failed, &c.Chained.Unaccepted, &c.Chained.Late,
-	}
-}
-
-func addEach(totals, counts []*int64, sign int64) {
-	for i, n := range counts {
-		add(totals[i], sign*(*n))
 	}
 }
 

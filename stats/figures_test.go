@@ -72,6 +72,14 @@ func TestPercentileOfASumIsInTheTrueBucket(t *testing.T) {
 	}
 }
 
+// A dashboard or a watcher adds up millions of hours.
+func TestAddingCountsAllocatesNothing(t *testing.T) {
+	var sum, hour Counts
+	if n := testing.AllocsPerRun(10, func() { sum.Add(&hour) }); n > 0 {
+		t.Errorf("made %v allocations", n)
+	}
+}
+
 func TestSumKeepsUnknownUnknownAndNeverWraps(t *testing.T) {
 	huge := Day{Totals: Totals{Queries: math.MaxInt64, Errors: 2, TotalScore: math.MinInt64}}
 	totals, detail := Sum([]Day{huge, huge})

@@ -17,15 +17,15 @@ import (
 // primaries returns a client for each server that owns keys. It lists a cluster's
 // afresh, since a client learns of a new node only when it is redirected, and a
 // SCAN never is.
-func (r *Reader) primaries(ctx context.Context, client valkey.Client) ([]valkey.Client, error) {
-	if client.Mode() != valkey.ClientModeCluster {
-		return []valkey.Client{client}, nil
+func (s *source) primaries(ctx context.Context) ([]valkey.Client, error) {
+	if s.client.Mode() != valkey.ClientModeCluster {
+		return []valkey.Client{s.client}, nil
 	}
-	ranges, err := client.Do(ctx, client.B().ClusterSlots().Build()).ToArray()
+	ranges, err := s.client.Do(ctx, s.client.B().ClusterSlots().Build()).ToArray()
 	if err != nil {
 		return nil, fmt.Errorf("listing the cluster's nodes: %w", err)
 	}
-	known, nodes := client.Nodes(), map[string]valkey.Client{}
+	known, nodes := s.client.Nodes(), map[string]valkey.Client{}
 	add := func(addr string) (found bool) {
 		for at, node := range known {
 			if at == addr || strings.HasPrefix(addr, ":") && strings.HasSuffix(at, addr) {
@@ -36,8 +36,8 @@ func (r *Reader) primaries(ctx context.Context, client valkey.Client) ([]valkey.
 	}
 	for _, entry := range ranges {
 		if slot, addr := parseSlotRange(entry); !add(addr) {
-			err := r.touch(ctx, client, slot)
-			if known = client.Nodes(); !add(addr) {
+			err := s.touch(ctx, slot)
+			if known = s.client.Nodes(); !add(addr) {
 				return nil, fmt.Errorf("reaching the cluster's node %s: %w", addr, cmp.Or(err, errors.New("the client does not know it yet")))
 			}
 		}
@@ -47,10 +47,10 @@ func (r *Reader) primaries(ctx context.Context, client valkey.Client) ([]valkey.
 
 // touch reads some key in a slot, so that the client is redirected to the slot's
 // node. The key has the stats' prefix, which an ACL may require.
-func (r *Reader) touch(ctx context.Context, client valkey.Client, slot int64) error {
+func (s *source) touch(ctx context.Context, slot int64) error {
 	for n := range 1 << 20 { // enough to hit each of the 16,384 slots
-		if command := client.B().Hmget().Key(r.layout.KeyPrefix() + strconv.Itoa(n)).Field("").Build(); int64(command.Slot()) == slot {
-			return client.Do(ctx, command).Error()
+		if command := s.client.B().Hmget().Key(s.layout.KeyPrefix() + strconv.Itoa(n)).Field("").Build(); int64(command.Slot()) == slot {
+			return s.client.Do(ctx, command).Error()
 		}
 	}
 	return nil

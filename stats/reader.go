@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -58,23 +57,46 @@ func (r *Reader) Client(ctx context.Context) (valkey.Client, error) { return r.c
 // Prefix returns the prefix of every key, without a final colon.
 func (r *Reader) Prefix() string { return strings.TrimSuffix(r.layout.KeyPrefix(), ":") }
 
+// Location returns the time zone in which the stats' days end. Without
+// [WithLocation], it is the writers' zone as of the latest read or [Reader.Ping],
+// and UTC before that.
+func (r *Reader) Location() *time.Location { return r.zone.Load() }
+
+// Ping connects, and learns the writers' time zone.
+func (r *Reader) Ping(ctx context.Context) error {
+	_, err := r.open(ctx)
+	return err
+}
+
 // A source is where one read finds the stats.
 type source struct {
 	client   valkey.Client
-	nodes    []valkey.Client // one for each server that owns keys
 	layout   store.Layout
 	problems []Problem
 }
 
-func (r *Reader) open(ctx context.Context) (s source, err error) {
-	if s.client, err = r.conn.Client(ctx); err != nil {
-		return s, err
+// open connects, and settles the time zone in which the stats are to be read.
+func (r *Reader) open(ctx context.Context) (source, error) {
+	client, err := r.conn.Client(ctx)
+	if err != nil {
+		return source{}, err
 	}
-	if s.nodes, err = r.primaries(ctx, s.client); err != nil {
-		return s, err
-	}
-	if s.layout, s.problems, err = r.currentLayout(ctx, s.client); err != nil {
+	s := source{client: client, layout: r.layout}
+	switch stored, err := store.ReadZone(ctx, client, s.layout); {
+	case err != nil:
 		return s, readError(err)
+	case !r.zoneGiven:
+		// An evicted key does not mean that the writers have moved to UTC. An
+		// unchanged zone keeps its pointer, so that times stay comparable with ==.
+		s.layout.Location = r.Location()
+		if loc := stored.Location; loc != nil && loc.String() != s.layout.Location.String() {
+			s.layout.Location = loc
+			r.zone.Store(loc)
+		}
+	case !stored.Agrees(s.layout.Location):
+		s.problems = []Problem{{Key: s.layout.ZoneKey(), WrongZone: true, Reason: fmt.Sprintf(
+			"the writers' time zone is %s, so days and hours read in %s are wrong; give no zone, to use theirs",
+			stored.Location, s.layout.Location)}}
 	}
 	return s, nil
 }
@@ -143,31 +165,27 @@ func (r *Reader) Read(ctx context.Context, q Query) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	var found listing
-	engines := slices.Compact(slices.Sorted(slices.Values(q.Engines)))
-	if len(engines) == 0 {
-		if found, err = src.scan(ctx); err != nil {
-			return Result{}, readError(err)
-		}
-		engines = slices.Sorted(maps.Keys(found.days))
-	}
 	plans := planDays(src.layout, q)
+	var spans []Span
 	var addresses []address
-	for _, engine := range engines {
+	if len(q.Engines) == 0 {
+		if spans, addresses, err = src.scan(ctx, plans); err != nil {
+			return Result{}, err
+		}
+	}
+	for _, engine := range slices.Compact(slices.Sorted(slices.Values(q.Engines))) {
 		for i := range plans {
-			if exists := found.days[engine][plans[i].start]; exists || len(q.Engines) > 0 {
-				addresses = append(addresses, address{engine, &plans[i], exists})
-			}
+			addresses = append(addresses, address{engine: engine, plan: &plans[i]})
 		}
 	}
 	days, problems, err := src.fetch(ctx, addresses)
 	if err != nil {
 		return Result{}, readError(err)
 	}
-	problems = slices.Concat(src.problems, problems, found.foreign)
+	problems = slices.Concat(src.problems, problems)
 	slices.SortFunc(problems, func(a, b Problem) int { return strings.Compare(a.Key, b.Key) })
 	problems = slices.Compact(problems) // SCAN may repeat a key
-	return Result{Days: days, Problems: problems, Engines: found.spans()}, nil
+	return Result{Days: days, Problems: problems, Engines: spans}, nil
 }
 
 // A Span is the starts of the first and last day for which an engine has a key.
@@ -183,9 +201,6 @@ func (r *Reader) Engines(ctx context.Context) ([]Span, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := src.scan(ctx)
-	if err != nil {
-		return nil, readError(err)
-	}
-	return found.spans(), nil
+	spans, _, err := src.scan(ctx, nil)
+	return spans, err
 }

@@ -19,24 +19,37 @@ const scanCount = 10_000
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
-// A listing is what a scan found.
+// A listing is what a scan found. It grows with the engines and the planned days,
+// and not with the other days that are stored.
 type listing struct {
-	days    map[string]map[time.Time]bool // by engine, the starts of those that have a hash or a detail
-	foreign []Problem                     // the other keys that have the hashes' prefix
+	plans   []plan
+	engines map[string]*listedEngine
+	foreign []Problem            // the other keys that have the hashes' prefix
+	dates   map[string]time.Time // by a key's ending, such as ":2026-06-10", since parsing is slow
 }
 
-// scan walks every node's keys.
-func (s source) scan(ctx context.Context) (listing, error) {
+type listedEngine struct {
+	Span
+	planned []int // the indexes of the plans whose day has a hash or a detail, with repeats
+}
+
+// scan walks every node's keys. It returns the engines in order of name, and the
+// addresses of their days that have a plan. It adds foreign keys to s.problems.
+func (s *source) scan(ctx context.Context, plans []plan) (spans []Span, addresses []address, err error) {
+	nodes, err := s.primaries(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
 	pattern := globEscaper.Replace(strings.TrimSuffix(s.layout.KeyPrefix(), ":")) + "[:_]*"
-	found := listing{days: map[string]map[time.Time]bool{}}
+	found := listing{plans: plans, engines: map[string]*listedEngine{}, dates: map[string]time.Time{}}
 	var mu sync.Mutex
 	g, ctx := errgroup.WithContext(ctx)
-	for _, node := range s.nodes {
+	for _, node := range nodes {
 		g.Go(func() error {
 			for cursor := uint64(0); ; {
 				page, err := node.Do(ctx, node.B().Scan().Cursor(cursor).Match(pattern).Count(scanCount).Build()).AsScanEntry()
 				mu.Lock()
-				found.add(s.layout, page.Elements)
+				found.addKeys(s.layout, page.Elements)
 				mu.Unlock()
 				if cursor = page.Cursor; err != nil || cursor == 0 {
 					return err
@@ -44,11 +57,22 @@ func (s source) scan(ctx context.Context) (listing, error) {
 			}
 		})
 	}
-	err := g.Wait()
-	return found, err
+	if err := g.Wait(); err != nil {
+		return nil, nil, readError(err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(found.engines)) {
+		e := found.engines[name]
+		spans = append(spans, e.Span)
+		slices.Sort(e.planned)
+		for _, i := range slices.Compact(e.planned) {
+			addresses = append(addresses, address{engine: name, plan: &plans[i], exists: true})
+		}
+	}
+	s.problems = append(s.problems, found.foreign...)
+	return spans, addresses, nil
 }
 
-func (l *listing) add(layout store.Layout, keys []string) {
+func (l *listing) addKeys(layout store.Layout, keys []string) {
 	// A detail's key is its hash's key, in braces after a prefix of its own.
 	hashPrefix, detail := layout.KeyPrefix(), layout.Keys("", time.Time{}).Detail
 	detailPrefix := detail[:strings.IndexByte(detail, '{')+1]
@@ -59,22 +83,30 @@ func (l *listing) add(layout store.Layout, keys []string) {
 		if !strings.HasPrefix(key, hashPrefix) {
 			continue
 		}
-		switch engine, start, err := layout.ParseKey(key); {
-		case err != nil:
+		end := strings.LastIndexByte(key, ':')
+		if start, known := l.dates[key[end:]]; known && end > len(hashPrefix) {
+			l.addDay(key[len(hashPrefix):end], start)
+		} else if engine, start, err := layout.ParseKey(key); err == nil {
+			l.dates[key[end:]] = start
+			l.addDay(engine, start)
+		} else {
 			l.foreign = append(l.foreign, Problem{Key: key, Reason: err.Error()})
-		case l.days[engine] == nil:
-			l.days[engine] = map[time.Time]bool{start: true}
-		default:
-			l.days[engine][start] = true
 		}
 	}
 }
 
-// spans returns the engines that were found, in order of name.
-func (l listing) spans() (spans []Span) {
-	for _, engine := range slices.Sorted(maps.Keys(l.days)) {
-		days := slices.Collect(maps.Keys(l.days[engine]))
-		spans = append(spans, Span{engine, slices.MinFunc(days, time.Time.Compare), slices.MaxFunc(days, time.Time.Compare)})
+func (l *listing) addDay(engine string, start time.Time) {
+	e := l.engines[engine]
+	switch {
+	case e == nil:
+		e = &listedEngine{Span: Span{engine, start, start}}
+		l.engines[engine] = e
+	case start.Before(e.First):
+		e.First = start
+	case start.After(e.Last):
+		e.Last = start
 	}
-	return spans
+	if i, ok := slices.BinarySearchFunc(l.plans, start, func(p plan, t time.Time) int { return p.start.Compare(t) }); ok {
+		e.planned = append(e.planned, i)
+	}
 }
