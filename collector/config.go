@@ -32,6 +32,8 @@ type Config struct {
 	// Timezone is the IANA name of the zone in which days end. The default is UTC.
 	Timezone string `mapstructure:"timezone"`
 
+	// By default a write has 5 s and is retried without end. The queue holds 1,000
+	// requests in memory, and acknowledges each only once Valkey has it.
 	TimeoutConfig exporterhelper.TimeoutConfig                             `mapstructure:",squash"`
 	QueueConfig   configoptional.Optional[exporterhelper.QueueBatchConfig] `mapstructure:"sending_queue"`
 	RetryConfig   configretry.BackOffConfig                                `mapstructure:"retry_on_failure"`

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/collector/consumer/consumererror"
-	"go.opentelemetry.io/collector/exporter"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
@@ -29,18 +28,6 @@ type statsExporter struct {
 	log         *zap.Logger
 	zoneRenewal rate.Sometimes
 	zoneWarning sync.Once
-}
-
-func newExporter(c *Config, set exporter.Settings) (*statsExporter, error) {
-	s, err := c.store()
-	if err != nil {
-		return nil, err
-	}
-	r, err := newReporter(set)
-	return &statsExporter{
-		store: s, follower: follower.New(s),
-		reporter: r, log: set.Logger, zoneRenewal: rate.Sometimes{Interval: store.ResendEvery},
-	}, err
 }
 
 func (e *statsExporter) push(ctx context.Context, md pmetric.Metrics) error {

@@ -6,6 +6,7 @@
 package collector
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"go.opentelemetry.io/collector/exporter"
 	"go.opentelemetry.io/collector/exporter/exporterhelper"
 
+	"github.com/otelsearch/otelsearch/internal/follower"
 	"github.com/otelsearch/otelsearch/internal/store"
 )
 
@@ -49,10 +51,13 @@ func defaultConfig() component.Config {
 
 func createMetrics(ctx context.Context, set exporter.Settings, cfg component.Config) (exporter.Metrics, error) {
 	c := cfg.(*Config)
-	e, err := newExporter(c, set)
-	if err != nil {
+	s, errStore := c.store()
+	r, errReporter := newReporter(set)
+	if err := cmp.Or(errStore, errReporter); err != nil {
 		return nil, err
 	}
+	e := &statsExporter{store: s, follower: follower.New(s), reporter: r, log: set.Logger}
+	e.zoneRenewal.Interval = store.ResendEvery
 	queued, err := exporterhelper.NewMetrics(ctx, set, cfg, e.push,
 		exporterhelper.WithCapabilities(consumer.Capabilities{MutatesData: false}),
 		exporterhelper.WithTimeout(c.TimeoutConfig),

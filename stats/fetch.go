@@ -100,11 +100,10 @@ func (s *source) readBatch(ctx context.Context, batch []address) ([]storedDay, e
 }
 
 func (d *storedDay) problems() (problems []Problem) {
-	keys := []*storedKey{&d.hash, &d.detail, &d.minutes}
 	if d.detail.values == nil {
-		keys = keys[:2] // minutes are of no use without the detail
+		d.minutes.problem = nil // minutes are of no use without the detail
 	}
-	for _, key := range keys {
+	for _, key := range []storedKey{d.hash, d.detail, d.minutes} {
 		if key.problem != nil {
 			problems = append(problems, Problem{Key: key.name, Reason: key.problem.Error(), Engine: d.engine})
 		}

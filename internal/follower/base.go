@@ -179,7 +179,7 @@ func (b *base) wasIgnored(c schema.Column) bool {
 type seriesSet uint64
 
 const (
-	// hasCredits marks a base that follows columns 15 to 31. Release 2 stored bases without them.
+	// hasCredits marks a base that counts columns 15 to 31, from schema.Credits on. Release 2 ignored them.
 	hasCredits        seriesSet = 1 << 31
 	firstHistogramBit           = 32
 )

@@ -1,6 +1,7 @@
 package follower
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -24,16 +25,13 @@ const (
 type cache struct {
 	mu                sync.Mutex
 	current, previous map[store.Stream]checkpoint
-	began             time.Time // when the current generation did
+	began             time.Time // the start of the current generation
 }
 
 func (c *cache) get(id store.Stream) checkpoint {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if latest, ok := c.current[id]; ok {
-		return latest
-	}
-	return c.previous[id]
+	return cmp.Or(c.current[id], c.previous[id])
 }
 
 func (c *cache) put(id store.Stream, latest checkpoint, now time.Time) {

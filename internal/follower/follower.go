@@ -115,7 +115,7 @@ type origin uint8
 const (
 	inLedger       origin = iota // yes, unless a peer has replaced it
 	earlierDays                  // not yet: it was derived from earlier days
-	lostFromLedger               // no longer: only a checkpoint is left
+	lostFromLedger               // no longer: the ledger was lost, and only a checkpoint is left
 )
 
 // send writes jobs that have their bases, and returns those to try again.
@@ -168,7 +168,7 @@ func (d *delivery) buildWrite(j *job) (w store.Write, due bool) {
 	}
 	j.from.Progress = b.progress() // a peer's base comes without it
 	if b.seen == 0 {
-		b.seen = hasCredits // a new base has ignored nothing
+		b.seen = hasCredits // a new base has no earlier days that lack those columns
 	}
 	if j.newEpoch && j.origin == earlierDays && !j.neverCounted {
 		b.lostAt = j.points[0].at

@@ -19,7 +19,7 @@ type client struct {
 
 func (c *client) isBorrowed() bool { return c.hangUp == nil }
 
-// close hangs up first, since valkey-go's Close would wait for a hung server.
+// close ends the sockets first, since valkey-go's Close would wait for a hung server.
 func (c *client) close() {
 	c.hangUp()
 	if c.Client != nil {
