@@ -6,7 +6,9 @@
 //
 //	go run ./examples/metasearch [-addr HOST:PORT] [-demo]
 //
-// It keeps its stats in the Valkey at VALKEY_URL, or else in memory. See
+// It keeps its stats in the Valkey at VALKEY_URL, or else in memory. SIGINT or
+// SIGTERM flushes them, and the exit code is 1 if any were lost. A search that
+// fails gets status 502, or 429 if the guard cancelled an engine. See
 // docs/example.md.
 package main
 
