@@ -34,8 +34,8 @@ type Limits struct {
 	Location *time.Location
 
 	// BillsFailures keeps the charge for a 4xx or 5xx answer or a gRPC error, which is
-	// otherwise refunded. A timeout, a cancelled call, a failure inside a 2xx and any
-	// other failure that shows no status always stay charged.
+	// otherwise refunded. A timeout, a cancelled call, an answer that could not be read
+	// and any other failure that shows no status always stay charged.
 	BillsFailures bool
 }
 

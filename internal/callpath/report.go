@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"reflect"
+	"regexp"
 	"syscall"
 	"time"
 
@@ -54,7 +55,7 @@ func (r *Report) Cost(estimate int64, billsFailures bool) int64 {
 // DeliveryOf returns how far a call got, by its verdict and its error alone.
 func DeliveryOf(v engine.Verdict, err error) Delivery {
 	switch {
-	case v.HTTPStatus >= 400, v.Status != engine.StatusTimeout && v.Status != engine.StatusCanceled && hasGRPCStatus(err):
+	case v.HTTPStatus >= 400, v.Status != engine.StatusTimeout && v.Status != engine.StatusCanceled && rejectedByGRPC(err):
 		return Rejected
 	case v.Reason == engine.ReasonNetwork && neverConnected(err):
 		return Unsent
@@ -62,10 +63,20 @@ func DeliveryOf(v engine.Verdict, err error) Delivery {
 	return Delivered
 }
 
-// hasGRPCStatus reports whether err wraps a gRPC status, whose type cannot be named
-// without linking gRPC.
-func hasGRPCStatus(err error) bool {
-	return err != nil && (reflect.ValueOf(err).MethodByName("GRPCStatus").IsValid() || hasGRPCStatus(errors.Unwrap(err)))
+// lostAnswer matches the errors that a gRPC client makes itself when an answer is too
+// large, unreadable or cut off. Their codes are those of a server's own errors.
+var lostAnswer = regexp.MustCompile(`larger than max|exceeds maximum size|decompress|unmarshal the received|` +
+	`reading from server|transport is closing|closing transport|keepalive ping|RST_STREAM|without sending trailers`)
+
+// rejectedByGRPC reports whether err wraps the gRPC status of a call that was not served.
+// The status's type cannot be named without linking gRPC.
+func rejectedByGRPC(err error) bool {
+	for ; err != nil; err = errors.Unwrap(err) {
+		if reflect.ValueOf(err).MethodByName("GRPCStatus").IsValid() {
+			return !lostAnswer.MatchString(err.Error())
+		}
+	}
+	return false
 }
 
 // neverConnected reports whether err came before any request could be written.
