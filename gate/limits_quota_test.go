@@ -301,32 +301,49 @@ func TestTheForecastGoesByTheRecentPace(t *testing.T) {
 	}
 }
 
-func TestAnotherProcesssWaitBindsUntilItEndsOrAReplicaGetsAnAnswer(t *testing.T) {
+func TestAnotherProcesssWaitBindsOnlyUntilThisOneCanTellForItself(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, _ := traffic.VirtualValkey(t)
-		p, limited := new(provider), order{fails: retryAfter(48 * time.Hour)}
+		p := new(provider)
 		start := func() buyer { return p.buyers(t, 1, gate.Limits{PerDay: 100}, gate.WithClient(client))[0] }
-		_ = start()(t.Context(), limited)
-		synctest.Wait()
-		server, end := start(), time.Now().Add(time.Hour)
-		for time.Now().Before(end) {
-			if r := refusal(t, server(t.Context(), order{}), engine.CauseSuspended); !r.Until.Equal(end) {
-				t.Error(r)
+		for range 20 { // brief processes, with a few calls each
+			buy := start()
+			for range 3 {
+				_ = buy(t.Context(), order{fails: retryAfter(48 * time.Hour)})
+				time.Sleep(100 * ms)
 			}
-			time.Sleep(10 * time.Minute)
 		}
-		if err := server(t.Context(), order{}); err != nil {
-			t.Errorf("the wait has ended: %v", err)
+		if n := len(p.arrivals()); n > 2 {
+			t.Errorf("%d calls were sent", n)
 		}
-
-		_ = start()(t.Context(), limited)
-		synctest.Wait()
+		server := start()
+		if r := refusal(t, server(t.Context(), order{}), engine.CauseSuspended); time.Until(r.Until).Round(minute) != time.Hour {
+			t.Error(r)
+		}
+		time.Sleep(time.Second)
 		err := server(t.Context(), order{})
 		synctest.Wait()
 		if err := errors.Join(err, start()(t.Context(), order{})); err != nil {
-			t.Errorf("the limit was one process's alone: %v", err)
+			t.Errorf("the limit was the other processes' alone: %v", err)
 		}
 	})
+}
+
+func TestOneAddresssWaitCostsAHealthyReplicaOneCallAtMost(t *testing.T) {
+	for _, perSecond := range []float64{0.05, 1, 50} {
+		for _, limits := range []gate.Limits{{PerDay: 1e6}, {PerSecond: 200}} {
+			bubble(t, fmt.Sprint(perSecond, limits), func(t *testing.T) {
+				opts := []gate.Option{sharing(t), gate.WithLimits(name, limits)}
+				healthy := fleet(t, 3, traffic.Healthy(quick, 0, 1), opts...)
+				_ = fleet(t, 1, (&mock{err: retryAfter(time.Hour)}).search, opts...)[0](t.Context())
+				synctest.Wait()
+				calls := load(perSecond, time.Duration(100/perSecond)*time.Second).Run(healthy)
+				if n := calls.Count(refused); n > len(healthy) {
+					t.Errorf("%d of %d calls were refused", n, len(calls))
+				}
+			})
+		}
+	}
 }
 
 // A deafClient loses the replies to its scripts while it is deaf.

@@ -93,6 +93,8 @@ func TestAnEvictionReopensNoQuota(t *testing.T) {
 			server.Do(append([]string{"DEL"}, keys...)...)
 			if pattern == "*" { // only the old replica knows, and it has no calls
 				charged(t, server.Addr, 100)
+			} else if q := storedQuota(t, name, stats.WithURL(server.Addr)); q.Limit != 100 || q.Left != 0 {
+				t.Errorf("operators see %+v", q)
 			}
 			exhaust(p.buyers(t, 1, limits, gate.WithURL(server.Addr)), plainOrder)
 			if exhaust(old, plainOrder); p.billed() != 100 {
@@ -308,6 +310,28 @@ func TestAQuotaThatAFailoverSetsBackIsMended(t *testing.T) {
 	}
 	if useUp(t, p, []buyer{survivor}, 100, plainOrder); p.billed() != 100 {
 		t.Errorf("%d credits of 100 were billed", p.billed())
+	}
+}
+
+func TestABriefProcessStoresNothingForAccountsThatItDoesNotUse(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t)
+	opts := []gate.Option{gate.WithURL(server.Addr)}
+	for i := range 100 {
+		opts = append(opts, gate.WithLimits(fmt.Sprint("e", i), gate.Limits{PerMonth: 1000}))
+	}
+	for range 100 {
+		g := newGate(t, opts...)
+		if err := errors.Join(new(provider).behind(t, g, "e0").within(time.Minute, order{}), g.Close()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	keys, _ := server.Do("KEYS", gateKeys+"replica:*").AsStrSlice()
+	parts, _ := server.Do("HLEN", keys[0]).AsInt64()
+	used, _ := server.Do("HSTRLEN", gateKeys+"accounts", "account:e0").AsInt64()
+	unused, _ := server.Do("HSTRLEN", gateKeys+"accounts", "account:e1").AsInt64()
+	if parts != 1 || used > 1500 || unused > 400 {
+		t.Errorf("a process stores %d parts; the used account takes %d bytes, and another %d", parts, used, unused)
 	}
 }
 

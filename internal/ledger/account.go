@@ -20,9 +20,10 @@ type Account struct {
 	quotas   []quota             // the day's, then the month's
 	engines  map[string]*latency // those that have used the account
 	wait     storedWait
-	answered bool // the provider has served this process
+	answered bool      // the provider has served this process
+	bound    time.Time // when a stored wait first refused a call here
 
-	seq      int64     // of the latest message
+	seq      int64     // of the latest message; 0 until the account has had a call here
 	inFlight int       // messages
 	pending  int64     // credits of the claims that await Valkey's reply
 	stale    bool      // Valkey needs a full message, even if no count has changed
@@ -35,8 +36,9 @@ type Account struct {
 // so that a process which has had no answer learns of it in its claim's round trip.
 // The last writer wins. Times are in Unix ms.
 type storedWait struct {
-	Written int64 `json:"written"`
-	Ends    int64 `json:"ends"`
+	Written   int64 `json:"written"`
+	Ends      int64 `json:"ends"`
+	Confirmed bool  `json:"confirmed"` // a call that went in spite of the wait was limited too
 }
 
 func newAccount(name string, p Plan, l *link) *Account {
@@ -71,7 +73,7 @@ func (a *Account) unlock() {
 	a.mu.Unlock()
 }
 
-// pause is sleep with mu released.
+// pause is like sleep, but releases mu meanwhile.
 func (a *Account) pause(ctx context.Context, d time.Duration, giveUp, done <-chan struct{}) bool {
 	a.unlock()
 	defer a.mu.Lock()
@@ -112,12 +114,16 @@ func (a *Account) charge(at time.Time, credits int64) {
 	}
 }
 
-// setWait replaces the stored wait with one of length d, or with 0 ends it.
-func (a *Account) setWait(now time.Time, d time.Duration) {
-	a.wait, a.stale = storedWait{Written: max(now.UnixMilli(), a.wait.Written+1)}, true
-	if d > 0 {
-		a.wait.Ends = now.Add(d).UnixMilli()
-	}
+// setWait replaces the stored wait. The zero wait ends it.
+func (a *Account) setWait(now time.Time, w storedWait) {
+	w.Written = max(now.UnixMilli(), a.wait.Written+1)
+	a.wait, a.stale = w, true
+}
+
+// obeysWait reports whether a stored wait may refuse a call. The limit may be on another
+// process's address alone, so one that outlives its first refusal soon tries for itself.
+func (a *Account) obeysWait() bool {
+	return !a.answered && (a.bound.IsZero() || a.wait.Confirmed && time.Since(a.bound) < time.Second)
 }
 
 func (a *Account) refusal(cause engine.Cause, until time.Time) *engine.RefusedError {

@@ -91,25 +91,28 @@ func (b *Book) Usages(ctx context.Context, engines []string, now time.Time) (map
 		}
 	}
 	records, err := b.read(ctx, "records", accounts, string(Day), string(Month))
+	for _, hash := range []map[string]string{stored, records} { // either may have been evicted
+		for field := range hash {
+			if kind, account, ok := strings.Cut(field, ":"); ok && kind != "engine" {
+				accounts = append(accounts, account)
+			}
+		}
+	}
+	slices.Sort(accounts)
 
 	usages := map[string][]Usage{}
-	for field, record := range records {
-		period, account, _ := strings.Cut(field, ":")
-		u := parseUsage(Period(period), record, stored["account:"+account])
-		if u.Account = account; !slices.Contains(periods[:], u.Period) || !now.Before(u.Resets) {
-			continue
-		}
+	for _, account := range slices.Compact(accounts) {
 		if users[account] == nil {
 			users[account] = []string{account}
 		}
-		for _, engine := range users[account] {
-			usages[engine] = append(usages[engine], u)
+		for _, period := range periods {
+			u := parseUsage(period, records[string(period)+":"+account], stored["account:"+account])
+			for _, engine := range users[account] {
+				if u.Account = account; now.Before(u.Resets) {
+					usages[engine] = append(usages[engine], u)
+				}
+			}
 		}
-	}
-	for _, all := range usages {
-		slices.SortFunc(all, func(a, b Usage) int {
-			return cmp.Or(cmp.Compare(a.Account, b.Account), cmp.Compare(a.Period, b.Period))
-		})
 	}
 	return usages, err
 }

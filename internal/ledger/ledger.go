@@ -7,7 +7,7 @@
 //
 // A rate and a quota are given the time, and do no I/O. A call passes through
 // reserve.go and settle.go. message.go and ledger.lua keep the count exact, link.go
-// tracks whether Valkey is there, and book.go serves operators.
+// tracks whether Valkey is there, and book.go runs the script and serves operators.
 package ledger
 
 import (
@@ -32,8 +32,8 @@ const (
 	// all have reported their calls before any spends what seems to be left.
 	rejoinFor = 3 * time.Second
 
-	// A replica greets Valkey to be counted, and to notice lost data while it is idle.
-	// Replicas start together, so the first greetings are closer.
+	// A greeting is a replica's heartbeat. It has the replica counted, and shows an idle
+	// one that data were lost. Replicas start together, so the first greetings are closer.
 	firstGreeting, greetEvery = time.Second, 2 * time.Minute
 
 	// With each greeting it reads a few quotas that have been idle here, so that a
@@ -99,7 +99,7 @@ func (l *Ledger) Resume(name string) (ended bool) {
 		if l.link.conn != nil && (name == a.name || a.engines[name] != nil) {
 			now := a.view().now
 			ended = ended || a.wait.Ends > now.UnixMilli()
-			a.setWait(now, 0)
+			a.setWait(now, storedWait{})
 		}
 		a.unlock()
 	}
@@ -133,17 +133,17 @@ func (l *Ledger) keepUp(ctx context.Context) {
 		case away:
 			backoff.Sleep(ctx, retryEvery)
 		case rejoining:
-			if l.link.calmFor(ctx, rejoinFor) {
+			if sleep(ctx, rejoinFor, l.link.trouble, nil) {
 				l.link.move(rejoining, connected)
 			}
 		case connected:
-			l.link.calmFor(ctx, pause)
+			sleep(ctx, pause, l.link.trouble, nil)
 		}
 	}
 }
 
 // flush tells Valkey all that its current data lack, and stops at the first failure.
-// It also reads at most so many idle quotas.
+// It also reads the quotas of up to idle accounts that have had no recent calls here.
 func (l *Ledger) flush(ctx context.Context, idle int) error {
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(128) // the client pipelines what is sent at once

@@ -34,7 +34,9 @@ local function write(key, field, value)
   if redis.call('HSET', key, field, value) == 1 then keep(key) end
 end
 
--- Quotas
+-- Quotas. q.used is the sum of the replicas' parts, and of q.restored: the use that was
+-- carried over from an older count's snapshot, whose version is q.from. q.recent lists the
+-- latest writers' parts as "ID=PART ", and q.inherited is that list from the snapshot.
 
 -- recount starts a new count, in which all that q has used is restored from an older one.
 local function recount(q, version)
@@ -105,13 +107,16 @@ local function reconcile(m, told, account, part)
   restore(q, known)
   q.limit, q.resets = told.limit, told.resets
   sample(q)
+  if m.seq == 0 then return q, {counted = 0} end
 
   if not part or part.since ~= q.since then
     part = {since = q.since, seq = 0, held = 0, counted = known.mine}
     if known.since ~= q.since and (known.since > 0 or told.spent > 0) then
       part.counted = tonumber(string.match(q.inherited or '', id .. '=(%d+) ') or known.mine)
-      q.returned = q.returned or {}
-      q.returned[id] = part.counted
+      if now - q.since < FORGET then -- by then every replica has sent its snapshot
+        q.returned = q.returned or {}
+        q.returned[id] = part.counted
+      end
     end
   end
   if m.seq > part.seq then
@@ -193,17 +198,19 @@ local function receive(m)
   for _, told in ipairs(m.quotas) do
     if now < told.start or now >= told.resets then return {outcome = 'outdated'} end
   end
-  local account, mine = read(accounts, 'account:' .. m.account), m.quotas[1] and read(replica, m.account)
+  local account, mine = read(accounts, 'account:' .. m.account), m.quotas[1] and m.seq > 0 and read(replica, m.account)
   if type(account.wait) ~= 'table' or m.wait.written > account.wait.written then account.wait = m.wait end
   local counts, parts = {}, {}
-  for i, told in ipairs(m.quotas) do counts[i], parts[i] = reconcile(m, told, account, mine[told.period]) end
+  for i, told in ipairs(m.quotas) do counts[i], parts[i] = reconcile(m, told, account, mine and mine[told.period]) end
   local due = loadRate(m, account)
 
   local reply, logs, snapshots = decide(m, account, counts, parts, due), {}, {}
 
   for i, q in ipairs(counts) do
-    local others = string.gsub(q.recent or '', id .. '=%d+ ', '')
-    q.recent, mine[m.quotas[i].period] = string.sub(id .. '=' .. text(parts[i].counted) .. ' ' .. others, 1, RECENT), parts[i]
+    if mine then
+      local others = string.gsub(q.recent or '', id .. '=%d+ ', '')
+      q.recent, mine[m.quotas[i].period] = string.sub(id .. '=' .. text(parts[i].counted) .. ' ' .. others, 1, RECENT), parts[i]
+    end
     save(m.account, m.quotas[i].period, account, q)
     snapshots[i] = {used = q.used, mine = parts[i].counted, recent = q.recent, since = q.since, version = q.version}
   end
@@ -217,7 +224,7 @@ local function receive(m)
     uses[m.account] = m.quotas[1] and m.quotas[#m.quotas].resets or now + KEEP * 1000
     write(accounts, 'engine:' .. engine, uses)
   end
-  reply.wait, reply.next, reply.logs, reply.quotas = account.wait, reply.next or due - micros, account.logs, mine and snapshots
+  reply.wait, reply.next, reply.logs, reply.quotas = account.wait, reply.next or due - micros, account.logs, snapshots[1] and snapshots
   return reply
 end
 

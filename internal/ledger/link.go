@@ -49,7 +49,7 @@ type view struct {
 // A link is a replica's connection to the book. An account's mutex is taken before
 // the link's.
 type link struct {
-	*Book // whose conn is nil without Valkey, which is then away for good
+	*Book // Without Valkey its conn is nil, and the state is always away.
 	id    string
 	log   *slog.Logger
 
@@ -165,11 +165,6 @@ func (l *link) alert() {
 	case l.trouble <- struct{}{}:
 	default:
 	}
-}
-
-// calmFor reports whether d passed with no trouble.
-func (l *link) calmFor(ctx context.Context, d time.Duration) bool {
-	return sleep(ctx, d, l.trouble, nil)
 }
 
 // expectSign takes Valkey to be away if it is silent from the start. Otherwise a new

@@ -16,7 +16,7 @@ import (
 // shows that the claim is no longer pending.
 type message struct {
 	Account  string     `json:"account"`
-	Seq      int64      `json:"seq"`
+	Seq      int64      `json:"seq"`     // 0 if the replica has had no call, and so needs no part in the count
 	Pending  int64      `json:"pending"` // credits of earlier claims
 	Quotas   []quota    `json:"quotas,omitempty"`
 	Interval int64      `json:"interval"`
@@ -27,7 +27,7 @@ type message struct {
 	Credits  int64 `json:"credits"`  // 0 if there is no claim
 	Requests int64 `json:"requests"` // 0 if the call has its turn
 	Patience int64 `json:"patience"` // the longest wait for a turn
-	Bound    bool  `json:"bound"`    // by a stored wait
+	Bound    bool  `json:"bound"`    // a stored wait refuses the claim
 
 	// The account's mutex guards these.
 	reply  *reply
@@ -77,7 +77,9 @@ func (a *Account) unsent() bool {
 
 // message returns the next message, which must be given to send or exchange.
 func (a *Account) message() *message {
-	a.seq++
+	if len(a.engines) > 0 {
+		a.seq++
+	}
 	a.inFlight++
 	m := &message{
 		Account: a.name, Seq: a.seq, Pending: a.pending, Quotas: slices.Clone(a.quotas), Wait: a.wait,
@@ -89,10 +91,10 @@ func (a *Account) message() *message {
 	return m
 }
 
-// send starts m's round trip. The context ends with the round trip, or after a silence
-// of the given length, which is taken to mean that Valkey is away.
+// send starts m's round trip. The context ends with the round trip, at Close, or after
+// a silence of the given length, which is taken to mean that Valkey is away.
 func (a *Account) send(m *message, silence time.Duration) context.Context {
-	trip, end := context.WithCancel(context.Background())
+	trip, end := context.WithCancel(a.link.ctx)
 	a.link.spawn(func(ctx context.Context) {
 		defer end()
 		watchdog := time.AfterFunc(silence, func() {

@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"testing"
 	"time"
+
+	"github.com/otelsearch/otelsearch/internal/store"
 )
 
 const day = 24 * time.Hour
@@ -118,10 +120,18 @@ func TestAQuotaRunsOutAtThePaceOfWholeDaysOrHours(t *testing.T) {
 	}
 }
 
+func TestNoCallWaitsForAMessageThatCloseHasStopped(t *testing.T) {
+	l := New(nil, store.Layout{}, nil, map[string]Plan{"a": {PerSecond: 1}})
+	l.Close()
+	if a := l.Account("a"); a.send(a.message(), timeout).Err() == nil {
+		t.Error("the round trip never ends")
+	}
+}
+
 func FuzzAnyQuotaCanBeShown(f *testing.F) {
 	f.Add("2000 1500 0 1798761600000 1801440000000", "")
 	f.Add("9223372036854775807 1 -9223372036854775808 0 9223372036854775807", "{")
-	f.Add("900 800 0 1798761600000 1801440000000", `{"month":{"limit":"900","used":800,"since":1798761600000,"resets":1801440000000,"samples":[{"at":1799063000000,"used":5}]}}`)
+	f.Add("", `{"month":{"limit":"900","used":800,"since":1798761600000,"resets":1801440000000,"samples":[{"at":1799063000000,"used":5}]}}`)
 	f.Fuzz(func(t *testing.T, record, account string) {
 		u, now := parseUsage(Month, record, account), newYear.Add(3*day+12*time.Hour)
 		if at := u.RunsOut(now); !at.IsZero() && (at.Before(now) || at.After(u.Resets)) {

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -130,7 +131,7 @@ func (a *Account) take(ctx context.Context, c *claim) error {
 // ask has Valkey grant the call's credits, and a turn if the call has none.
 func (a *Account) ask(ctx context.Context, c *claim, v view) error {
 	m := a.message()
-	m.Credits, m.Requests, m.Bound = c.credits, c.requests, !a.answered
+	m.Credits, m.Requests, m.Bound = c.credits, c.requests, a.obeysWait()
 	if c.turn.requests > 0 {
 		m.Requests = 0
 	}
@@ -171,6 +172,7 @@ func (a *Account) ask(ctx context.Context, c *claim, v view) error {
 	case noTurn:
 		return a.tooFar(ctx, c, r.turn(c.requests).due)
 	case waiting:
+		a.bound = cmp.Or(a.bound, r.arrived)
 		refusal := a.refusal(engine.CauseSuspended, time.UnixMilli(r.Wait.Ends).Add(-a.rate.skew))
 		refusal.Asked = true
 		return refusal

@@ -10,7 +10,7 @@ import (
 
 const (
 	handOver    = 5 * time.Millisecond // the longest that Settle lingers
-	longestWait = time.Hour            // that is stored
+	longestWait = time.Hour            // a longer named wait is stored as this
 )
 
 // A Reservation is one call's turn and credits. It must be settled exactly once.
@@ -22,7 +22,7 @@ type Reservation struct {
 	credits int64
 	charged time.Time  // a time in the periods that were charged
 	granted bool       // by Valkey, and not from this replica's share
-	despite storedWait // when the call was let go
+	despite storedWait // the account's stored wait when the call was admitted
 }
 
 // Settle refunds the call or corrects its charge, and returns the credits that a
@@ -49,10 +49,10 @@ func (r Reservation) Settle(report *callpath.Report) (credits int64) {
 	switch v := report.Verdict; {
 	case v.Status == engine.StatusOK:
 		if a.answered = true; a.wait == r.despite && a.wait.Ends > now.UnixMilli() {
-			a.setWait(now, 0) // the limit was not the account's, or has ended early
+			a.setWait(now, storedWait{}) // the limit was not the account's, or has ended early
 		}
 	case v.Status == engine.StatusRateLimited && v.RetryAfter > 0 && callpath.BlamesAccount(v):
-		a.setWait(now, min(v.RetryAfter, longestWait))
+		a.setWait(now, storedWait{Ends: now.Add(min(v.RetryAfter, longestWait)).UnixMilli(), Confirmed: r.despite.Ends > now.UnixMilli()})
 	}
 	if mayExit && r.granted && a.unsent() {
 		a.pause(context.Background(), handOver, nil, a.send(a.message(), timeout).Done())

@@ -21,24 +21,27 @@ type Usage struct {
 // A sample is what had been used at one time, in Unix ms.
 type sample struct{ At, Used int64 }
 
-// parseUsage decodes a quota's record, and takes the samples from its account's copy.
-// If the record cannot be read, the period ended long ago.
+// parseUsage decodes a quota's record, or else its account's copy, which also has the
+// samples. If neither can be read, the period ended long ago.
 func parseUsage(period Period, record, account string) Usage {
 	const year9999 = 253370764800000 // JSON can hold no later time
-	var limit, used, restored, since, resets int64
-	_, err := fmt.Sscan(record, &limit, &used, &restored, &since, &resets)
-	if err != nil || min(limit, used, restored, since, resets) < 0 || max(since, resets) > year9999 {
+
+	var copies map[Period]struct {
+		Limit                         int64 `json:",string"`
+		Used, Restored, Since, Resets int64
+		Samples                       []sample
+	}
+	_ = json.Unmarshal([]byte(account), &copies) // a damaged copy is mended by the next call
+	q := copies[period]
+	if _, err := fmt.Sscan(record, &q.Limit, &q.Used, &q.Restored, &q.Since, &q.Resets); err != nil {
+		q = copies[period]
+	} else if q.Since != copies[period].Since {
+		q.Samples = nil
+	}
+	if min(q.Limit, q.Used, q.Restored, q.Since, q.Resets) < 0 || max(q.Since, q.Resets) > year9999 {
 		return Usage{}
 	}
-	u := Usage{"", period, limit, used, restored, time.UnixMilli(since), time.UnixMilli(resets), nil}
-	var copies map[Period]struct {
-		Since   int64
-		Samples []sample
-	}
-	if json.Unmarshal([]byte(account), &copies) == nil && copies[period].Since == since {
-		u.samples = copies[period].Samples
-	}
-	return u
+	return Usage{"", period, q.Limit, q.Used, q.Restored, time.UnixMilli(q.Since), time.UnixMilli(q.Resets), q.Samples}
 }
 
 // RunsOut returns when the last credit will be used, at the period's pace or the
