@@ -32,7 +32,7 @@ func (c Checkpoint) IsAheadOf(other Checkpoint) bool {
 
 // format returns the stored form, which sorts as text in the order of IsAheadOf.
 func (c Checkpoint) format() string {
-	return fmt.Sprintf("%s|%019d|%s|%s", c.Day.Format(time.DateOnly), c.Progress, c.Receipt, c.Base)
+	return fmt.Sprintf("%s|%019d|%s@%s|%s", c.Day.Format(time.DateOnly), c.Progress, c.Receipt.epoch, c.Receipt.run, c.Base)
 }
 
 // parseCheckpoint is the inverse of format. A damaged checkpoint counts as none.
@@ -46,7 +46,8 @@ func (l Layout) parseCheckpoint(id Stream, stored string) Checkpoint {
 	if errDay != nil || errProgress != nil {
 		return Checkpoint{}
 	}
-	return Checkpoint{StreamDay{id, day}, progress, ParseReceipt(parts[2]), parts[3]}
+	epoch, run, _ := strings.Cut(parts[2], "@")
+	return Checkpoint{StreamDay{id, day}, progress, Receipt{epoch, run}, parts[3]}
 }
 
 // CheckpointKey returns the key that holds a writer's checkpoints.

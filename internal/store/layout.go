@@ -17,16 +17,16 @@ const (
 	VersionField = "v"
 	Version      = "1"
 	DayField     = "day"
-	hourPrefix   = "h"
 )
 
 // MaxHours is the number of hours in the longest day, when clocks go back.
 const MaxHours = 26
 
 // HourField returns the detail key's field for the n'th hour since the day's start.
-func HourField(n int) string { return hourPrefix + strconv.Itoa(n) }
+func HourField(n int) string { return "h" + strconv.Itoa(n) }
 
-// LedgerTTL is how long a ledger outlives its last change.
+// LedgerTTL is how long a ledger outlives its last change. A writer repeats only today's
+// and yesterday's totals, so its mark is there for as long as it does.
 const LedgerTTL = 96 * time.Hour
 
 // ResendEvery is how often unchanged totals are sent again, and so how long a

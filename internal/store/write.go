@@ -3,9 +3,9 @@ package store
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/otelsearch/otelsearch/internal/schema"
@@ -51,15 +51,6 @@ type Step struct {
 // A Receipt names the ledger's epoch and the server process that took a write.
 // With it, the next write can tell an evicted key from a restart or a failover.
 type Receipt struct{ epoch, run string }
-
-// String returns the receipt as text without spaces or vertical bars.
-func (r Receipt) String() string { return r.epoch + "@" + r.run }
-
-// ParseReceipt is the inverse of [Receipt.String].
-func ParseReceipt(text string) Receipt {
-	epoch, run, _ := strings.Cut(text, "@")
-	return Receipt{epoch, run}
-}
 
 // A Result is the answer to a Write.
 type Result struct {
@@ -157,6 +148,9 @@ func (w Write) args(ttl time.Duration) []string {
 		steps = append(steps, HourField(step.Minute/60), minute, schema.Pack(part[:]))
 	}
 	growth := totals.Above(&acked)
-	args := []string{w.Writer, seconds(ttl), schema.Pack(totals[:]), w.Acked, schema.Pack(growth[:]), sureEpoch, w.Receipt.run, w.OldBase, w.Base}
-	return append(args, steps...)
+	hashGrowth, _ := json.Marshal(HashOf(&growth))
+	return append([]string{
+		w.Writer, seconds(ttl), schema.Pack(totals[:]), w.Acked, schema.Pack(growth[:]), string(hashGrowth),
+		sureEpoch, w.Receipt.run, w.OldBase, w.Base,
+	}, steps...)
 }

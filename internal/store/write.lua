@@ -1,7 +1,7 @@
 -- Takes one writer's running totals for an engine and day, and adds to the stats
 -- whatever has not been counted yet. Sending the same or older totals again changes
--- nothing. docs/storage.md defines the terms. Besides those, the siblings are the
--- detail and the ledger, and a plain writer only adds to the hash with HINCRBY.
+-- nothing, not even a TTL. docs/storage.md defines the terms. Besides those, the siblings
+-- are the detail and the ledger, and a plain writer only adds to the hash with HINCRBY.
 --
 -- Three fields of the ledger tell whether the hash was lost:
 --
@@ -18,54 +18,53 @@
 --
 --   acked          the totals that Valkey last acknowledged to this writer
 --   growth         how far the totals are above acked
+--   hashGrowth     hashOf(growth), as JSON
 --   sureEpoch      the epoch in which all beyond both the mark and acked is new, or ''
---   ackedRun       the server process that acknowledged them; see serverRun
+--   ackedRun       the server process that acknowledged them; see run
 --   oldBase, base  for a Follower, the base that it expects and the one to store
 --
 -- Each step follows as its hour's field, its minute or '', and its part of the growth.
 local hashKey, detailKey, ledgerKey, minutesKey = unpack(KEYS)
-local writer, ttl, totals, acked, growth, sureEpoch, ackedRun, oldBase, base = unpack(ARGV, 1, 9)
-local firstStep, hashFields = 10, { HASH_FIELDS }
-local markField, baseField, sealField = 'm:' .. writer, 'b:' .. writer, 's:' .. writer
+local writer, ttl, totals, acked, growth, hashGrowth, sureEpoch, ackedRun, oldBase, base = unpack(ARGV, 1, 10)
+local firstStep, hashFields = 11, { HASH_FIELDS }
+local markField, baseField = 'm:' .. writer, 'b:' .. writer
 
 -- 1. Read all three keys, which also keeps them equally fresh under LRU eviction.
 
-local function readFields(key, fields)
-  local values, named = read(key, unpack(fields)), {}
-  for i = 1, #fields do named[fields[i]] = values[i] or nil end
-  return named
-end
-
--- serverRun returns "RUN_ID/ADDRESS", or "-" if this user may not ask. INFO is
--- slow, so it is skipped while the interpreter's address in memory, which each
--- process picks at random, shows that the server is the one that last answered.
-local function serverRun()
-  local address = '/' .. sub(tostring(redis), -12)
-  if ackedRun == '-' or sub(ackedRun, -#address) == address then return ackedRun end
-  local info = redis.pcall('INFO', 'server')
-  local id = type(info) == 'string' and match(info, 'run_id:(%x+)')
-  return id and id .. address or '-'
-end
-
-local ledger = readFields(ledgerKey, { 'sum', 'day', 'queries', 'epoch', 'found', markField, baseField, sealField })
-local detail = readFields(detailKey, { 'v', 'day', 'epoch', 'found', ARGV[firstStep] })
-local hash, run = readFields(hashKey, hashFields), serverRun()
-local mark, sum = ledger[markField] or '', ledger.sum or ''
-local queries, lastQueries = tonumber(hash.queries or '') or 0, tonumber(ledger.queries or '')
-local intact = detail.day and detail.day == ledger.day and ledger.sum and hash.queries and lastQueries and queries >= lastQueries
+local values = read(ledgerKey, 'sum', 'day', 'queries', 'epoch', 'found', markField, baseField, 's:' .. writer)
+local ledger = {
+  sum = values[1], day = values[2], queries = values[3], epoch = values[4], found = values[5],
+  mark = values[6], base = values[7], seal = values[8],
+}
+values = read(detailKey, 'v', 'day', 'epoch', 'found', ARGV[firstStep])
+local detail = { v = values[1], day = values[2], epoch = values[3], found = values[4], [ARGV[firstStep]] = values[5] }
+local hash = read(hashKey, HASH_FIELDS) -- the first is queries
+local mark, sum = ledger.mark or '', ledger.sum or ''
+local queries, lastQueries = tonumber(hash[1] or '') or 0, tonumber(ledger.queries or '')
+local intact = detail.day and detail.day == ledger.day and ledger.sum and hash[1] and lastQueries and queries >= lastQueries
 
 if detail.v and detail.v ~= VERSION then reject(detailKey, 'has format ' .. detail.v .. ', which needs a newer release') end
 if detail.epoch and not find(detail.epoch, '^%d+$') then reject(detailKey, 'holds a damaged epoch') end
 if not intact or mark ~= acked or sum ~= detail.day then -- rows that agree need no check
-  for _, row in ipairs({ mark, sum, ledger.day }) do unpackRow(row, ledgerKey) end
+  for _, row in ipairs({ mark, sum, ledger.day or '' }) do unpackRow(row, ledgerKey) end
   unpackRow(detail.day or '', detailKey)
+end
+
+-- run names this server process as "RUN_ID/ADDRESS", or is "-" if this user may not ask.
+-- INFO is slow, so it is skipped while the interpreter's address in memory, which each
+-- process picks at random, shows that the server is the one that last answered.
+local run, address = ackedRun, '/' .. sub(tostring(redis), -12)
+if run ~= '-' and sub(run, -#address) ~= address then
+  local info = redis.pcall('INFO', 'server')
+  local id = type(info) == 'string' and match(info, 'run_id:(%x+)')
+  run = id and id .. address or '-'
 end
 
 -- 2. Find out which siblings were lost, and decide whether the totals may be stored.
 
-local newLedger, newDetail, newMinutes, lost = {}, {}, {}, {}
+local newLedger, newDetail, newMinutes, minuteBegun, lost = {}, {}, {}, false, {}
 local epoch = math.max(tonumber(detail.epoch or '0'), tonumber(ledger.epoch or '') or 0)
-local found = ledger.found or detail.found
+local found = ledger.found or detail.found or nil
 if detail.day and not ledger.sum then
   lost[1], epoch = 'ledger', epoch + 1
 elseif ledger.sum and not detail.day then
@@ -78,9 +77,9 @@ end
 epoch = format('%d', epoch)
 
 local disposition = 'written'
-if ledger[sealField] then
+if ledger.seal then
   disposition = 'sealed'
-elseif base ~= '' and ledger[baseField] ~= base and (ledger[baseField] or '') ~= oldBase then
+elseif base ~= '' and ledger.base ~= base and (ledger.base or '') ~= oldBase then
   disposition = 'rebased'
 elseif sureEpoch ~= '' and sureEpoch ~= epoch then
   -- The epoch is a fencing token. Without it, a late copy of a request could claim
@@ -89,7 +88,7 @@ elseif sureEpoch ~= '' and sureEpoch ~= epoch then
 end
 if disposition ~= 'written' then
   acked, growth = mark, '' -- nothing is counted, but lost keys are still rebuilt
-elseif base ~= '' and base ~= ledger[baseField] then
+elseif base ~= '' and base ~= ledger.base then
   newLedger[baseField] = base
 end
 
@@ -122,27 +121,28 @@ for step = firstStep, fresh ~= '' and #ARGV or 0, 3 do
     local held, row = match(newMinutes[field] or read(minutesKey, field)[1] or '', '^(%d+)|(.*)')
     if not held or tonumber(held) <= tonumber(minute) then
       newMinutes[field] = minute .. '|' .. add(held == minute and row or '', part, minutesKey)
+      minuteBegun = minuteBegun or held ~= minute
     end
   end
 end
 
 -- 4. Work out what the hash lacks. Normally that is the day's rise.
 
-local increments = hashOf(dayRise)
+local increments = growth ~= '' and dayRise == growth and cjson.decode(hashGrowth) or hashOf(dayRise)
 if not intact or restored ~= '' then
   local whole, restoredCalls, oldDay = hashOf(day), hashOf(restored)[1], detail.day or ledger.sum
   local foundRun, foundQueries = match(found or '', '^(%x+) (%d+)$')
-  local hashLost = not hash.queries and (oldDay or '') ~= '' or queries < (lastQueries or 0)
-  if hashLost and (not hash.queries or oldDay == ledger.day) then
+  local hashLost = not hash[1] and (oldDay or '') ~= '' or queries < (lastQueries or 0)
+  if hashLost and (not hash[1] or oldDay == ledger.day) then
     increments = whole -- whatever the hash holds now came from plain writers, after it was lost
-  elseif not hashLost and not ledger[markField] and restoredCalls > 0 and foundRun
+  elseif not hashLost and not ledger.mark and restoredCalls > 0 and foundRun
     and foundRun == match(ackedRun, '%x+') and restoredCalls <= tonumber(foundQueries) then
     -- The hash outlived its siblings on the server that acknowledged these calls, so it kept them.
     increments, newLedger.kept = hashOf(fresh), '1'
   end
   if queries + increments[1] < whole[1] then
     hashLost = true -- it is short by an unknown part of the day, so it becomes the day
-    for i, field in ipairs(hashFields) do increments[i] = whole[i] - (tonumber(hash[field] or '') or 0) end
+    for i, field in ipairs(hashFields) do increments[i] = whole[i] - (tonumber(hash[i] or '') or 0) end
   end
   if hashLost then
     table.insert(lost, 'hash')
@@ -156,41 +156,40 @@ end
 -- 5. Write. A full server refuses only a script's first write, and never an EXPIRE,
 -- so an HSET must come first.
 
+-- store sets the fields and, if it is given seconds, the TTL.
 local function store(key, fields, seconds)
   local args = {}
   for field, value in pairs(fields) do args[#args + 1], args[#args + 2] = field, value end
   if #args == 0 then return end
   redis.call('HSET', key, unpack(args))
-  redis.call('EXPIRE', key, seconds)
+  if seconds then redis.call('EXPIRE', key, seconds) end
 end
 
--- checkHash fails now if adding to the hash would fail halfway.
-local function checkHash()
+if rise ~= '' or not intact and (day ~= '' or detail.day or ledger.sum) then
+  -- Fail now if adding to the hash would fail halfway.
   for i, field in ipairs(hashFields) do
-    local value = hash[field] or '0'
+    local value = hash[i] or '0'
     if value ~= '0' and not find(value, '^%-?[1-9]%d*$') then reject(hashKey, 'has a non-integer ' .. field) end
     if #value > 18 and math.abs(value + increments[i]) > 9.2e18 then reject(hashKey, 'would overflow ' .. field) end
   end
   local allowed = redis.acl_check_cmd
   if allowed and not allowed('HINCRBY', hashKey, 'f', '1') then error('NOPERM this user may not run HINCRBY', 0) end
   if allowed and not allowed('EXPIRE', hashKey, '1') then error('NOPERM this user may not run EXPIRE', 0) end
-end
 
-if rise ~= '' or not intact and (day ~= '' or detail.day or ledger.sum) then
-  checkHash()
   if rise ~= '' then newLedger[markField] = add(totals, above(ahead, growth)) end -- max(totals, mark)
   newLedger.sum, newLedger.day, newDetail.day = newSum, day, day
   newLedger.queries = format('%d', queries + increments[1])
-  store(ledgerKey, newLedger, LEDGER_TTL)
+  -- The ledger and the minutes last for hours, so renewing them once a minute is enough.
+  store(ledgerKey, newLedger, (minuteBegun or not intact) and LEDGER_TTL)
   store(detailKey, newDetail, ttl)
-  store(minutesKey, newMinutes, MINUTES_TTL)
+  store(minutesKey, newMinutes, minuteBegun and MINUTES_TTL)
   for i, field in ipairs(hashFields) do
-    if increments[i] ~= 0 or not hash[field] then redis.call('HINCRBY', hashKey, field, format('%d', increments[i])) end
+    if increments[i] ~= 0 or not hash[i] then redis.call('HINCRBY', hashKey, field, format('%d', increments[i])) end
   end
   redis.call('EXPIRE', hashKey, ttl)
 else
   store(ledgerKey, newLedger, LEDGER_TTL) -- a base, or found, may have changed alone
 end
 
-local held = disposition == 'sealed' and mark or disposition == 'rebased' and ledger[baseField] or ''
+local held = disposition == 'sealed' and mark or disposition == 'rebased' and ledger.base or ''
 return { disposition, epoch, run, table.concat(lost, ', '), held }

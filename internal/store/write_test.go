@@ -13,7 +13,7 @@ import (
 )
 
 // Two writers grow random columns. Now and then one forgets its acknowledgement,
-// which takes the careful path, or an hour's row is shuffled, as by release 1.
+// or an hour's row is shuffled, as by release 1.
 func TestStoredRowsAreTheSumOfTheWriters(t *testing.T) {
 	valkeytest.Both(t, func(t *testing.T, addr string) {
 		client, rng := valkeytest.Client(t, addr), rand.New(rand.NewPCG(1, 2))
@@ -61,6 +61,11 @@ func TestStoredRowsAreTheSumOfTheWriters(t *testing.T) {
 			}
 			if got := get(keys.Detail, store.DayField); got != schema.Pack(day[:]) || schema.RowOf(get(keys.Detail, "h0")) != day.WithoutBuckets() {
 				t.Fatalf("write %d: the day is %q and its hour %q, want %q", i, got, get(keys.Detail, "h0"), schema.Pack(day[:]))
+			}
+		}
+		for _, key := range []string{keys.Hash, keys.Detail, keys.Ledger, keys.Minutes} {
+			if ttl, _ := client.Do(t.Context(), client.B().Ttl().Key(key).Build()).AsInt64(); ttl <= 0 {
+				t.Errorf("%s has TTL %d", key, ttl)
 			}
 		}
 		hash, _ := client.Do(t.Context(), client.B().Hgetall().Key(keys.Hash).Build()).AsIntMap()
