@@ -34,14 +34,17 @@ type stream struct {
 // observe adds what a stream has grown by to the day and minute that hold at.
 func (j *journal) observe(at time.Time, id store.Stream, lifetime *schema.Row) {
 	s := j.streams[id]
-	if s == nil {
+	if s == nil && *lifetime != (schema.Row{}) {
 		s = &stream{id: id}
+		j.streams[id] = s
+	}
+	if s == nil || *lifetime == s.lifetime { // every reading brings the idle engines too
+		return
 	}
 	growth := lifetime.Above(&s.lifetime)
 	if growth == (schema.Row{}) {
 		return
 	}
-	j.streams[id] = s
 	s.lifetime.Raise(lifetime)
 	start, keptMinutes := j.layout.Day(at), min(store.KeptMinutes, 1+maxMinuteSteps/len(j.streams))
 	j.day(s, start).grow(int(at.Sub(start)/time.Minute), &growth, keptMinutes)

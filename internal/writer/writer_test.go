@@ -47,3 +47,17 @@ func TestNoCallIsLostOrDoubledWhereverTheClockJumps(t *testing.T) {
 		}
 	}
 }
+
+func TestObservingAnIdleEngineAllocatesNothing(t *testing.T) {
+	conn := valkeyconn.Borrow(valkeytest.Client(t, valkeytest.Start(t).Addr))
+	w := writer.New(store.Store{Conn: conn, Layout: store.DefaultLayout()}, slog.New(slog.DiscardHandler))
+	for name, totals := range map[string]*schema.Row{"never called": {}, "called once": {schema.OK: 1}} {
+		observe := func() { w.Observe(time.Now(), store.Stream{Writer: "w", Engine: name}, totals) }
+		if allocs := testing.AllocsPerRun(1000, observe); allocs > 0 {
+			t.Errorf("%s: %v allocations", name, allocs)
+		}
+	}
+	if err := w.Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+}
