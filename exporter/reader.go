@@ -191,9 +191,9 @@ func (r *reader) store(ctx context.Context, at time.Time, patience time.Duration
 	}
 	for _, source := range r.finder.Found() {
 		for name, totals := range source.Totals {
-			w.Observe(at, store.Stream{Writer: source.WriterID(), Engine: name}, totals)
+			w.Observe(at, store.Stream{Writer: source.WriterID, Engine: name}, totals)
 		}
-		record.PublishHealth(source.WriterID(), w.Health)
+		record.PublishHealth(source.WriterID, w.Health)
 	}
 	return err
 }

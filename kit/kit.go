@@ -75,7 +75,6 @@ func (k *Kit) open(c Config) (err error) {
 	if k.provider, err = newProvider(&c, client); err != nil {
 		return err
 	}
-	record.Track() // so that Close can wait for running calls
 	if k.gate, err = newGate(&c, client, k.provider); err != nil {
 		return fmt.Errorf("Config.Limits: %w", err)
 	}
@@ -122,6 +121,10 @@ func newProvider(c *Config, client valkey.Client) (_ *sdkmetric.MeterProvider, e
 	opts := []sdkmetric.Option{
 		sdkmetric.WithResource(res),
 		sdkmetric.WithCardinalityLimit(schema.SeriesLimit), // the default fits 285 engines
+		sdkmetric.WithView(func(i sdkmetric.Instrument) (sdkmetric.Stream, bool) {
+			record.Track(i.Scope.Attributes) // so that Close can wait for running calls
+			return sdkmetric.Stream{}, false
+		}),
 		// Readers shut down in order, so no other can use up the time of the last write.
 		sdkmetric.WithReader(exporter.NewReader(daily)),
 	}

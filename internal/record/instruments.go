@@ -14,12 +14,6 @@ import (
 // ErrorTypeKey is OTel's attribute for the class of a failure.
 const ErrorTypeKey = "error.type"
 
-type instruments struct {
-	counters []metric.Int64ObservableCounter // as in schema.Counters
-	state    metric.Int64ObservableGauge
-	duration metric.Float64Histogram
-}
-
 // createInstruments begins with the required counters, since a collection that
 // is split into batches arrives in this order.
 func (s *Source) createInstruments(provider metric.MeterProvider) error {
@@ -86,7 +80,7 @@ type Health struct {
 // report what health returns. The instruments are created in advance, because
 // creating one waits for every reader's collection, which may be stuck.
 func PublishHealth(writerID string, health func() Health) {
-	if s := find(func(s *Source) bool { return s.writerID == writerID }); s != nil {
+	if s := find(func(s *Source) bool { return s.WriterID == writerID }); s != nil {
 		s.health.Store(&health)
 	}
 }

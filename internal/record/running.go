@@ -7,22 +7,28 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/otelsearch/otelsearch/internal/backoff"
+	"github.com/otelsearch/otelsearch/internal/schema"
 )
 
-// tracking spares a program that will never call Drain from counting its running calls.
-var tracking atomic.Bool
-
-// Track has every record count its running calls from now on, as [Drain] needs.
-func Track() { tracking.Store(true) }
+// Track has a source count its running calls, as [Drain] needs; other sources are spared
+// that cost. scope has the attributes of an instrument's scope, which name its source.
+// Call Track from a view, so that it also reaches a source made for the global provider.
+func Track(scope attribute.Set) {
+	id, _ := scope.Value(schema.WriterKey)
+	if s := find(func(s *Source) bool { return s.WriterID == id.AsString() }); s != nil {
+		s.tracked.Store(true)
+	}
+}
 
 // Drain waits until the provider's running calls have been counted, or ctx ends.
 // It does not wait for calls that start later, so traffic cannot hold it for ever.
 func Drain(ctx context.Context, provider metric.MeterProvider) error {
 	s := sourceFor(provider)
-	s.draining.Store(true)
+	s.tracked.Store(false)
 	// Polling spares every call the cost of signalling that it was the last. A call
 	// goes from held to running, so looking in that order cannot miss it.
 	for s.held.Load() > 0 || slices.ContainsFunc(s.list(), func(r *Record) bool { return r.running.Load() > 0 }) {
@@ -36,12 +42,9 @@ func Drain(ctx context.Context, provider metric.MeterProvider) error {
 // Begin notes that a call has started, in place of its hold, which may be nil. If
 // Begin reports true, the caller must call [Record.End] once the call has been counted.
 func (r *Record) Begin(h *Hold) (awaited bool) {
-	if !tracking.Load() {
-		return false
-	}
-	r.running.Add(1)
-	if awaited = h.Release() || !r.source.draining.Load(); !awaited {
-		r.End()
+	if awaited = r.source.tracked.Load() || h != nil && h.source.Load() == r.source; awaited {
+		r.running.Add(1)
+		h.Release()
 	}
 	return awaited
 }
@@ -57,7 +60,7 @@ var released = new(Source) // marks a Hold whose call has begun or ended
 
 // Take holds the provider of r, which may be nil, unless h has been released.
 func (h *Hold) Take(r *Record) {
-	if r == nil || r.source.draining.Load() {
+	if r == nil || !r.source.tracked.Load() {
 		return
 	}
 	r.source.held.Add(1)
@@ -66,14 +69,12 @@ func (h *Hold) Take(r *Record) {
 	}
 }
 
-// Release ends the hold for good, and reports whether it had been taken.
-func (h *Hold) Release() (held bool) {
+// Release ends the hold for good.
+func (h *Hold) Release() {
 	if h == nil {
-		return false
+		return
 	}
-	s := h.source.Swap(released)
-	if held = s != nil && s != released; held {
+	if s := h.source.Swap(released); s != nil && s != released {
 		s.held.Add(-1)
 	}
-	return held
 }

@@ -20,18 +20,21 @@ import (
 // A Source is one meter provider's records, and the instruments that publish
 // them under one writer id.
 type Source struct {
+	WriterID string
+
 	provider      metric.MeterProvider // guarded by sourcesMu
 	onPlaceholder bool                 // it was made before otel.SetMeterProvider, for the global provider
-	writerID      string
 	meter         metric.Meter
 
 	setup    sync.Once
 	setupErr error
-	instruments
-	health atomic.Pointer[func() Health]
+	counters []metric.Int64ObservableCounter // as in schema.Counters
+	state    metric.Int64ObservableGauge
+	duration metric.Float64Histogram
+	health   atomic.Pointer[func() Health]
 
-	draining atomic.Bool  // see [Drain]
-	held     atomic.Int32 // see [Hold]
+	tracked atomic.Bool  // from [Track] until [Drain]
+	held    atomic.Int32 // see [Hold]
 
 	// What a [Finder] needs to know.
 	creating  atomic.Bool // its instruments are being created
@@ -92,9 +95,9 @@ func sourceFor(provider metric.MeterProvider) *Source {
 	}
 	s := &Source{
 		provider: provider, onPlaceholder: same(provider, placeholder),
-		writerID: strings.ToLower(rand.Text()[:16]), byName: map[string]*Record{},
+		WriterID: strings.ToLower(rand.Text()[:16]), byName: map[string]*Record{},
 	}
-	s.meter = provider.Meter(schema.Scope, metric.WithInstrumentationAttributes(attribute.String(schema.WriterKey, s.writerID)))
+	s.meter = provider.Meter(schema.Scope, metric.WithInstrumentationAttributes(attribute.String(schema.WriterKey, s.WriterID)))
 	var list []weak.Pointer[Source]
 	for other := range living {
 		list = append(list, weak.Make(other))
@@ -161,9 +164,6 @@ func (s *Source) list() []*Record {
 	defer s.mu.Unlock()
 	return s.records
 }
-
-// WriterID returns the id under which the source publishes.
-func (s *Source) WriterID() string { return s.writerID }
 
 // Totals yields the name and lifetime totals of each engine. A row is valid until the next.
 func (s *Source) Totals(yield func(string, *schema.Row) bool) {

@@ -72,7 +72,7 @@ func CheckMean(bounds []float64, counts []uint64, sum float64) error {
 	return nil
 }
 
-// The stored buckets tell nothing apart beyond these, so a sender's need not.
-var fastest, slowest = Bounds[0], Bounds[len(Bounds)-1]
-
-func clampToStored(seconds float64) float64 { return min(max(seconds, fastest), slowest) }
+// clampToStored limits a latency to the range in which the stored buckets tell latencies apart.
+func clampToStored(seconds float64) float64 {
+	return min(max(seconds, Bounds[0]), Bounds[len(Bounds)-1])
+}
