@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/internal/record"
@@ -36,16 +38,10 @@ type begun struct {
 	awaited bool          // kit.Close waits for this call; see record.Record.Begin
 
 	// Each of these is unset unless its feature is in use.
+	ticket *callpath.Ticket
 	call   *callpath.Call // the call's context
-	span   span
+	span   trace.Span
 	permit engine.Permit
-}
-
-func (m *meter) startSpan(ctx context.Context, a *attempt) (spanCtx context.Context) {
-	spanCtx = ctx
-	defer m.survive("starting a span")
-	spanCtx, a.span = m.tracer.start(ctx)
-	return spanCtx
 }
 
 // stop ends the timing of a call, and reports whether it has yet to be counted.
@@ -57,7 +53,7 @@ func (a *attempt) stop() bool {
 	counted := a.expiry.cancel()
 	if counted != nil {
 		a.Report = *counted
-		a.tellCaller()
+		a.caller.Put(&a.Report, a.err)
 	}
 	return counted == nil
 }
@@ -103,7 +99,7 @@ func (m *meter) failed(ctx context.Context, a *attempt, err error) {
 func (m *meter) finish(ctx context.Context, a *attempt) {
 	c := &a.counts
 	c.Status, c.Reason, c.Latency = a.Verdict.Status, a.Verdict.Reason, a.Latency
-	c.Backup = a.call != nil && a.call.Backup
+	c.Backup = a.ticket.Terms().Backup
 	c.Empty = c.Empty && c.Status == engine.StatusOK
 	a.Record = m.record
 	if a.charged() {
@@ -118,15 +114,9 @@ func (m *meter) finish(ctx context.Context, a *attempt) {
 	defer m.end(a)
 	defer m.survive("recording a call")
 	m.record.Add(ctx, c)
-	a.tellCaller()
-	if a.span.started() {
-		a.span.end(c, a.Verdict.HTTPStatus)
-	}
-}
-
-func (a *attempt) tellCaller() {
-	if a.caller != nil {
-		a.caller.Put(&a.Report, a.err)
+	a.caller.Put(&a.Report, a.err)
+	if a.span != nil {
+		endSpan(a.span, c, a.Verdict.HTTPStatus)
 	}
 }
 
@@ -149,14 +139,14 @@ func (m *meter) refuse(a *attempt, err error) {
 	if !ok || refusal.Cause >= engine.NumCauses {
 		refusal = &engine.RefusedError{Cause: engine.CauseOther}
 	}
-	if tenant := a.charged() && m.isTenant(a) && refusal.Account != ""; a.call == nil || a.call.Deferred == nil {
+	if tenant := a.charged() && m.isTenant(a) && refusal.Account != ""; a.ticket == nil {
 		m.countRefusal(refusal, tenant) // without allocating
 	} else {
-		a.call.Deferred.Add(func() { m.countRefusal(refusal, tenant) })
+		a.ticket.Defer(func() { m.countRefusal(refusal, tenant) })
 	}
-	a.tellCaller()
-	if a.span.started() {
-		a.span.refuse(refusal.Cause)
+	a.caller.Put(&a.Report, a.err)
+	if a.span != nil {
+		endRefusedSpan(a.span, refusal.Cause)
 	}
 }
 

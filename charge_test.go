@@ -77,7 +77,8 @@ func TestGateSeesOnlyTheCallsOwnCharge(t *testing.T) {
 	r := newRig(t)
 	var seen engine.Charge
 	g := otelsearch.WithGate(&fakeGate{admit: func(ctx context.Context) error {
-		seen = callpath.From(ctx).Charge
+		call, _ := callpath.From(ctx)
+		seen = call.Charge
 		return nil
 	}})
 	ok, standard := returning(engine.Outcome{}, nil), engine.Charge{Account: "e", Requests: 1, Credits: 1}

@@ -12,6 +12,7 @@ import (
 // first, the expiry or the engine's return, counts the call.
 type expiry struct {
 	meter *meter
+	ctx   context.Context
 	begun begun
 
 	mu       sync.Mutex
@@ -25,7 +26,7 @@ func (e *expiry) watch() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if !e.returned {
-		e.unwatch = context.AfterFunc(e.begun.call, e.expire)
+		e.unwatch = context.AfterFunc(e.ctx, e.expire)
 	}
 }
 
@@ -35,7 +36,7 @@ func (e *expiry) expire() {
 	if e.returned {
 		return
 	}
-	a, ctx := attempt{begun: e.begun}, e.begun.call
+	a, ctx := attempt{begun: e.begun}, e.ctx
 	a.Latency = callpath.Now() - a.start
 	e.meter.failed(ctx, &a, ctx.Err())
 	e.meter.finish(ctx, &a)

@@ -36,16 +36,13 @@ func WithGate(g Gate) Option {
 
 // admit asks the gate, and then starts the call's clock. It returns the refusal,
 // or nil if the call may go ahead.
-func (m *meter) admit(ctx context.Context, terms *callpath.Terms, a *attempt) (err error) {
-	terms.Queued.Start()
+func (m *meter) admit(ctx context.Context, a *attempt) (err error) {
+	ctx = a.ticket.EnterGate(ctx)
 	defer func() {
 		a.start = callpath.Now()
-		terms.Queued.Stop(a.start)
+		a.ticket.LeaveGate(a.start)
 	}()
 	defer m.survive("the gate")
-	if d := terms.EndsAt; !d.IsZero() && time.Until(d) > 0 {
-		ctx = endingBy{ctx, d}
-	}
 	permit, err := m.gate.Admit(ctx, m.name)
 	if err == nil {
 		// The engine must not be blamed for a deadline that passed in the queue.
@@ -55,19 +52,6 @@ func (m *meter) admit(ctx context.Context, terms *callpath.Terms, a *attempt) (e
 		err = fmt.Errorf("%w: %w", engine.ErrRefused, err)
 	}
 	return err
-}
-
-// endingBy shows a gate the deadline that a chain keeps from an engine that streams.
-type endingBy struct {
-	context.Context
-	deadline time.Time
-}
-
-func (c endingBy) Deadline() (time.Time, bool) {
-	if own, ok := c.Context.Deadline(); ok && own.Before(c.deadline) {
-		return own, true
-	}
-	return c.deadline, true
 }
 
 // release tells the gate how a call that it admitted has ended.

@@ -76,37 +76,28 @@ func (m *middleware[Q, R]) absorb(inner *middleware[Q, R]) {
 
 func (m *middleware[Q, R]) Search(ctx context.Context, query Q) (R, error) {
 	var a attempt
-	if a.caller = callpath.From(ctx); a.caller != nil {
-		return m.search(ctx, query, &a.caller.Terms, &a)
-	}
-	return m.search(ctx, query, &plain, &a)
+	return m.search(ctx, query, &a)
 }
 
-// SearchWithTerms implements [callpath.Engine].
-func (m *middleware[Q, R]) SearchWithTerms(ctx context.Context, query Q, terms callpath.Terms) (R, callpath.Report, error) {
+// SearchAndReport implements [callpath.Engine].
+func (m *middleware[Q, R]) SearchAndReport(ctx context.Context, query Q) (R, callpath.Report, error) {
 	var a attempt
-	given := &terms
-	if a.caller = callpath.From(ctx); a.caller == nil && terms == (callpath.Terms{}) {
-		given = &plain
-	}
-	result, err := m.search(ctx, query, given, &a)
+	result, err := m.search(ctx, query, &a)
 	return result, a.Report, err
 }
 
 // Record implements [callpath.Engine].
 func (m *middleware[Q, R]) Record() *record.Record { return m.record }
 
-// plain stands for the terms of a call that is not part of another.
-var plain callpath.Terms
-
-func (m *middleware[Q, R]) search(ctx context.Context, query Q, terms *callpath.Terms, a *attempt) (result R, err error) {
-	a.awaited = m.record.Begin(terms.Deferred.Hold())
+func (m *middleware[Q, R]) search(ctx context.Context, query Q, a *attempt) (result R, err error) {
+	a.caller, a.ticket = callpath.From(ctx)
+	a.awaited = m.record.Begin(a.ticket.Hold())
 	if m.tracer.enabled() {
 		ctx = m.startSpan(ctx, a)
 	}
-	// A plain call has nothing to carry, and so allocates no context.
-	if terms != &plain || m.charge != nil || observing.Load() {
-		a.call = callpath.Dispatch(ctx, *terms)
+	// Most calls have nothing to carry, and no outer Call to hide, and so allocate no context.
+	if a.caller != nil || m.charge != nil || observing.Load() {
+		a.call = callpath.Dispatch(ctx, a.ticket)
 		if m.charge != nil {
 			m.estimate(ctx, query, a)
 		}
@@ -114,13 +105,13 @@ func (m *middleware[Q, R]) search(ctx context.Context, query Q, terms *callpath.
 	}
 	if m.gate == nil {
 		a.start = callpath.Now()
-	} else if err = m.admit(ctx, terms, a); err != nil {
+	} else if err = m.admit(ctx, a); err != nil {
 		m.refuse(a, err)
 		return result, err
 	}
-	if terms.Deferred != nil {
-		a.expiry = &expiry{meter: &m.meter, begun: a.begun}
-		terms.Deferred.Add(a.expiry.watch)
+	if a.ticket != nil {
+		a.expiry = &expiry{meter: &m.meter, ctx: ctx, begun: a.begun}
+		a.ticket.Defer(a.expiry.watch)
 	}
 
 	// Deferring without recovering leaves a panic its value and its stack.

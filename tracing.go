@@ -35,22 +35,20 @@ func newTracer(p trace.TracerProvider, name string) tracer {
 
 func (t *tracer) enabled() bool { return t.tracer != nil && !callpath.Untraced(t.provider) }
 
-func (t *tracer) start(ctx context.Context) (context.Context, span) {
-	ctx, s := t.tracer.Start(ctx, t.spanName, t.options...)
-	return ctx, span{s}
+// startSpan returns ctx itself if the span cannot be started.
+func (m *meter) startSpan(ctx context.Context, a *attempt) (spanCtx context.Context) {
+	spanCtx = ctx
+	defer m.survive("starting a span")
+	spanCtx, a.span = m.tracer.tracer.Start(ctx, m.tracer.spanName, m.tracer.options...)
+	return spanCtx
 }
 
-// A span is a call's span, or nothing. It gets neither the query nor the
-// error's text, which often holds a URL with a key in it.
-type span struct{ span trace.Span }
-
-func (s span) started() bool { return s.span != nil }
-
-// end follows OTel's conventions for recording errors. The span of a failed call
+// endSpan follows OTel's conventions for recording errors. The span of a failed call
 // has an error status and an error.type, and its description adds what those
-// do not say. A call whose caller gave up has not failed.
-func (s span) end(counts *record.Call, httpStatus int) {
-	if s.span.IsRecording() {
+// do not say. A call whose caller gave up has not failed. A span gets neither the
+// query nor the error's text, which often holds a URL with a key in it.
+func endSpan(span trace.Span, counts *record.Call, httpStatus int) {
+	if span.IsRecording() {
 		status := counts.Status.String()
 		attrs := append(make([]attribute.KeyValue, 0, 7),
 			attribute.Int64("search.results", counts.Results), attribute.String(schema.StatusKey, status))
@@ -68,16 +66,16 @@ func (s span) end(counts *record.Call, httpStatus int) {
 		}
 		if counts.Status != engine.StatusOK && counts.Status != engine.StatusCanceled {
 			attrs = append(attrs, attribute.String(record.ErrorTypeKey, status))
-			s.span.SetStatus(codes.Error, counts.Reason.String())
+			span.SetStatus(codes.Error, counts.Reason.String())
 		}
-		s.span.SetAttributes(attrs...)
+		span.SetAttributes(attrs...)
 	}
-	s.span.End()
+	span.End()
 }
 
-// refuse ends the span of a call that never reached the engine.
-func (s span) refuse(cause engine.Cause) {
-	s.span.SetAttributes(attribute.String(record.ErrorTypeKey, "refused"), attribute.String(schema.CauseKey, cause.String()))
-	s.span.SetStatus(codes.Error, cause.String())
-	s.span.End()
+// endRefusedSpan ends the span of a call that never reached the engine.
+func endRefusedSpan(span trace.Span, cause engine.Cause) {
+	span.SetAttributes(attribute.String(record.ErrorTypeKey, "refused"), attribute.String(schema.CauseKey, cause.String()))
+	span.SetStatus(codes.Error, cause.String())
+	span.End()
 }

@@ -46,7 +46,7 @@ func flattening(err error) error { return errors.New(err.Error()) }
 
 func wantVerdict(ctx context.Context, t *testing.T, e searcher, want engine.Verdict) {
 	t.Helper()
-	if _, got, err := callpath.Search(ctx, e, "q", callpath.Terms{}); got.Verdict != want {
+	if _, got, err := callpath.Search(ctx, e, "q"); got.Verdict != want {
 		t.Errorf("got %+v (%v), want %+v", got.Verdict, err, want)
 	}
 }
@@ -174,9 +174,9 @@ func TestBoundedCallIsCountedOnceWhenItsTimeIsUp(t *testing.T) {
 				defer cancel()
 				reports := make(chan callpath.Report)
 				go func() {
-					left := new(callpath.Deferred)
-					left.Run()
-					_, report, _ := callpath.Search(ctx, deaf, "q", callpath.Terms{Deferred: left})
+					left := new(callpath.Ticket)
+					left.Close()
+					_, report, _ := callpath.Search(left.Issue(ctx, callpath.Terms{}), deaf, "q")
 					reports <- report
 				}()
 				time.Sleep(2 * time.Second)
@@ -195,13 +195,14 @@ func TestBoundedCallIsCountedOnceWhenItsTimeIsUp(t *testing.T) {
 
 func TestReportComesBackPastADecorator(t *testing.T) {
 	r, answer := newRig(t), engine.Outcome{Results: 2, OffTopic: true}
-	_, report, _ := callpath.Search(t.Context(), decorated(r.wrap(returning(answer, nil)), wrapping), "q", callpath.Terms{Backup: true})
+	backup := new(callpath.Ticket).Issue(t.Context(), callpath.Terms{Backup: true})
+	_, report, _ := callpath.Search(backup, decorated(r.wrap(returning(answer, nil)), wrapping), "q")
 	if !report.Described || report.Outcome != answer || report.Record.Name() != "e" {
 		t.Errorf("got %+v", report)
 	}
 	r.want(counts{"calls ok": 1, "results": 2, "flagged off_topic": 1, "backup calls": 1, "backup ok": 1, "backup off_topic": 1})
 
-	_, report, _ = callpath.Search(t.Context(), decorated(r.wrap(returning(answer, engine.ErrRefused)), wrapping), "q", callpath.Terms{})
+	_, report, _ = callpath.Search(t.Context(), decorated(r.wrap(returning(answer, engine.ErrRefused)), wrapping), "q")
 	if !report.Refused || report.Record == nil {
 		t.Errorf("got %+v", report)
 	}

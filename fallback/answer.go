@@ -1,6 +1,7 @@
 package fallback
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -64,14 +65,14 @@ type PanicError = flight.PanicError
 // The report is the winner's, or that on the first call that was sent.
 func (s *search[Q, R]) conclude() (answer Answer[R], report callpath.Report, err error) {
 	answer.Index, report = -1, callpath.Refusal()
-	for _, c := range s.steps {
-		if c.Call == s.best {
-			answer.Result, answer.Index, answer.Accepted = c.Result, c.Index, s.accepted
-			answer.Engine, report = s.count(c.Call, schema.ChainAnswered), c.Report
+	for _, c := range s.flight.Calls {
+		if c == s.best {
+			answer.Result, answer.Index, answer.Accepted = c.Keep(), c.Index, s.accepted
+			answer.Engine, report = s.count(c, schema.ChainAnswered), c.Report
 			continue
 		}
-		why, v := s.why(c.Call), c.Report.Verdict
-		answer.Passed = append(answer.Passed, Passed{s.count(c.Call, columns[why]), c.Index, why, v.Status, v.Reason, c.Refusal(), c.Err})
+		why, v := whyPassed(c), c.Report.Verdict
+		answer.Passed = append(answer.Passed, Passed{s.count(c, columns[why]), c.Index, why, v.Status, v.Reason, c.Refusal(), c.Err})
 		if s.best == nil && report.Refused {
 			report = c.Report
 		}
@@ -91,11 +92,11 @@ func (s *search[Q, R]) conclude() (answer Answer[R], report callpath.Report, err
 	return answer, report, err
 }
 
-func (s *search[Q, R]) why(c *flight.Call[R]) Why {
+func whyPassed[Q, R any](c *flight.Call[Q, R]) Why {
 	switch {
 	case c.Report.Refused:
 		return Refused
-	case c.Late(), c.Err == nil && !s.steps[c.Index].judged: // it arrived just after the winner
+	case c.Late(), c.Err == nil && c.Straggler: // it arrived just after the winner
 		return Late
 	case c.Err != nil:
 		return Failed
@@ -105,11 +106,8 @@ func (s *search[Q, R]) why(c *flight.Call[R]) Why {
 
 // count adds one to a column of the call's engine, and returns the engine's name. It
 // skips an engine that an inner chain has counted, and a call that the caller cancelled.
-func (s *search[Q, R]) count(c *flight.Call[R], column schema.Column) (name string) {
-	r := c.Report.Record
-	if r == nil {
-		r = s.engines[c.Index].Record()
-	}
+func (s *search[Q, R]) count(c *flight.Call[Q, R], column schema.Column) (name string) {
+	r := cmp.Or(c.Report.Record, c.Engine.Record())
 	if r == nil {
 		return s.places[c.Index]
 	}

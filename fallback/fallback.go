@@ -15,7 +15,6 @@ import (
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/internal/budget"
-	"github.com/otelsearch/otelsearch/internal/callpath"
 	"github.com/otelsearch/otelsearch/internal/flight"
 )
 
@@ -75,29 +74,21 @@ func (c *Chain[Q, R]) Search(ctx context.Context, q Q) (R, error) {
 // A query that holds an [io.Reader] is sent to one engine only, the first that does
 // not refuse it. An [*net/http.Request] can be sent to several, if it has GetBody.
 func (c *Chain[Q, R]) Ask(ctx context.Context, q Q) (Answer[R], error) {
-	// A decorator around the chain must hear the chain's report, and not each engine's.
-	// Nor may a Wrap around it take one engine's HTTP failure for the chain's.
-	terms, outer := callpath.Inherited(ctx)
-	if outer != nil {
-		ctx = callpath.Dispatch(ctx, terms)
-	}
 	ctx, span := c.startSpan(ctx)
 	if span != nil {
 		defer span.End()
 	}
 
 	c.hedges.Earn()
-	s := search[Q, R]{Chain: c, query: q, flight: flight.New[Q, R](ctx, q, terms, 1)}
-	defer s.flight.Leave(nil) // in case the accept function panics
+	s := search[Q, R]{Chain: c, query: q, flight: flight.InTurn[Q, R](ctx, q)}
+	defer s.flight.Close()
 	s.run(ctx)
-	s.flight.Leave(s.best)
+	s.flight.Stop()
 
 	answer, report, err := s.conclude()
 	if span != nil {
 		describeSpan(span, &answer, report.Verdict, err)
 	}
-	if outer != nil {
-		outer.Put(&report, err)
-	}
+	s.flight.Report(&report, err)
 	return answer, err
 }

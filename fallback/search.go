@@ -18,125 +18,111 @@ type search[Q, R any] struct {
 	query  Q
 	flight flight.Flight[Q, R]
 
-	steps   []step[R]       // one for each engine asked so far
-	current *flight.Call[R] // the latest to start
-	hard    bool            // an earlier engine has shown the query to be a hard one
-	oneShot bool            // the query could not be sent again
+	current *flight.Call[Q, R] // the latest to start
+	hard    bool               // an earlier engine has shown the query to be a hard one
+	oneShot bool               // the query could not be sent again
 
-	best     *flight.Call[R] // or nil
+	best     *flight.Call[Q, R] // or nil
 	accepted bool
-}
-
-// A step is the latest call to one engine.
-type step[R any] struct {
-	*flight.Call[R]
-	queued bool // it was allowed to wait for its turn
-	judged bool // the search has seen how it ended
 }
 
 func (s *search[Q, R]) run(ctx context.Context) {
 	for !s.accepted {
-		var until time.Time
-		if next, plan, ok := s.next(ctx); ok {
-			if until = s.hedgeAt(plan); !until.After(plan.Start) {
-				s.start(next, plan)
-				continue
-			}
-		}
+		now := time.Now()
+		wait := s.startWhatIsDue(ctx, now)
 		if s.flight.Pending() == 0 {
 			return
 		}
-		if c := s.flight.Next(until); c != nil {
+		if c := s.flight.Next(now, wait); c != nil {
 			s.receive(c)
 		}
 	}
 }
 
-// next returns the engine to ask next and how, if there is one.
-func (s *search[Q, R]) next(ctx context.Context) (index int, plan flight.Plan, ok bool) {
-	if s.current != nil && (ctx.Err() != nil || !s.current.Done && !s.hedging || s.oneShot && s.flight.Sent()) {
-		return 0, plan, false
-	}
-	plan = flight.Plan{Start: time.Now(), Timeout: s.timeout}
-	if index = len(s.steps); index < len(s.engines)-1 {
-		ok = true
-	} else {
-		plan.MaxQueue = s.timeout
-		earliest := s.earliestTurn(plan)
-		if ok = index < len(s.engines); !ok {
-			index, ok = earliest, earliest >= 0
-		} else if earliest >= 0 { // otherwise the last engine need not wait for the second pass
-			plan.MaxQueue = 0
+// startWhatIsDue returns how long to wait before another call may be due.
+func (s *search[Q, R]) startWhatIsDue(ctx context.Context, now time.Time) time.Duration {
+	for s.current == nil || ctx.Err() == nil && (s.hedging || s.current.Done) {
+		index, plan := s.next(now)
+		if index < 0 || s.oneShot && s.flight.Sent() {
+			break
+		}
+		if wait := s.untilHedge(now); wait > 0 {
+			return wait
+		}
+		if s.oneShot = s.flight.Sent() && s.engines[index].OneShot(s.query); !s.oneShot {
+			plan.Backup = s.hard
+			s.current = s.flight.Start(index, s.engines[index], plan)
 		}
 	}
-	return index, plan, ok
+	return flight.Forever
+}
+
+// next returns the engine to ask next, or -1, and how to ask it.
+func (s *search[Q, R]) next(now time.Time) (index int, plan flight.Plan) {
+	index, plan = len(s.flight.Calls), flight.Plan{Start: now, Timeout: s.timeout}
+	if index < len(s.engines)-1 {
+		return index, plan
+	}
+	queueing := flight.Plan{Start: now, Timeout: s.timeout, MaxQueue: s.timeout}
+	switch earliest := s.earliestTurn(queueing); {
+	case index == len(s.engines):
+		return earliest, queueing
+	case earliest < 0: // the last engine need not wait for the second pass
+		return index, queueing
+	}
+	return index, plan
 }
 
 // earliestTurn returns the engine of the second pass that is to be asked next, or -1.
 func (s *search[Q, R]) earliestTurn(plan flight.Plan) int {
 	earliest := -1
-	for i, c := range s.steps {
-		if c.Done && !c.queued && s.flight.CouldQueue(s.engines[i], c.Call, plan) &&
-			(earliest < 0 || c.Refusal().Until.Before(s.steps[earliest].Refusal().Until)) {
+	for i, c := range s.flight.Calls {
+		if s.flight.CouldQueue(c, plan) && (earliest < 0 || c.Refusal().Until.Before(s.flight.Calls[earliest].Refusal().Until)) {
 			earliest = i
 		}
 	}
 	return earliest
 }
 
-// hedgeAt returns when to start the next call. If that is now, it may have spent a hedge.
+// untilHedge returns how long to wait before asking again, or 0 if the next call is to
+// start now. It may then have spent a hedge.
 //
 // The budget is for ordinary times. It does not hold for a call that has outlasted all
 // of its engine's recent answers, nor for a late call to an engine whose calls have
 // been hanging. An engine that has stalled is not waited for at all.
-func (s *search[Q, R]) hedgeAt(plan flight.Plan) time.Time {
-	now, c := plan.Start, s.current
+func (s *search[Q, R]) untilHedge(now time.Time) time.Duration {
+	c := s.current
 	if c == nil || c.Done {
-		return now
+		return 0
 	}
-	pace := s.engines[c.Index].Pace()
+	pace := c.Engine.Pace()
 	if pace.Stalled {
-		return now
+		return 0
 	}
 	if pace.Longest == 0 { // a new engine may be a slow one, but must leave time for the next
 		pace.Usual = c.Allowed() / 3
 		pace.Longest = pace.Usual
 	}
-	// Meanwhile other searches may find that the engine has stalled, or earn a hedge.
 	usual := max(pace.Usual, flight.Floor)
-	lookAgain := func(left time.Duration) time.Time { return now.Add(min(left, max(usual/8, flight.Floor))) }
+	// Meanwhile other searches may find that the engine has stalled, or earn a hedge.
+	lookAgain := max(usual/8, flight.Floor)
 	// A hedge is of no use after the deadline, however long the engine usually takes.
-	if left := c.Due(max(min(usual, c.Allowed()*3/4), flight.Floor), s.timeout).Sub(now); left > 0 {
-		return lookAgain(left)
+	if left := c.Left(now, max(min(usual, c.Allowed()*3/4), flight.Floor), s.timeout); left > 0 {
+		return min(left, lookAgain)
 	}
-	if !c.Due(usual, s.timeout).After(now) {
+	if c.Left(now, usual, s.timeout) <= 0 {
 		c.Missed()
 	}
-	if left := c.Due(pace.Longest, s.timeout).Sub(now); left > 0 && !pace.Hanging && !s.hedges.Spend() {
-		return lookAgain(left)
+	if left := c.Left(now, pace.Longest, s.timeout); left > 0 && !pace.Hanging && !s.hedges.Spend() {
+		return min(left, lookAgain)
 	}
 	s.hard = true
-	return now
+	return 0
 }
 
-func (s *search[Q, R]) start(index int, plan flight.Plan) {
-	if s.oneShot = s.flight.Sent() && s.engines[index].OneShot(s.query); s.oneShot {
-		return
-	}
-	plan.Backup = s.hard
-	s.current = s.flight.Start(index, s.engines[index], plan)
-	if index == len(s.steps) {
-		s.steps = append(s.steps, step[R]{})
-	} else {
-		s.steps[index].Retract()
-	}
-	s.steps[index] = step[R]{Call: s.current, queued: plan.MaxQueue > 0}
-}
-
-func (s *search[Q, R]) receive(c *flight.Call[R]) {
-	s.steps[c.Index].judged = true
+func (s *search[Q, R]) receive(c *flight.Call[Q, R]) {
 	if v := c.Report.Verdict; c.Err != nil {
-		timedOut := v.Status == engine.StatusTimeout && !s.engines[c.Index].Pace().Stalled
+		timedOut := v.Status == engine.StatusTimeout && !c.Engine.Pace().Stalled
 		s.hard = s.hard || timedOut || v.Reason == engine.ReasonBadRequest
 		return
 	}

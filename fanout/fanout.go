@@ -18,7 +18,6 @@ import (
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/internal/flight"
-	"github.com/otelsearch/otelsearch/internal/resend"
 )
 
 // A GroupOf is a fixed set of engines that are asked together, with queries of type
@@ -73,7 +72,7 @@ func Of[Q, R, T any](engines map[string]engine.Engine[Q, R], items func(R) []T, 
 		return nil, err
 	}
 	r := &roster{config: c}
-	a := &asker[Q, R, T]{roster: r, items: items}
+	var called []*flight.Engine[Q, R]
 	for _, name := range slices.Sorted(maps.Keys(engines)) {
 		if arg.IsNil(engines[name]) {
 			return nil, fmt.Errorf("engine %q is nil", name)
@@ -82,7 +81,7 @@ func Of[Q, R, T any](engines map[string]engine.Engine[Q, R], items func(R) []T, 
 		if err := r.add(name, e.Record()); err != nil {
 			return nil, err
 		}
-		a.engines = append(a.engines, e)
+		called = append(called, e)
 	}
 	if err := r.findRecords(); err != nil {
 		return nil, err
@@ -92,7 +91,10 @@ func Of[Q, R, T any](engines map[string]engine.Engine[Q, R], items func(R) []T, 
 			r.inChain(counted)
 		}
 	}
-	return &GroupOf[Q, T]{roster: r, asked: r.members, limit: limit, view: view, ask: a.ask}, nil
+	ask := func(ctx context.Context, q Q, asked []*member) ([]list[T], error) {
+		return (&round[Q, R, T]{roster: r, engines: called, items: items, asked: asked}).run(ctx, q)
+	}
+	return &GroupOf[Q, T]{roster: r, asked: r.members, limit: limit, view: view, ask: ask}, nil
 }
 
 // Only returns a group that asks only the named engines, and shares all that g has
@@ -116,8 +118,6 @@ func (g *GroupOf[Q, T]) Only(names ...string) *GroupOf[Q, T] {
 	only.asked = slices.Compact(only.asked)
 	return &only
 }
-
-var errOneShot = fmt.Errorf("fanout: %w", resend.ErrOneShot)
 
 // Search asks the engines and merges their answers. It waits for each engine as long
 // as that engine's answers take, up to the timeout, and longer only while it has

@@ -16,7 +16,7 @@ const rankOffset = 5
 
 // A list is one engine's part in a search.
 type list[T any] struct {
-	voter   *member  // who answered; nil until the call is done
+	voter   *member  // who answered
 	items   []T      // best first
 	missing *Missing // nil if the engine answered
 	partial bool

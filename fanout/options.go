@@ -3,7 +3,6 @@ package fanout
 import (
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/arg"
+	"github.com/otelsearch/otelsearch/internal/flight"
 )
 
 // An Option configures [New] or [Of].
@@ -27,9 +27,6 @@ type config struct {
 	minWait     time.Duration
 	requireAll  bool
 }
-
-// never is the soft timeout of a group that has none.
-const never = math.MaxInt64
 
 // WithWeights multiplies each engine's votes by its weight, such as that of
 // (*watch.Watcher).Weight. The function is called during every search, so it
@@ -84,7 +81,7 @@ func RequireAll() Option {
 }
 
 func newConfig(opts []Option) (config, error) {
-	c := config{weight: func(string) float64 { return 1 }, key: Key, timeout: 5 * time.Second, softTimeout: never}
+	c := config{weight: func(string) float64 { return 1 }, key: Key, timeout: 5 * time.Second, softTimeout: flight.Forever}
 	switch err := arg.Apply(&c, opts); {
 	case err != nil:
 		return c, err
@@ -100,7 +97,7 @@ func newConfig(opts []Option) (config, error) {
 		return c, fmt.Errorf("the soft timeout is %v; it must be positive", c.softTimeout)
 	case c.minWait < 0:
 		return c, fmt.Errorf("the minimum wait is %v; it must not be negative", c.minWait)
-	case c.requireAll && c.softTimeout != never:
+	case c.requireAll && c.softTimeout != flight.Forever:
 		return c, errors.New("RequireAll waits for every engine, so it cannot have a soft timeout")
 	}
 	return c, nil

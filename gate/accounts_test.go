@@ -100,7 +100,7 @@ func TestAMillionAccountsTakeBoundedMemory(t *testing.T) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		client, valkey := traffic.VirtualValkey(t)
-		g, call, before := newGate(t, gate.WithClient(client)), callpath.Dispatch(t.Context(), callpath.Terms{}), heap()
+		g, call, before := newGate(t, gate.WithClient(client)), callpath.Dispatch(t.Context(), nil), heap()
 		for i := range 1_000_000 {
 			call.Charge.Account = strconv.Itoa(i)
 			permit, err := g.Admit(call, name)

@@ -275,7 +275,7 @@ func TestAWaitForATurnKeepsToTheCallsTerms(t *testing.T) {
 			{callpath.Terms{WaitUntil: start.Add(2 * time.Second)}, true, 1040 * ms}, // the turn that was given up
 			{callpath.Terms{}, true, 2090 * ms},                                      // and its credit
 		} {
-			err := buyers[0](callpath.Dispatch(t.Context(), c.terms), order{})
+			err := buyers[0](new(callpath.Ticket).Issue(t.Context(), c.terms), order{})
 			if (err == nil) != c.passes || time.Since(start) != c.at {
 				t.Errorf("call %d: %v, at %v", i, err, time.Since(start))
 			}

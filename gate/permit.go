@@ -26,13 +26,14 @@ type permit struct {
 
 var permits = sync.Pool{New: func() any { return new(permit) }}
 
-// plainCall stands for a call with no charge and no terms. It is never changed.
+// plainCall stands for a call with no charge. It is never changed.
 var plainCall = new(callpath.Call)
 
 // admit decides on one call. Health is asked first, so that a call which it refuses
 // uses up neither a turn nor credits.
 func (l *lane) admit(ctx context.Context) (engine.Permit, error) {
-	call := cmp.Or(callpath.From(ctx), plainCall)
+	call, ticket := callpath.From(ctx)
+	call = cmp.Or(call, plainCall)
 	p := permits.Get().(*permit)
 	p.lane, p.ctx, p.payer = l, ctx, call.Charge.Account
 	p.account = l.payer(p.payer)
@@ -42,7 +43,7 @@ func (l *lane) admit(ctx context.Context) (engine.Permit, error) {
 
 	err := p.pass()
 	if err == nil && p.account.declared() {
-		if p.reservation, err = p.account.limits.Reserve(ctx, l.name, call.Charge, call.Terms); err == nil {
+		if p.reservation, err = p.account.limits.Reserve(ctx, l.name, call.Charge, ticket.Terms()); err == nil {
 			err = p.pass() // A suspension may have begun while the call waited for its turn.
 		}
 	}

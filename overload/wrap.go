@@ -2,7 +2,6 @@ package overload
 
 import (
 	"context"
-	"reflect"
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/arg"
@@ -35,7 +34,7 @@ func Wrap[Q, R any](g *Guard, name string, next engine.Engine[Q, R]) engine.Engi
 	if g == nil {
 		return next
 	}
-	return &guarded[Q, R]{guard: g, name: name, next: next, streams: callpath.Streams(reflect.TypeFor[R]())}
+	return &guarded[Q, R]{guard: g, name: name, next: next, streams: callpath.ShapeOf[R]() == callpath.Stream}
 }
 
 type guarded[Q, R any] struct {

@@ -103,25 +103,25 @@ type retrier[Q, R any] struct {
 }
 
 func (r *retrier[Q, R]) Search(ctx context.Context, query Q) (R, error) {
-	terms, _ := callpath.Inherited(ctx)
-	result, _, err := r.SearchWithTerms(ctx, query, terms)
+	result, _, err := r.SearchAndReport(ctx, query)
 	return result, err
 }
 
 // Record implements [callpath.Engine].
 func (r *retrier[Q, R]) Record() *record.Record { return r.record }
 
-// SearchWithTerms implements [callpath.Engine]. The report is the last attempt's.
-func (r *retrier[Q, R]) SearchWithTerms(ctx context.Context, query Q, terms callpath.Terms) (R, callpath.Report, error) {
+// SearchAndReport implements [callpath.Engine]. The report is the last attempt's.
+func (r *retrier[Q, R]) SearchAndReport(ctx context.Context, query Q) (R, callpath.Report, error) {
+	_, ticket := callpath.From(ctx)
 	// A process that is closing waits for a search between its attempts too. One that a
 	// fan-out or a chain has left makes no further attempt.
-	if r.record != nil && terms.Deferred == nil && r.record.Begin(nil) {
+	if r.record != nil && ticket == nil && r.record.Begin(nil) {
 		defer r.record.End()
 	}
 	r.budget.Earn()
 	var held time.Duration // by the gate, so far
 	for sent := 0; ; {
-		result, report, err := callpath.Search(ctx, r.next, query, terms)
+		result, report, err := callpath.Search(ctx, r.next, query)
 		v, why := report.Verdict, err
 		if v.Status == engine.StatusOK && err == nil {
 			return result, report, nil
@@ -140,7 +140,7 @@ func (r *retrier[Q, R]) SearchWithTerms(ctx context.Context, query Q, terms call
 		}
 		// Adding the backoff keeps clients that were told the same time from returning together.
 		wait := max(v.RetryAfter, 0) + r.backoff.Delay(max(sent, 1))
-		if v.RetryAfter > r.backoff.Longest || refused && held+v.RetryAfter > r.backoff.Longest || !hasTime(ctx, terms, wait) {
+		if v.RetryAfter > r.backoff.Longest || refused && held+v.RetryAfter > r.backoff.Longest || !hasTime(ctx, ticket.Terms(), wait) {
 			return result, report, err
 		}
 		if resend.OneShot(query) {
@@ -153,7 +153,7 @@ func (r *retrier[Q, R]) SearchWithTerms(ctx context.Context, query Q, terms call
 		}
 		select {
 		case <-time.After(wait):
-		case <-terms.GiveUp:
+		case <-ticket.Terms().GiveUp:
 			return result, report, err
 		case <-ctx.Done():
 			return result, report, interrupted(err, ctx.Err())

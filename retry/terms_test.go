@@ -15,7 +15,7 @@ import (
 func waited(t *testing.T, terms callpath.Terms, fail func() error, opts ...retry.Option) time.Duration {
 	start := time.Now()
 	failing := engine.Func(func(context.Context, string) (int, error) { return 0, fail() })
-	if _, _, err := callpath.Search(t.Context(), retry.Wrap(failing, opts...), "", terms); err == nil {
+	if _, _, err := callpath.Search(new(callpath.Ticket).Issue(t.Context(), terms), retry.Wrap(failing, opts...), ""); err == nil {
 		t.Error("the search did not fail")
 	}
 	return time.Since(start)

@@ -64,7 +64,7 @@ func search(ctx context.Context, t *testing.T, handle func(context.Context) erro
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, report, _ := callpath.Search(ctx, e, "q", callpath.Terms{})
+	_, report, _ := callpath.Search(ctx, e, "q")
 	return report
 }
 

@@ -2,57 +2,26 @@
 //
 //	fanout or fallback ─▶ retry ─▶ otelsearch.Wrap ─▶ overload.Wrap ─▶ an engine
 //
-// [Terms] go down, and a [Report] comes back up. Between this module's own
-// decorators they are an argument and a result, which allocate nothing. Past a
-// user's decorator, and into the gate and the HTTP transport, they travel in the
-// context, as a [Call].
+// A [Ticket] goes down in the context, and a [Report] comes back up. Between this
+// module's own decorators the report is a result, which allocates nothing. Past a
+// user's decorator, and from the HTTP transport, it is collected in a [Call].
 package callpath
 
 import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/record"
 )
 
-// Terms are what a fan-out or a chain asks of a call. They hold for every wrapped
-// engine that the call reaches. The zero value is a plain call.
-type Terms struct {
-	// WaitUntil is the latest turn at a declared rate that the call may wait for.
-	// If it is zero, only the deadline limits the wait. If it has passed, the call
-	// takes a turn that is free now, and is otherwise refused.
-	WaitUntil time.Time
-
-	// EndsAt is when the call is ended unless it has returned. It is zero if the
-	// context says so, which that of a call for a stream does not.
-	EndsAt time.Time
-
-	// GiveUp is closed once nobody wants the call to start. A call that is still
-	// waiting for its turn is then refused, and one that has started runs on.
-	GiveUp <-chan struct{}
-
-	// Queued, if not nil, times the call's wait at the gate.
-	Queued *Stopwatch
-
-	// Deferred, if not nil, is run when the search is done with the call. From then
-	// on, the call is counted as soon as its context ends, even if the engine ignores
-	// the context and never returns.
-	Deferred *Deferred
-
-	// Backup marks a query that an earlier engine of a chain could not answer well
-	// or in time. Such queries are harder than most.
-	Backup bool
-}
-
-// A Call is the context of one call. It has two uses. [Search] makes one to get
-// its terms past a user's decorator, and the reports back. Wrap makes one, with
-// [Dispatch], for the gate, the engine and the engine's HTTP transport.
+// A Call is the context of one call. It has two uses. [Search] makes one to get the
+// reports back past a user's decorator. Wrap makes one, with [Dispatch], for the
+// gate and the engine's HTTP transport.
 type Call struct {
 	context.Context
-	Terms
+	ticket *Ticket // or nil
 
 	// Charge is what the call takes from a plan. It is zero without
 	// otelsearch.WithCharge, and is never inherited by an inner call.
@@ -67,29 +36,35 @@ type Call struct {
 	requests requests
 }
 
+// key finds the innermost Call or Ticket of a context.
 type key struct{}
 
-// inUse spares a program that has never made a Call from searching its contexts for one.
+// inUse spares a program that has made neither from searching its contexts for one.
 var inUse atomic.Bool
 
-func (c *Call) init(ctx context.Context, terms Terms) *Call {
+func use() {
 	if !inUse.Load() { // a store on every call would contend
 		inUse.Store(true)
 	}
-	c.Context, c.Terms = ctx, terms
-	return c
 }
 
-// Dispatch returns the context for a call that Wrap is about to make.
-func Dispatch(ctx context.Context, terms Terms) *Call { return new(Call).init(ctx, terms) }
+// Dispatch returns the context for a call that Wrap is about to make. ticket is that of ctx.
+func Dispatch(ctx context.Context, ticket *Ticket) *Call {
+	use()
+	return &Call{Context: ctx, ticket: ticket}
+}
 
-// From returns the innermost Call of ctx, or nil.
-func From(ctx context.Context) *Call {
-	if !inUse.Load() {
-		return nil
+// From returns the innermost Call and Ticket of ctx. Either may be nil.
+func From(ctx context.Context) (*Call, *Ticket) {
+	if inUse.Load() {
+		switch found := ctx.Value(key{}).(type) {
+		case *Call:
+			return found, found.ticket
+		case *Ticket:
+			return found.Caller, found
+		}
 	}
-	c, _ := ctx.Value(key{}).(*Call)
-	return c
+	return nil, nil
 }
 
 // Value implements [context.Context].
@@ -100,42 +75,33 @@ func (c *Call) Value(k any) any {
 	return c.Context.Value(k)
 }
 
-// Inherited returns the terms of the call that ctx belongs to, and that Call or nil.
-func Inherited(ctx context.Context) (Terms, *Call) {
-	if c := From(ctx); c != nil {
-		return c.Terms, c
-	}
-	return Terms{}, nil
-}
-
 // An Engine is one of this module's decorators.
 type Engine[Q, R any] interface {
-	// SearchWithTerms is Search on the given terms, and also returns the report.
-	SearchWithTerms(ctx context.Context, query Q, terms Terms) (R, Report, error)
+	// SearchAndReport is Search, and also returns the report.
+	SearchAndReport(ctx context.Context, query Q) (R, Report, error)
 
 	// Record returns the record in which calls are counted, or nil if a user's
 	// decorator hides it.
 	Record() *record.Record
 }
 
-// Search calls e on the given terms. The report is Wrap's if e is or calls a
-// wrapped engine, and otherwise has only the verdict that ctx and the error
-// support. That verdict can be a failure although the error is nil.
-func Search[Q, R any](ctx context.Context, e engine.Engine[Q, R], query Q, terms Terms) (R, Report, error) {
+// Search calls e. The report is Wrap's if e is or calls a wrapped engine, and
+// otherwise has only the verdict that ctx and the error support. That verdict can
+// be a failure although the error is nil.
+func Search[Q, R any](ctx context.Context, e engine.Engine[Q, R], query Q) (R, Report, error) {
 	if ours, ok := e.(Engine[Q, R]); ok {
-		return ours.SearchWithTerms(ctx, query, terms)
+		return ours.SearchAndReport(ctx, query)
 	}
-	var both struct { // one allocation
+	use()
+	outer, ticket := From(ctx)
+	c := &struct { // one allocation
 		Call
 		collected reports
-	}
-	c := both.init(ctx, terms)
-	c.reports = &both.collected
-	result, err := e.Search(c, query)
+	}{Call: Call{Context: ctx, ticket: ticket}}
+	c.reports = &c.collected
+	result, err := e.Search(&c.Call, query)
 	report := c.conclude(err)
-	if outer := From(ctx); outer != nil {
-		outer.Put(&report, err)
-	}
+	outer.Put(&report, err)
 	return result, report, err
 }
 

@@ -29,15 +29,14 @@ func (f *failure) causes(err error) bool {
 }
 
 // Put delivers the report on a call that was made under c and returned err. It
-// does nothing if Wrap made c, since Wrap judges its engine for itself.
+// does nothing if c is nil, or if Wrap made c, since Wrap judges its engine for itself.
 func (c *Call) Put(report *Report, err error) {
-	r := c.reports
-	if r == nil {
+	if c == nil || c.reports == nil {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
+	switch r := c.reports; {
 	case r.concluded:
 	case err != nil:
 		// Where attempts fail with the same error value, the last one speaks for it.

@@ -20,9 +20,9 @@ type requests struct {
 // RoundTrip sends req through next. If req belongs to a wrapped call, it notes
 // how the request ended. It reads no body.
 func RoundTrip(next http.RoundTripper, req *http.Request) (*http.Response, error) {
-	c := From(req.Context())
+	c, _ := From(req.Context())
 	for c != nil && c.reports != nil { // on to the Call that Wrap made
-		c = From(c.Context)
+		c, _ = From(c.Context)
 	}
 	if c == nil {
 		return next.RoundTrip(req)

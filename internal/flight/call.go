@@ -14,9 +14,11 @@ import (
 )
 
 // A Call is one call of a flight. Result, Report and Err may be read once it is Done.
-type Call[R any] struct {
-	Index int // the caller's number for the engine
-	Done  bool
+type Call[Q, R any] struct {
+	Index     int // in the flight's Calls
+	Engine    *Engine[Q, R]
+	Done      bool
+	Straggler bool // it was not done before [Flight.Stop], so the search has not seen it
 
 	Result R
 	Report callpath.Report
@@ -26,15 +28,12 @@ type Call[R any] struct {
 	// or the search when it stops waiting. Only that one writes the three fields above.
 	claimed atomic.Bool
 
-	history  *history
-	answers  int64 // in the history when the call began
+	answers  int64 // in the engine's history when the call began
 	missed   bool  // the history knows that the call is overdue
 	start    time.Time
-	terms    callpath.Terms
-	queued   callpath.Stopwatch
-	deferred callpath.Deferred
+	maxQueue time.Duration
 	scope    *scope
-	lease    *lease // nil for plain data
+	ticket   callpath.Ticket // the engine's context, which therefore keeps the Call alive
 }
 
 // A PanicError is the error of an engine that panicked.
@@ -46,8 +45,10 @@ type PanicError struct {
 func (e *PanicError) Error() string { return fmt.Sprintf("engine panicked: %v", e.Value) }
 
 // run makes the call, and sends it to returned unless the search has abandoned it.
-func (e *Engine[Q, R]) run(ctx context.Context, c *Call[R], query Q, first bool, returned chan<- *Call[R]) {
+func (c *Call[Q, R]) run(ctx context.Context, query Q, first bool, returned chan<- *Call[Q, R]) {
+	growStack()
 	var (
+		e      = c.Engine
 		result R
 		report callpath.Report
 		err    error
@@ -59,7 +60,7 @@ func (e *Engine[Q, R]) run(ctx context.Context, c *Call[R], query Q, first bool,
 			err = &PanicError{recover(), debug.Stack()}
 		}
 		if !c.claimed.CompareAndSwap(false, true) {
-			c.deferred.Hold().Release() // in case the call reached no Wrap
+			c.ticket.Hold().Release() // in case the call reached no Wrap
 			discard(result)
 			return
 		}
@@ -70,13 +71,13 @@ func (e *Engine[Q, R]) run(ctx context.Context, c *Call[R], query Q, first bool,
 		report, exited = callpath.Refusal(), false
 		return
 	}
-	result, report, err = callpath.Search(ctx, e.engine, query, c.terms)
+	result, report, err = callpath.Search(ctx, e.engine, query)
 	exited = false
 
 	if r := report.Record; r != nil && !report.Chained && e.record.Load() != r {
 		e.record.Store(r)
 	}
-	queued, _ := c.queued.Read()
+	queued, _ := c.ticket.Queued()
 	switch latency := time.Since(c.start) - queued; {
 	case report.Verdict.Status == engine.StatusTimeout:
 		e.timedOut(latency)
@@ -113,29 +114,29 @@ func errorFor(v engine.Verdict) error {
 	return engine.WithReason(fmt.Errorf("the answer reports a failure: %w", kind), v.Reason)
 }
 
-// Due returns when the call will have had so much time, not counting its wait for
-// a turn. While it is still waiting, no more of that wait than maxQueued is excused.
-func (c *Call[R]) Due(patience, maxQueued time.Duration) time.Time {
-	queued, waiting := c.queued.Read()
+// Left returns how long it is until the call has had so much time, not counting its
+// wait for a turn. While it is still waiting, no more of that wait than maxQueued is excused.
+func (c *Call[Q, R]) Left(now time.Time, patience, maxQueued time.Duration) time.Duration {
+	queued, waiting := c.ticket.Queued()
 	if waiting {
 		queued = min(queued, maxQueued)
 	}
-	return c.start.Add(queued + patience)
+	return c.start.Add(queued).Add(patience).Sub(now)
 }
 
 // Missed tells the engine's history that the call is overdue.
-func (c *Call[R]) Missed() {
-	if _, waiting := c.queued.Read(); !c.missed && !waiting {
+func (c *Call[Q, R]) Missed() {
+	if _, waiting := c.ticket.Queued(); !c.missed && !waiting {
 		c.missed = true
-		c.history.missed(c.answers)
+		c.Engine.missed(c.answers)
 	}
 }
 
 // Late reports whether the search went on without the call.
-func (c *Call[R]) Late() bool { return c.Report.Verdict.Reason == engine.ReasonLate }
+func (c *Call[Q, R]) Late() bool { return c.Report.Verdict.Reason == engine.ReasonLate }
 
 // Refusal says why the call was never sent. It is nil if the call was sent.
-func (c *Call[R]) Refusal() *engine.RefusedError {
+func (c *Call[Q, R]) Refusal() *engine.RefusedError {
 	if !c.Report.Refused {
 		return nil
 	}
@@ -145,11 +146,33 @@ func (c *Call[R]) Refusal() *engine.RefusedError {
 	return new(engine.RefusedError)
 }
 
-// Retract keeps a refusal from being counted, since the engine is to be asked again.
-func (c *Call[R]) Retract() { c.deferred.Drop() }
+// Watch ends the call's context on time although the search is not in [Flight.Next],
+// until stop is called. A search needs that while it reads an answer that may be a stream.
+func (c *Call[Q, R]) Watch() (stop func()) {
+	if c.Engine.answer == callpath.Data {
+		return func() {}
+	}
+	timer := time.AfterFunc(time.Until(c.scope.deadline), c.scope.expire)
+	unlink := context.AfterFunc(c.scope.caller, c.scope.endWithCaller)
+	return func() { timer.Stop(); unlink() }
+}
+
+// Keep hands the call's answer over to the caller. If that may be a stream, its context
+// lasts as long as the caller's, as in a direct call. The caller's may last as long as
+// the process, so the link to it is removed once nothing refers to the engine's context.
+func (c *Call[Q, R]) Keep() (result R) {
+	// An inner chain's link leads to this Call, and must not reach its own context from here.
+	result, c.Result = c.Result, result
+	if s := c.scope; c.Engine.answer != callpath.Data {
+		if s.outlives = true; s.caller.Done() != nil {
+			runtime.AddCleanup(c, func(unlink func() bool) { unlink() }, context.AfterFunc(s.caller, s.endWithCaller))
+		}
+	}
+	return result
+}
 
 // Discard closes the call's answer, if that has a Close method.
-func (c *Call[R]) Discard() { discard(c.Result) }
+func (c *Call[Q, R]) Discard() { discard(c.Result) }
 
 // Allowed returns the time from the call's start to its deadline.
-func (c *Call[R]) Allowed() time.Duration { return c.scope.deadline.Sub(c.start) }
+func (c *Call[Q, R]) Allowed() time.Duration { return c.scope.deadline.Sub(c.start) }

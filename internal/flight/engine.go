@@ -1,7 +1,6 @@
 package flight
 
 import (
-	"reflect"
 	"sync/atomic"
 
 	"github.com/otelsearch/otelsearch/engine"
@@ -13,20 +12,14 @@ import (
 // An Engine is an engine and what its calls have shown. It is safe for concurrent use.
 type Engine[Q, R any] struct {
 	history
-	engine                  engine.Engine[Q, R]
-	record                  atomic.Pointer[record.Record]
-	plainQuery, plainAnswer bool // see plainData
-	streams                 bool // see [callpath.Streams]
+	engine        engine.Engine[Q, R]
+	record        atomic.Pointer[record.Record]
+	query, answer callpath.Shape
 }
 
 // NewEngine returns e with an empty history.
 func NewEngine[Q, R any](e engine.Engine[Q, R]) *Engine[Q, R] {
-	m := &Engine[Q, R]{
-		engine:      e,
-		plainQuery:  plainData(reflect.TypeFor[Q](), map[reflect.Type]bool{}),
-		plainAnswer: plainData(reflect.TypeFor[R](), map[reflect.Type]bool{}),
-		streams:     callpath.Streams(reflect.TypeFor[R]()),
-	}
+	m := &Engine[Q, R]{engine: e, query: callpath.ShapeOf[Q](), answer: callpath.ShapeOf[R]()}
 	m.record.Store(callpath.RecordOf(e))
 	return m
 }
@@ -57,4 +50,6 @@ func RecordsOf[Q, R any](e engine.Engine[Q, R]) []*record.Record {
 }
 
 // OneShot reports whether query can be sent only once.
-func (e *Engine[Q, R]) OneShot(query Q) bool { return !e.plainQuery && resend.OneShot(query) }
+func (e *Engine[Q, R]) OneShot(query Q) bool {
+	return e.query != callpath.Data && resend.OneShot(query)
+}

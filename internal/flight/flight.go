@@ -9,8 +9,7 @@ package flight
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"math"
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
@@ -18,30 +17,44 @@ import (
 	"github.com/otelsearch/otelsearch/internal/record"
 )
 
+// Forever is a wait that only a call's end cuts short.
+const Forever time.Duration = math.MaxInt64
+
 // A Flight is one search's calls. Only that search's goroutine may use it, and must
-// end it with [Flight.Leave].
+// defer [Flight.Close].
 type Flight[Q, R any] struct {
+	Calls []*Call[Q, R] // the latest to each engine that has been asked
+
 	caller context.Context
 	query  Q
-	terms  callpath.Terms // of the call that this search is part of
-	record *record.Record // of any of its engines; nil until one is known
+	fanOut bool
+	outer  *callpath.Call   // of the call that this search is part of, or nil
+	ticket *callpath.Ticket // likewise
+	record *record.Record   // of any of its engines; nil until one is known
 
-	calls    []*Call[R] // in order of start, and so of deadline
-	oldest   int        // all calls before this one are done
+	first    int // all calls before this one are done
 	pending  int
-	sent     int // calls that are running or have reached an engine
-	returned chan *Call[R] // has the calls as they return, and nil when the timer fires
-	giveUp   chan struct{} // nil until a call may wait for a turn
+	sent     int              // calls that are running or have reached an engine
+	returned chan *Call[Q, R] // has the calls as they return, and nil when the timer fires
+	giveUp   chan struct{}    // nil until a call may wait for a turn
 	timer    *time.Timer
 	alarm    time.Time // when timer fires, or last fired
 }
 
-// New returns a flight that expects about so many calls at once. terms are those
-// on which the search itself was called.
-func New[Q, R any](ctx context.Context, query Q, terms callpath.Terms, calls int) Flight[Q, R] {
+// InTurn returns a chain's flight, in which each call has a deadline of its own.
+// Whatever encloses the chain sees nothing of those calls but [Flight.Report].
+func InTurn[Q, R any](ctx context.Context, query Q) Flight[Q, R] {
+	outer, ticket := callpath.From(ctx)
+	return Flight[Q, R]{caller: ctx, query: query, outer: outer, ticket: ticket, returned: make(chan *Call[Q, R], 1)}
+}
+
+// AtOnce returns a fan-out's flight to so many engines. Its calls share the first
+// one's deadline.
+func AtOnce[Q, R any](ctx context.Context, query Q, engines int) Flight[Q, R] {
+	outer, ticket := callpath.From(ctx)
 	return Flight[Q, R]{
-		caller: ctx, query: query, terms: terms,
-		calls: make([]*Call[R], 0, calls), returned: make(chan *Call[R], calls),
+		caller: ctx, query: query, outer: outer, ticket: ticket, fanOut: true,
+		Calls: make([]*Call[Q, R], 0, engines), returned: make(chan *Call[Q, R], engines),
 	}
 }
 
@@ -51,11 +64,10 @@ type Plan struct {
 	Timeout  time.Duration // from Start; the caller's deadline may come sooner
 	MaxQueue time.Duration // the longest wait for a turn at a declared rate
 	Backup   bool          // see [callpath.Terms]
-	Shared   bool          // the call's context may be that of the call before it
 }
 
-// Deadline returns when a call on this plan would be ended.
-func (f *Flight[Q, R]) Deadline(p Plan) time.Time {
+// deadline returns when a call on this plan would be ended.
+func (f *Flight[Q, R]) deadline(p Plan) time.Time {
 	deadline := p.Start.Add(p.Timeout)
 	if limit, ok := f.caller.Deadline(); ok && limit.Before(deadline) {
 		return limit
@@ -67,79 +79,75 @@ func (f *Flight[Q, R]) Deadline(p Plan) time.Time {
 // its usual time, or a quarter of all the time if that is unknown, so that our own
 // queue does not cause a timeout.
 func (f *Flight[Q, R]) lastTurn(e *Engine[Q, R], p Plan) time.Time {
-	available := f.Deadline(p).Sub(p.Start)
-	needed := e.Pace().Usual
-	if needed == 0 {
-		needed = available / 4
-	}
+	available := f.deadline(p).Sub(p.Start)
+	needed := cmp.Or(e.Pace().Usual, available/4)
 	turn := p.Start.Add(min(p.MaxQueue, available-needed))
-	if outer := f.terms.WaitUntil; !outer.IsZero() && outer.Before(turn) {
+	if outer := f.ticket.Terms().WaitUntil; !outer.IsZero() && outer.Before(turn) {
 		return outer
 	}
 	return turn
 }
 
 // CouldQueue reports whether c was refused only for want of a turn, which a new call
-// to e on this plan could wait for.
-func (f *Flight[Q, R]) CouldQueue(e *Engine[Q, R], c *Call[R], p Plan) bool {
-	refusal, last := c.Refusal(), f.lastTurn(e, p)
-	return refusal != nil && refusal.Cause == engine.CauseRate && last.After(p.Start) && !refusal.Until.After(last) && f.caller.Err() == nil
+// on this more patient plan could wait for.
+func (f *Flight[Q, R]) CouldQueue(c *Call[Q, R], p Plan) bool {
+	if !c.Done || !c.Report.Refused || p.MaxQueue <= c.maxQueue || f.caller.Err() != nil {
+		return false
+	}
+	refusal, last := c.Refusal(), f.lastTurn(c.Engine, p)
+	return refusal.Cause == engine.CauseRate && last.After(p.Start) && !refusal.Until.After(last)
 }
 
-// Start calls e in a new goroutine. If the caller's context has ended, nothing is
-// sent, and [Flight.Next] reports the call as ended with it.
-func (f *Flight[Q, R]) Start(index int, e *Engine[Q, R], p Plan) *Call[R] {
-	c := &Call[R]{Index: index, history: &e.history, answers: e.answers.Load(), start: p.Start}
-	if n := len(f.calls); p.Shared && n > 0 {
-		c.scope = f.calls[n-1].scope
+// Start calls e in a new goroutine. The call's index is either the next, or that of
+// a refused call, which it replaces and which is then not counted. If the caller's
+// context has ended, nothing is sent, and [Flight.Next] reports the call as ended with it.
+func (f *Flight[Q, R]) Start(index int, e *Engine[Q, R], p Plan) *Call[Q, R] {
+	c := &Call[Q, R]{Index: index, Engine: e, answers: e.answers.Load(), start: p.Start, maxQueue: p.MaxQueue}
+	first := len(f.Calls) == 0
+	if f.fanOut && !first {
+		c.scope = f.Calls[0].scope
 	} else {
-		c.scope = newScope(f.caller, f.Deadline(p))
+		c.scope = newScope(f.caller, f.deadline(p))
 	}
-	f.calls = append(f.calls, c)
+	if index == len(f.Calls) {
+		f.Calls = append(f.Calls, c)
+	} else {
+		f.Calls[index].ticket.Void()
+		if !f.fanOut {
+			f.Calls[index].scope.cancel(nil)
+		}
+		f.Calls[index], f.first = c, min(f.first, index)
+	}
+	f.record = cmp.Or(f.record, e.Record())
 	f.pending++
 	f.sent++
 	if f.caller.Err() != nil {
 		c.missed = true // which is no news of the engine
+		c.ticket.Hold().Release()
 		return c
 	}
-
-	c.terms = callpath.Terms{WaitUntil: p.Start, GiveUp: f.terms.GiveUp, Deferred: &c.deferred, Backup: p.Backup || f.terms.Backup}
-	if p.MaxQueue > 0 {
-		if c.terms.GiveUp == nil { // or else an outer search decides
-			if f.giveUp == nil {
-				f.giveUp = make(chan struct{})
-			}
-			c.terms.GiveUp = f.giveUp
-		}
-		c.queued.Outer = f.terms.Queued
-		c.terms.WaitUntil, c.terms.Queued = f.lastTurn(e, p), &c.queued
-	}
-	ctx := c.scope.ctx
-	if !e.plainAnswer {
-		c.lease = &lease{ctx, ctx}
-		if e.streams {
-			c.lease.limit, c.terms.EndsAt = f.caller, c.scope.deadline
-		}
-		ctx = c.lease
-	}
-	f.record = cmp.Or(f.record, e.Record())
-	query, first, returned := f.query, len(f.calls) == 1, f.returned
-	go func() {
-		growStack()
-		e.run(ctx, c, query, first, returned)
-	}()
+	go c.run(f.issue(c, p), f.query, first, f.returned)
 	return c
 }
 
-// Watch ends c's context on time although the search is not in [Flight.Next], until
-// stop is called. A search needs that while it reads an answer that may be a stream.
-func (f *Flight[Q, R]) Watch(c *Call[R]) (stop func()) {
-	if c.lease == nil {
-		return func() {}
+// issue returns the context of c.
+func (f *Flight[Q, R]) issue(c *Call[Q, R], p Plan) context.Context {
+	t, terms := &c.ticket, f.ticket.Terms()
+	terms.WaitUntil, terms.Backup = p.Start, p.Backup || terms.Backup
+	if p.MaxQueue > 0 {
+		if terms.GiveUp == nil && f.giveUp == nil {
+			f.giveUp = make(chan struct{})
+		}
+		terms.GiveUp = cmp.Or(terms.GiveUp, f.giveUp) // an outer search decides, if there is one
+		terms.WaitUntil, t.Queues, t.Outer = f.lastTurn(c.Engine, p), true, f.ticket
 	}
-	timer := time.AfterFunc(time.Until(c.scope.deadline), c.scope.expire)
-	unlink := context.AfterFunc(f.caller, c.scope.endWithCaller)
-	return func() { timer.Stop(); unlink() }
+	if f.fanOut {
+		t.Caller = f.outer
+	}
+	if c.Engine.answer == callpath.Stream {
+		t.Stream = f.caller
+	}
+	return t.Issue(c.scope.ctx, terms)
 }
 
 // Pending returns how many calls are not yet done.
@@ -149,7 +157,7 @@ func (f *Flight[Q, R]) Pending() int { return f.pending }
 func (f *Flight[Q, R]) Sent() bool { return f.sent > 0 }
 
 // Arrived returns a call that has returned, and is now done, or nil if there is none.
-func (f *Flight[Q, R]) Arrived() *Call[R] {
+func (f *Flight[Q, R]) Arrived() *Call[Q, R] {
 	for len(f.returned) > 0 {
 		if c := <-f.returned; c != nil {
 			return f.done(c)
@@ -158,50 +166,51 @@ func (f *Flight[Q, R]) Arrived() *Call[R] {
 	return nil
 }
 
-// Next waits for a call to be done, and returns it. A call is done when it returns,
-// when its deadline passes, or when the caller's context ends. Next returns nil
-// if none is pending, or at the given time unless that is zero.
-func (f *Flight[Q, R]) Next(until time.Time) *Call[R] {
-	for f.pending > 0 {
-		if c := f.Arrived(); c != nil { // an answer that has arrived is never late
-			return c
+// Next waits for one of the pending calls to be done, and returns it. A call is done
+// when it returns, when its deadline passes, or when the caller's context ends.
+//
+// Next returns nil once wait has passed, and may do so sooner. now must have been read
+// since the last call of Next or Arrived, or a timer that has fired would seem to be set.
+func (f *Flight[Q, R]) Next(now time.Time, wait time.Duration) *Call[Q, R] {
+	if len(f.returned) > 0 { // an answer that has arrived is never late
+		return f.Arrived()
+	}
+	soonest := f.soonest()
+	if soonest.scope.endIfOver(now) {
+		return f.abandon(soonest)
+	}
+	f.setAlarm(now, min(wait, soonest.scope.deadline.Sub(now)))
+	select {
+	case c := <-f.returned:
+		if c != nil {
+			return f.done(c)
 		}
-		for f.calls[f.oldest].Done {
-			f.oldest++
-		}
-		oldest := f.calls[f.oldest]
-		wake, expires := oldest.scope.deadline, true
-		if !until.IsZero() && until.Before(wake) {
-			wake, expires = until, false
-		}
-		switch wait := time.Until(wake); {
-		case f.caller.Err() != nil:
-			oldest.scope.endWithCaller()
-		case wait > 0:
-			f.setAlarm(wake, wait)
-			select {
-			case c := <-f.returned:
-				if c != nil {
-					return f.done(c)
-				}
-			case <-f.caller.Done():
-			}
-			continue
-		case expires:
-			oldest.scope.expire()
-		default:
-			return nil
-		}
-		v, _ := callpath.VerdictOfContext(oldest.scope.ctx)
-		return f.abandon(oldest, v, whyEnded(oldest.scope.ctx))
+	case <-f.caller.Done():
 	}
 	return nil
 }
 
-// setAlarm has the timer fire no later than wake. Waking early costs less than
-// resetting the timer for each of many calls.
-func (f *Flight[Q, R]) setAlarm(wake time.Time, wait time.Duration) {
-	switch {
+// soonest returns the pending call whose deadline comes first.
+func (f *Flight[Q, R]) soonest() *Call[Q, R] {
+	for f.Calls[f.first].Done {
+		f.first++
+	}
+	soonest := f.Calls[f.first]
+	if f.fanOut {
+		return soonest
+	}
+	for _, c := range f.Calls[f.first+1:] {
+		if !c.Done && c.scope.deadline.Before(soonest.scope.deadline) {
+			soonest = c
+		}
+	}
+	return soonest
+}
+
+// setAlarm has the timer fire within wait. Waking early costs less than resetting
+// the timer for each of many calls.
+func (f *Flight[Q, R]) setAlarm(now time.Time, wait time.Duration) {
+	switch left := f.alarm.Sub(now); {
 	case f.timer == nil:
 		returned := f.returned
 		f.timer = time.AfterFunc(wait, func() {
@@ -210,43 +219,41 @@ func (f *Flight[Q, R]) setAlarm(wake time.Time, wait time.Duration) {
 			default: // the channel is full, so the search will wake anyway
 			}
 		})
-	case wake.Before(f.alarm) || wake.Sub(f.alarm) >= wait: // the latter if it has fired
+	case left <= 0 || left > wait:
 		f.timer.Reset(wait)
 	default:
 		return
 	}
-	f.alarm = wake
-}
-
-func whyEnded(ctx context.Context) error {
-	err, cause := ctx.Err(), context.Cause(ctx)
-	if errors.Is(cause, err) {
-		return cause
-	}
-	return fmt.Errorf("%w: %w", err, cause)
+	f.alarm = now.Add(wait)
 }
 
 // abandon stops waiting for c, which may ignore its context, and returns it. If c has
 // just returned, abandon returns the next call to arrive instead.
-func (f *Flight[Q, R]) abandon(c *Call[R], v engine.Verdict, err error) *Call[R] {
+func (f *Flight[Q, R]) abandon(c *Call[Q, R]) *Call[Q, R] {
 	for !c.claimed.CompareAndSwap(false, true) {
 		if next := <-f.returned; next != nil {
 			return f.done(next)
 		}
 	}
-	c.deferred.Hold().Take(f.record) // a process that is closing waits for the call
-	c.Report.Verdict, c.Err = v, err
-	c.deferred.Run()
+	if v, ended := callpath.VerdictOfContext(c.scope.ctx); ended {
+		c.Report.Verdict, c.Err = v, whyEnded(c.scope.ctx)
+	} else if _, waiting := c.ticket.Queued(); waiting { // Stop is about to give its turn up
+		c.Report, c.Err = callpath.Refusal(), &engine.RefusedError{Cause: engine.CauseRate}
+	} else {
+		c.Report.Verdict, c.Err = engine.Verdict{Status: engine.StatusTimeout, Reason: engine.ReasonLate}, engine.ErrLate
+	}
+	c.ticket.Hold().Take(f.record) // a process that is closing waits for the call
+	c.ticket.Close()
 	return f.done(c)
 }
 
-func (f *Flight[Q, R]) done(c *Call[R]) *Call[R] {
+func (f *Flight[Q, R]) done(c *Call[Q, R]) *Call[Q, R] {
 	c.Done, f.record = true, cmp.Or(f.record, c.Report.Record)
 	f.pending--
 	switch v := c.Report.Verdict; {
 	case c.Report.Refused:
 		f.sent--
-	case v.Status == engine.StatusTimeout && !c.Late() && time.Since(c.start) > c.history.Pace().Usual:
+	case v.Status == engine.StatusTimeout && !c.Late() && time.Since(c.start) > c.Engine.Pace().Usual:
 		c.Missed() // a sooner timeout shows only that the caller was in a hurry
 	case v.Status == engine.StatusCanceled && f.caller.Err() != nil:
 		c.Err = whyEnded(f.caller) // the same whether or not the engine noticed first
@@ -254,43 +261,47 @@ func (f *Flight[Q, R]) done(c *Call[R]) *Call[R] {
 	return c
 }
 
-// Leave ends the search, after which every call is done. Those still running run on,
-// and end in [engine.ErrLate] here; those still waiting for a turn are refused. The
-// context of keep, which may be nil, lasts as long as the caller's if its answer
-// could be a stream.
-func (f *Flight[Q, R]) Leave(keep *Call[R]) {
+// Stop ends the waiting, after which every call is done. Those still running run on,
+// and end in [engine.ErrLate] here; those still waiting for a turn are refused.
+func (f *Flight[Q, R]) Stop() {
 	if f.timer != nil {
 		f.timer.Stop()
 	}
-	if f.pending > 0 { // a call whose time is up has timed out, and is not late
-		for c := f.Next(time.Now()); c != nil; {
-			c = f.Next(time.Now())
-		}
+	for _, c := range f.Calls[f.first:] {
+		c.Straggler = !c.Done
 	}
-	for _, c := range f.calls[f.oldest:] {
+	for _, c := range f.Calls[f.first:] {
 		for !c.Done {
-			c.scope.runOn()
-			f.abandon(c, engine.Verdict{Status: engine.StatusTimeout, Reason: engine.ReasonLate}, engine.ErrLate)
-		}
-		if _, waiting := c.queued.Read(); waiting && c.Late() {
-			c.Report, c.Err = callpath.Refusal(), &engine.RefusedError{Cause: engine.CauseRate}
+			if f.Arrived() != nil {
+				continue
+			}
+			if !c.scope.endIfOver(time.Now()) {
+				c.scope.runOn()
+			}
+			f.abandon(c)
 		}
 	}
 	if f.giveUp != nil {
 		close(f.giveUp)
 	}
-	for _, c := range f.calls {
+	f.first, f.timer, f.giveUp = len(f.Calls), nil, nil
+}
+
+// Report gives a chain's report to the decorator around it, if there is one.
+func (f *Flight[Q, R]) Report(report *callpath.Report, err error) { f.outer.Put(report, err) }
+
+// Close stops the flight, has its refusals counted, and ends the contexts that are
+// no longer needed.
+func (f *Flight[Q, R]) Close() {
+	f.Stop()
+	for _, c := range f.Calls {
 		if c.Report.Refused {
-			f.terms.Deferred.Add(c.deferred.Run) // an outer search too may ask again
+			f.ticket.Defer(c.ticket.Close) // an outer search too may ask again
 		} else {
-			c.deferred.Run()
+			c.ticket.Close()
 		}
-		switch {
-		case c == keep && c.lease != nil:
-			c.scope.follow(c.lease)
-		case !c.scope.runsOn:
+		if !c.scope.outlives {
 			c.scope.cancel(nil)
 		}
 	}
-	f.calls, f.oldest, f.giveUp = nil, 0, nil // so that a deferred Leave does nothing more
 }

@@ -3,7 +3,7 @@ package flight
 import (
 	"context"
 	"errors"
-	"runtime"
+	"fmt"
 	"sync/atomic"
 	"time"
 )
@@ -21,9 +21,9 @@ type scope struct {
 	deadline  time.Time
 	propagate func() // ends ctx with the scope's Err
 
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	runsOn bool // a timer will expire it
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	outlives bool // ctx is still needed after the search
 }
 
 func newScope(caller context.Context, deadline time.Time) *scope {
@@ -70,30 +70,32 @@ func (s *scope) endWithCaller() {
 	}
 }
 
+// endIfOver ends ctx if the caller's context has ended or the deadline has passed.
+func (s *scope) endIfOver(now time.Time) (ended bool) {
+	switch {
+	case s.caller.Err() != nil:
+		s.endWithCaller()
+	case !now.Before(s.deadline):
+		s.expire()
+	default:
+		return false
+	}
+	return true
+}
+
 // runOn leaves ctx to end at its deadline.
 func (s *scope) runOn() {
-	if !s.runsOn {
-		s.runsOn = true
+	if !s.outlives {
+		s.outlives = true
 		time.AfterFunc(time.Until(s.deadline), s.expire)
 	}
 }
 
-// A lease is the context that an engine is given if its answer may stream. The
-// stream is over, at the latest, when nothing refers to the lease.
-type lease struct {
-	context.Context
-	limit context.Context // whose deadline the engine is told
-}
-
-// Deadline is the caller's for a stream, and not the scope's. A gRPC server would end
-// a winner at the scope's, and [net/http.Client] would drop a later timeout of its own.
-func (l *lease) Deadline() (time.Time, bool) { return l.limit.Deadline() }
-
-// follow leaves ctx to end with the caller's context, as in a direct call. That may
-// live as long as the process, so the link is removed once the lease is garbage.
-func (s *scope) follow(l *lease) {
-	if s.caller.Done() != nil {
-		stop := context.AfterFunc(s.caller, s.endWithCaller)
-		runtime.AddCleanup(l, func(stop func() bool) { stop() }, stop)
+// whyEnded returns an error that wraps both the error and the cause of ctx.
+func whyEnded(ctx context.Context) error {
+	err, cause := ctx.Err(), context.Cause(ctx)
+	if errors.Is(cause, err) {
+		return cause
 	}
+	return fmt.Errorf("%w: %w", err, cause)
 }

@@ -3,35 +3,10 @@ package flight
 import (
 	"io"
 	"net/http"
-	"reflect"
 
 	"github.com/otelsearch/otelsearch/internal/arg"
 	"github.com/otelsearch/otelsearch/internal/resend"
 )
-
-// plainData reports whether no value of type t can hold a reader or any other stream.
-func plainData(t reflect.Type, seen map[reflect.Type]bool) bool {
-	if seen[t] {
-		return true
-	}
-	seen[t] = true
-	if p := reflect.PointerTo(t); p.Implements(reflect.TypeFor[io.Reader]()) || p.Implements(reflect.TypeFor[io.Closer]()) {
-		return false
-	}
-	switch t.Kind() {
-	case reflect.Interface, reflect.Chan, reflect.Func, reflect.UnsafePointer:
-		return false
-	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-		return plainData(t.Elem(), seen)
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if !plainData(field.Type, seen) {
-				return false
-			}
-		}
-	}
-	return true
-}
 
 // ownCopy returns the query for one call. An adapter writes its address and its key
 // into an [*http.Request], so each gets a clone, with a fresh body after the first.
