@@ -24,24 +24,34 @@ import (
 	"github.com/otelsearch/otelsearch/stats"
 )
 
+// layout has a time zone in which the tests start in the hour after noon, so that
+// today has calls, and does not end under them.
+var layout = func() store.Layout {
+	l := store.DefaultLayout()
+	l.Location = store.FixedZone((12 - time.Now().UTC().Hour()) * 3600)
+	return l
+}()
+
+func now() time.Time { return time.Now().In(layout.Location) }
+
 func newDashboard(t *testing.T, days []stats.Day, opts ...dashboard.Option) (*dashboard.Dashboard, *miniredis.Miniredis) {
 	t.Helper()
 	server := miniredis.RunT(t)
 	client := valkeytest.Client(t, server.Addr())
-	if err := seed.Write(t.Context(), client, store.DefaultLayout(), days); err != nil {
+	if err := seed.Write(t.Context(), client, layout, days); err != nil {
 		t.Fatal(err)
 	}
-	reader, err := stats.NewReader(stats.WithClient(client))
+	reader, err := stats.NewReader(stats.WithClient(client), stats.WithLocation(layout.Location))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return dashboard.New(reader, opts...), server
 }
 
-func sample() []stats.Day { return seed.Sample(time.Now().UTC(), 30) }
+func sample() []stats.Day { return seed.Sample(now(), 30) }
 
 func today(engine string, totals stats.Totals) stats.Day {
-	return stats.Day{Engine: engine, Start: time.Now(), Totals: totals}
+	return stats.Day{Engine: engine, Start: now(), Totals: totals}
 }
 
 // get returns a page's body, after checking its status and that it holds each text.
@@ -134,7 +144,7 @@ func TestOverviewClaimsNoMoreThanTheStatsShow(t *testing.T) {
 	if strings.Contains(body, "healthy") {
 		t.Error("six fields alone are called healthy")
 	}
-	d, _ := newDashboard(t, []stats.Day{answered("new", time.Now(), 5, 0)})
+	d, _ := newDashboard(t, []stats.Day{answered("new", now(), 5, 0)})
 	get(t, d, "/", http.StatusOK, "5 calls", "5 of 5 answered", "1 not judged", "cannot be known", "That needs")
 	get(t, d, "/?engine=new", http.StatusOK, "<strong>5 calls</strong>")
 }
@@ -145,7 +155,7 @@ func answered(name string, at time.Time, ok, failed int64) stats.Day {
 	c := stats.Counts{Results: ok, Score: 800 * ok, LatencyMicros: 480 * (ok + failed)}
 	c.ByStatus[engine.StatusOK], c.ByStatus[engine.StatusError], c.ByReason[engine.ReasonAuth] = ok, failed, failed
 	return stats.Day{
-		Engine: name, Start: at.UTC().Truncate(24 * time.Hour),
+		Engine: name, Start: layout.Day(at),
 		Totals: stats.Totals{Queries: ok + failed, Errors: failed, ResultsReturned: ok, TotalScore: c.Score},
 		Detail: &stats.Detail{
 			Counts: c, Hours: []stats.Hour{{Start: at.Truncate(time.Hour), Counts: c}}, Minutes: []stats.Minute{{Start: at.Truncate(time.Minute), Counts: c}},
@@ -154,7 +164,7 @@ func answered(name string, at time.Time, ok, failed int64) stats.Day {
 }
 
 func TestChartsAndTotalsGiveOneValueUnderOneName(t *testing.T) {
-	d, _ := newDashboard(t, []stats.Day{answered("web", time.Now(), 6000, 6000)})
+	d, _ := newDashboard(t, []stats.Day{answered("web", now(), 6000, 6000)})
 	for _, period := range []string{"minutes", "days=1", "days=7", "days=90"} {
 		body := get(t, d, "/?engine=web&"+period, http.StatusOK, "auth")
 		for name, want := range map[string]string{"Score per answer": "0.8", "Average latency": "0.48 ms", "Traffic": "12,000 calls", "Unanswered share": "50%"} {
@@ -168,15 +178,15 @@ func TestChartsAndTotalsGiveOneValueUnderOneName(t *testing.T) {
 }
 
 func TestTodaysChartsAndTotalsLeaveOutYesterday(t *testing.T) {
-	midnight := time.Now().UTC().Truncate(24 * time.Hour)
-	d, _ := newDashboard(t, []stats.Day{answered("web", midnight.Add(-time.Minute), 700, 0), answered("web", time.Now(), 5, 0)})
+	midnight := layout.Day(now())
+	d, _ := newDashboard(t, []stats.Day{answered("web", midnight.Add(-time.Minute), 700, 0), answered("web", now(), 5, 0)})
 	if body := get(t, d, "/?engine=web&days=1", http.StatusOK, "<strong>5 calls</strong> today"); strings.Contains(body, "700 calls") {
 		t.Error("today's chart has yesterday's calls")
 	}
 }
 
 func TestTenantsFailuresHaveAPanelAndMakeNoIncident(t *testing.T) {
-	day := answered("web", time.Now(), 300, 700)
+	day := answered("web", now(), 300, 700)
 	for _, c := range []*stats.Counts{&day.Detail.Counts, &day.Detail.Hours[0].Counts, &day.Detail.Minutes[0].Counts} {
 		c.Refused[engine.CauseSuspended], c.Tenant.Auth, c.Tenant.Refused = 90, 700, 90
 	}
@@ -188,10 +198,9 @@ func TestTenantsFailuresHaveAPanelAndMakeNoIncident(t *testing.T) {
 }
 
 func TestOldFaultIsRedUpToNow(t *testing.T) {
-	now := time.Now().UTC()
 	wiki := simulate.Engine{Name: "wiki", Profile: simulate.Profile{CallsPerHour: 300, Results: 8, Score: 1, Latency: 90 * time.Millisecond}}
-	wiki.Faults = []simulate.Fault{{From: now.Add(-100 * time.Hour), Change: func(p *simulate.Profile) { p.Latency *= 3 }}}
-	d, _ := newDashboard(t, simulate.NewFleet(1, wiki).Days(now, 40))
+	wiki.Faults = []simulate.Fault{{From: now().Add(-100 * time.Hour), Change: func(p *simulate.Profile) { p.Latency *= 3 }}}
+	d, _ := newDashboard(t, seed.Fleet(wiki).Days(now(), 40))
 	for _, days := range []string{"7", "30", "90"} {
 		first, _, _ := strings.Cut(get(t, d, "/?engine=wiki&days="+days, http.StatusOK, "Average latency"), "</figure>")
 		if !strings.Contains(first, `class="line dot fault"`) {
@@ -287,7 +296,7 @@ func TestNoTwoEnginesShareASeries(t *testing.T) {
 }
 
 func TestEngineThatStoppedLongAgoKeepsItsPage(t *testing.T) {
-	old := stats.Day{Engine: "old", Start: time.Now().AddDate(0, 0, -60), Totals: stats.Totals{Queries: 1234}}
+	old := stats.Day{Engine: "old", Start: now().AddDate(0, 0, -60), Totals: stats.Totals{Queries: 1234}}
 	d, _ := newDashboard(t, []stats.Day{old, today("web", stats.Totals{Queries: 1})})
 	get(t, d, "/?engine=old&days=90", http.StatusOK, "1,234")
 }
@@ -301,7 +310,7 @@ func TestPlaceholderSaysWhatItNeeds(t *testing.T) {
 func TestCreditsAreListedForEachDayOfThePeriod(t *testing.T) {
 	var days []stats.Day
 	for ago, credits := range []int64{30, 2000, 0, 7} {
-		day := answered("web", time.Now().UTC().AddDate(0, 0, -ago), 10, 0)
+		day := answered("web", now().AddDate(0, 0, -ago), 10, 0)
 		day.Detail.Credits = credits
 		days = append(days, day)
 	}
@@ -314,7 +323,7 @@ func TestCreditsAreListedForEachDayOfThePeriod(t *testing.T) {
 }
 
 func TestRefusalsForOurOwnRateAreShownButNotAsAnswers(t *testing.T) {
-	day := answered("web", time.Now(), 30, 10)
+	day := answered("web", now(), 30, 10)
 	day.Detail.Minutes[0].Refused[engine.CauseRate] = 60
 	d, _ := newDashboard(t, []stats.Day{day})
 	body := get(t, d, "/?engine=web&minutes", http.StatusOK, "\n10 of 40 calls lost (auth), 60 refused (rate)")

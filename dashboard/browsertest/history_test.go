@@ -21,9 +21,7 @@ const day = 24 * time.Hour
 
 // history returns the engines' n days up to end.
 func history(end time.Time, n int, engines ...simulate.Engine) []stats.Day {
-	fleet := simulate.NewFleet(1, engines...)
-	fleet.Noise, fleet.Buckets = 0.02, seed.Buckets()
-	return fleet.Days(end, n)
+	return seed.Fleet(engines...).Days(end, n)
 }
 
 // fault begins on a whole minute some time ago. With no length, it lasts.

@@ -7,9 +7,16 @@ import (
 	"github.com/otelsearch/otelsearch/stats"
 )
 
+// Fleet returns a fleet so steady that only its faults make incidents, whenever a test runs.
+func Fleet(engines ...simulate.Engine) simulate.Fleet {
+	f := simulate.NewFleet(1, engines...)
+	f.Noise, f.Even, f.Buckets = 0.02, true, Buckets()
+	return f
+}
+
 // Sample returns n simulated days of a small fleet with an engine of each kind.
 // Since more than a day before now, "news" is off topic and "wiki" is slow.
-// "legacy" has six fields alone, and "videos" has two days of few calls.
+// "legacy" has only daily totals, and "videos" has two days of few calls.
 func Sample(now time.Time, n int) []stats.Day {
 	engine := func(name string, callsPerHour, results, score float64, latency time.Duration) simulate.Engine {
 		return simulate.Engine{Name: name, Profile: simulate.Profile{
@@ -22,9 +29,7 @@ func Sample(now time.Time, n int) []stats.Day {
 	wiki.Faults = []simulate.Fault{{From: now.Add(-70 * time.Hour), Change: func(p *simulate.Profile) { p.Latency *= 3 }}}
 	legacy.SixFields = true
 
-	old := simulate.NewFleet(1, news, wiki, legacy, engine("products", 300, 24, 6.5, 18), engine("web", 240, 10, 0.8, 380))
-	young := simulate.NewFleet(1, engine("videos", 4, 6, 0.5, 450))
-	old.Noise = 0.02 // so that each engine is in the same state, whenever a test runs
-	old.Buckets, young.Buckets = Buckets(), Buckets()
+	old := Fleet(news, wiki, legacy, engine("products", 300, 24, 6.5, 18), engine("web", 240, 10, 0.8, 380))
+	young := Fleet(engine("videos", 4, 6, 0.5, 450))
 	return append(old.Days(now, n), young.Days(now, min(n, 2))...)
 }

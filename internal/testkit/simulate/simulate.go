@@ -59,6 +59,10 @@ type Fleet struct {
 	Weekly  float64         // how far each figure moves at weekends; traffic falls three times as far
 	Daily   float64         // how far each figure swings over a day; traffic swings three times as far
 	Buckets []time.Duration // latency buckets' upper bounds, ascending; none gives no buckets
+
+	// Even takes chance out of the calls, so that it raises no false alarm. Tests that
+	// end their history at the real time need that.
+	Even bool
 }
 
 // NewFleet returns a fleet with 5% noise, a 10% weekly and a 5% daily rhythm.
@@ -106,7 +110,11 @@ func (f Fleet) day(e Engine, start, now time.Time) stats.Day {
 			by[i] *= 1 + swing[i]*math.Cos(2*math.Pi*float64(hour.Hour()-14)/24)
 			by[i] *= math.Exp(f.Hourly * rng.NormFloat64())
 		}
-		e.addHour(t, hour, now, by, rng)
+		if f.Even {
+			e.addHour(t, hour, now, by, &evenSource{call: rng.IntN(1 << 20)})
+		} else {
+			e.addHour(t, hour, now, by, rng)
+		}
 	}
 	day := t.day(e.Name, start)
 	if e.SixFields {
@@ -123,8 +131,8 @@ func (f Fleet) rand(engine string, stream int64) *rand.Rand {
 	return rand.New(rand.NewPCG(mix.Uint64(), mix.Uint64()))
 }
 
-// addHour draws an hour's calls up to now. They arrive as a Poisson process.
-func (e *Engine) addHour(t *tally, hour, now time.Time, by factors, rng *rand.Rand) {
+// addHour draws an hour's calls up to now. Random ones arrive as a Poisson process.
+func (e *Engine) addHour(t *tally, hour, now time.Time, by factors, rng source) {
 	p, next, left := e.times(by), rng.ExpFloat64(), now.Sub(hour).Minutes()
 	for i := range time.Duration(60) {
 		minute := hour.Add(i * time.Minute)

@@ -2,7 +2,6 @@ package simulate
 
 import (
 	"math"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -40,7 +39,7 @@ func (t *tally) addMinute(hour, minute time.Time, c *stats.Counts) {
 }
 
 // addCall draws a call, and adds it to c and to the day's latencies.
-func (t *tally) addCall(c *stats.Counts, p *Profile, rng *rand.Rand) {
+func (t *tally) addCall(c *stats.Counts, p *Profile, rng source) {
 	u := rng.Float64()
 	if u < p.Refused {
 		c.Refused[p.Cause]++
@@ -68,7 +67,7 @@ func (t *tally) addCall(c *stats.Counts, p *Profile, rng *rand.Rand) {
 }
 
 // status draws how a dispatched call ends. What the caller does to it is decided by u.
-func (p *Profile) status(u float64, rng *rand.Rand) (engine.Status, engine.Reason) {
+func (p *Profile) status(u float64, rng source) (engine.Status, engine.Reason) {
 	switch v := rng.Float64(); {
 	case u < p.Canceled:
 		return engine.StatusCanceled, engine.ReasonNone
@@ -90,7 +89,7 @@ func (p *Profile) status(u float64, rng *rand.Rand) (engine.Status, engine.Reaso
 }
 
 // answer draws what an answer holds, and adds it to c.
-func (p *Profile) answer(c *stats.Counts, rng *rand.Rand) {
+func (p *Profile) answer(c *stats.Counts, rng source) {
 	if p.Partial > 0 && rng.Float64() < p.Partial {
 		c.Partial++
 	}
