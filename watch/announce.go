@@ -79,7 +79,7 @@ func (a *announcer) step(ctx context.Context, s *Snapshot) <-chan time.Time {
 			a.tracker.update(r.Alarms, s, r.Alarms.enqueue)
 		}
 		if batch, wait := a.next(r); len(batch) > 0 && wait <= 0 {
-			claimed, r.Lease = batch, lease{a.id, revision(r.Lease.Revised)}
+			claimed, r.Lease.Holder, r.Lease.Revised = batch, a.id, revision(r.Lease.Revised)
 		}
 	})
 	if len(claimed) > 0 && ctx.Err() == nil {
@@ -96,7 +96,7 @@ func (a *announcer) next(r *record) (batch []notice, wait time.Duration) {
 	if a.seenAt.IsZero() || !r.Lease.Revised.Equal(a.seenLease) {
 		a.seenLease, a.seenAt = r.Lease.Revised, time.Now()
 	}
-	last := slices.MinFunc([]time.Time{a.seenLease, a.seenAt}, time.Time.Compare) // a peer's clock may be ahead
+	last := slices.MinFunc([]time.Time{r.Lease.Posted, a.seenAt}, time.Time.Compare) // a peer's clock may be ahead
 	batch, due := r.Alarms.nextPost(last, time.Now())
 	wait = max(time.Until(due), time.Until(a.retryAt))
 	if r.Lease.Holder != "" && r.Lease.Holder != a.id {
@@ -119,6 +119,7 @@ func (a *announcer) send(closing context.Context, batch []notice) {
 			r.Lease.Holder = ""
 		}
 		if retryIn == 0 {
+			r.Lease.Posted = r.Lease.Revised
 			r.Alarms.dequeue(batch)
 		}
 	})

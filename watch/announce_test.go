@@ -15,6 +15,7 @@ import (
 
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/internal/testkit/traffic"
+	"github.com/otelsearch/otelsearch/quality"
 	"github.com/otelsearch/otelsearch/stats"
 )
 
@@ -172,6 +173,39 @@ func TestPeerTakesOverFromASenderThatDiesOrCannotPost(t *testing.T) {
 				t.Errorf("when the sender %s, a peer posts after %v", name, times[0].Sub(began))
 			}
 		})
+	}
+}
+
+func TestPeerTakesOverADigestAsSoon(t *testing.T) {
+	for name, within := range map[string]time.Duration{"dies": takeover + 2*defaultInterval, "fails": 2 * defaultInterval} {
+		synctest.Test(t, func(t *testing.T) {
+			f, tried := newFleet(t, 3, 3, 3, 3, 3), make(chan time.Time, 1)
+			f.watcher(func(ctx context.Context, text string) time.Duration {
+				if !strings.Contains(text, "have recovered") {
+					return f.chat.Post(ctx, text)
+				}
+				if offer(tried, time.Now()); name == "dies" {
+					<-t.Context().Done()
+				}
+				return time.Second
+			})
+			f.outage(time.Minute)
+			<-tried
+			f.watcher(f.chat.Post)
+			time.Sleep(within)
+			f.chat.want(t, "5 engines are degraded", "5 engines have recovered")
+		})
+	}
+}
+
+// The outbox is paced within a transaction, which must end in time for a fleet of any size.
+func BenchmarkPacingAnOutageOfTenThousandEngines(b *testing.B) {
+	outbox := alarms{}
+	for i := range 10_000 {
+		outbox.enqueue(fmt.Sprint(i), Change{Kind: Degraded, Incident: new(quality.Incident)})
+	}
+	for b.Loop() {
+		outbox.nextPost(noon, noon)
 	}
 }
 

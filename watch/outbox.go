@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	// While only a few subjects change, each notice is a post of its own, at once.
-	// Beyond that, the notices that gather after a post share the next: a digest.
+	// While only a few subjects change within a digestGap, each notice is posted at
+	// once. Beyond that, the notices that gather after a post share the next: a digest.
 	few       = 3
 	digestGap = 2 * time.Minute
 	outageGap = 5 * time.Second // before a digest that has a new outage
 
 	// An outage is wide while posts have named this many engines that failed for one
-	// reason at about one time. Quieter engines are found later, and recover later, so
+	// reason within a minute. Quieter engines are found later, and recover later, so
 	// further notices about a wide outage gather for a digestGap.
 	wide = 10
 )
@@ -54,32 +54,37 @@ func (all alarms) dequeue(sent []notice) {
 // nextPost returns the notices of the post after the one at last, earliest first,
 // and when it is due.
 func (all alarms) nextPost(last, now time.Time) (batch []notice, due time.Time) {
-	var changing int
+	var changing int   // subjects with a recent or unsent notice
+	var posted []alarm // raised, and already posted
 	for _, a := range all {
 		if batch = append(batch, a.Unsent...); len(a.Unsent) > 0 || now.Sub(a.Told) < digestGap {
 			changing++
 		}
+		if a.Raised && len(a.Unsent) == 0 {
+			posted = append(posted, a)
+		}
 	}
 	slices.SortFunc(batch, func(a, b notice) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Subject, b.Subject)) })
-	news := slices.DeleteFunc(slices.Clone(batch), all.isOfWideOutage)
+	isNews := func(n notice) bool { return !all[n.Subject].isOfWideOutage(posted) }
 	switch {
 	case len(batch) == 0:
 		return nil, now
-	case len(news) == 0:
+	case !slices.ContainsFunc(batch, isNews):
 		return batch, batch[0].Time.Add(digestGap)
 	case changing <= few:
 		return batch[:1], now
-	case slices.ContainsFunc(news, func(n notice) bool { return n.Kind == Degraded }):
+	case slices.ContainsFunc(batch, func(n notice) bool { return n.Kind == Degraded && isNews(n) }):
 		return batch, last.Add(outageGap)
 	default:
 		return batch, last.Add(digestGap)
 	}
 }
 
-func (all alarms) isOfWideOutage(n notice) bool {
-	own, alike := all[n.Subject], 0
-	for _, a := range all {
-		if a.Raised && len(a.Unsent) == 0 && a.Reason == own.Reason && a.Start.Sub(own.Start).Abs() <= time.Minute {
+// isOfWideOutage reports whether enough of the posted alarms have a's reason and start.
+func (a alarm) isOfWideOutage(posted []alarm) bool {
+	var alike int
+	for _, p := range posted {
+		if p.Reason == a.Reason && p.Start.Sub(a.Start).Abs() <= time.Minute {
 			if alike++; alike == wide {
 				return true
 			}

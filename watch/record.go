@@ -23,7 +23,8 @@ type record struct {
 // A lease lets one Watcher post at a time, which keeps the posts in order.
 type lease struct {
 	Holder  string    `json:"holder,omitzero"` // empty between posts
-	Revised time.Time `json:"revised"`         // when a post last began or ended
+	Posted  time.Time `json:"posted,omitzero"` // when a post last arrived, which sets the pace
+	Revised time.Time `json:"revised"`         // when an attempt last began or ended
 }
 
 // revision returns a time that wins against previous, even if a peer's clock is ahead.

@@ -42,7 +42,7 @@ type alarm struct {
 	ClearHold time.Duration `json:"clear_hold,omitzero"`
 
 	// Only an announcer uses these.
-	Reason  string    `json:"reason,omitzero"` // of the incident
+	Reason  string    `json:"reason,omitzero"` // of the incident, to tell which engines share an outage
 	Unsent  []notice  `json:"unsent,omitempty"`
 	Revised time.Time `json:"revised"`
 }

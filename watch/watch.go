@@ -60,7 +60,7 @@ type Watcher struct {
 	// Only the one refresh that runs uses these.
 	history   history
 	active    time.Time         // when the Watcher was last woken, or found new counts
-	audiences []func(*Snapshot) // none of them blocks
+	audiences []func(*Snapshot) // one for each OnChange function and webhook; none blocks
 }
 
 // New starts watching, and returns without waiting for Valkey. The caller
