@@ -12,42 +12,61 @@ import (
 	"github.com/otelsearch/otelsearch/stats"
 )
 
-// A record is one engine's day, hour or minute. Only a day has Totals and percentiles.
-type record struct {
-	stats.Day
-	period period
-}
-
-// A period is what one record spans, and names the column of its start.
+// A period is what one row spans, and names the column of its start.
 type period string
 
 const day, hour, minute period = "day", "hour", "minute"
 
-// A cell is one figure of a record, under its column's name. Empty text means unknown.
+// A cell is one figure of a row, under its column's name. Empty text means unknown.
 type cell struct{ name, text string }
 
-func (r *record) csv() []cell {
-	return slices.Concat(r.totals(), r.detail(), r.signals("signal_", quality.Signals()...))
+// A row is one engine's day, hour or minute. Only a day has Totals and percentiles.
+type row struct {
+	stats.Day
+	period period
+	cells  []cell
 }
 
-// totals returns the six fields and their quotients, for JSON and CSV.
-func (r *record) totals() []cell {
-	if r.period != day {
-		return nil
+// fill returns the cells that add makes of d. The next call reuses their memory.
+func (r *row) fill(d stats.Day, add func(*row)) []cell {
+	r.Day, r.cells = d, r.cells[:0]
+	add(r)
+	return r.cells
+}
+
+func (r *row) add(name, text string) { r.cells = append(r.cells, cell{name, text}) }
+
+func (r *row) addIfKnown(name, text string, known bool) {
+	if !known {
+		text = ""
 	}
-	return []cell{
+	r.add(name, text)
+}
+
+func (r *row) addCSV() {
+	r.addTotals()
+	r.addDetail()
+	r.addSignals("signal_", quality.Signals()...)
+}
+
+// addTotals adds the six daily totals and their quotients, for JSON and CSV.
+func (r *row) addTotals() {
+	if r.period != day {
+		return
+	}
+	r.cells = append(r.cells, []cell{
 		{"queries", integer(r.Queries)}, {"results_returned", integer(r.ResultsReturned)},
 		{"errors", integer(r.Errors)}, {"rate_limited", integer(r.RateLimited)},
 		{"total_latency_ms", integer(r.TotalLatencyMS)}, {"total_score", integer(r.TotalScore)},
 		{"avg_latency_ms", decimal(r.AvgLatencyMS())}, {"avg_score", decimal(r.AvgScore())},
 		{"error_rate", decimal(r.ErrorRate())}, {"rate_limit_rate", decimal(r.RateLimitRate())},
-	}
+	}...)
 }
 
-// detail returns every counter, for JSON and CSV.
-func (r *record) detail() []cell {
-	d, cells := cmp.Or(r.Detail, new(stats.Detail)), make([]cell, 0, 48)
-	add := func(name string, n int64) { cells = append(cells, r.counter(name, n, integer)) }
+// addDetail adds every counter, for JSON and CSV.
+func (r *row) addDetail() {
+	d := cmp.Or(r.Detail, new(stats.Detail))
+	add := func(name string, n int64) { r.addIfKnown(name, integer(n), r.Detail != nil) }
 	add("calls", d.Calls())
 	for status, n := range d.ByStatus {
 		add(engine.Status(status).String()+"_calls", n)
@@ -58,8 +77,8 @@ func (r *record) detail() []cell {
 	add("empty", d.Empty)
 	add("partial", d.Partial)
 	add("off_topic", d.OffTopic)
-	cells = append(cells, r.signals("", quality.Empty, quality.Partial, quality.OffTopic)...)
-	cells = append(cells, r.percentiles("_ms", decimal)...)
+	r.addSignals("", quality.Empty, quality.Partial, quality.OffTopic)
+	r.addPercentiles("_ms", decimal)
 	for reason := engine.ReasonNone + 1; reason < engine.NumReasons; reason++ {
 		add("reason_"+reason.String(), d.ByReason[reason])
 	}
@@ -73,75 +92,58 @@ func (r *record) detail() []cell {
 		add("chain_"+t.name, t.count)
 	}
 	add("backup_calls", d.Backup.Calls)
-	return cells
 }
 
-// signals returns signals under the names that check gives them.
-func (r *record) signals(prefix string, signals ...quality.Signal) (cells []cell) {
-	for _, s := range signals {
-		cells = append(cells, r.signal(prefix+s.String(), s, decimal))
-	}
-	return cells
-}
-
-// table returns the cells of a table, which has each signal as the pages and the findings do.
-func (r *record) table() []cell {
+// addTable adds the cells of a table, which writes each signal as the dashboard does.
+func (r *row) addTable() {
 	d := cmp.Or(r.Detail, new(stats.Detail))
-	shown := func(name string, s quality.Signal) cell { return r.signal(name, s, s.Format) }
-	calls := r.counter("calls", d.Calls(), printable.Count)
+	count := func(name string, n int64) { r.addIfKnown(name, printable.Count(n), r.Detail != nil) }
+	signal := func(name string, s quality.Signal) { r.addSignal(name, s, s.Format) }
 	if r.period == day {
-		calls = cell{"queries", printable.Count(r.Queries)}
+		r.add("queries", printable.Count(r.Queries))
+	} else {
+		count("calls", d.Calls())
 	}
-	return slices.Concat([]cell{
-		calls,
-		shown("unanswered", quality.Unanswered),
-		shown("errors", quality.Errors),
-		shown("limited", quality.RateLimited),
-		shown("blocked", quality.Blocked),
-		r.counter("canceled", d.ByStatus[engine.StatusCanceled], printable.Count),
-		r.counter("refused", refused(d), printable.Count),
-		shown("empty", quality.Empty),
-		shown("partial", quality.Partial),
-		shown("off-topic", quality.OffTopic),
-		shown("results/answer", quality.Results),
-		shown("score/answer", quality.Score),
-		shown("latency", quality.Latency),
-	}, r.percentiles("", quality.Latency.Format), []cell{
-		r.counter("credits", d.Credits, printable.Count),
-		{"in chains", phrase(commonestFirst("", tally{"answered", d.Chained.Answered}),
-			commonestFirst("passed over: ", passedOver(d.Chained)...), commonestFirst("", tally{"as backup", d.Backup.Calls}))},
-		{"reasons", phrase(commonestFirst("", byName[engine.Reason](d.ByReason[:])...),
-			commonestFirst("refused: ", byName[engine.Cause](d.Refused[:])...))},
-	})
+	signal("unanswered", quality.Unanswered)
+	signal("errors", quality.Errors)
+	signal("limited", quality.RateLimited)
+	signal("blocked", quality.Blocked)
+	count("canceled", d.ByStatus[engine.StatusCanceled])
+	count("refused", refused(d))
+	signal("empty", quality.Empty)
+	signal("partial", quality.Partial)
+	signal("off-topic", quality.OffTopic)
+	signal("results/answer", quality.Results)
+	signal("score/answer", quality.Score)
+	signal("latency", quality.Latency)
+	r.addPercentiles("", quality.Latency.Format)
+	count("credits", d.Credits)
+	r.add("in chains", phrase(commonestFirst("", tally{"answered", d.Chained.Answered}),
+		commonestFirst("passed over: ", passedOver(d.Chained)...), commonestFirst("", tally{"as backup", d.Backup.Calls})))
+	r.add("reasons", phrase(commonestFirst("", byName[engine.Reason](d.ByReason[:])...),
+		commonestFirst("refused: ", byName[engine.Cause](d.Refused[:])...)))
 }
 
-// counter returns a cell that is unknown for a record without detail.
-func (r *record) counter(name string, n int64, format func(int64) string) cell {
-	if r.Detail == nil {
-		return cell{name: name}
+// addSignals adds signals under the names that check gives them.
+func (r *row) addSignals(prefix string, signals ...quality.Signal) {
+	for _, s := range signals {
+		r.addSignal(prefix+s.String(), s, decimal)
 	}
-	return cell{name, format(n)}
 }
 
-func (r *record) signal(name string, s quality.Signal, format func(float64) string) cell {
-	if value, known := s.OfTotals(r.Totals, r.Detail); known {
-		return cell{name, format(value)}
-	}
-	return cell{name: name}
+func (r *row) addSignal(name string, s quality.Signal, format func(float64) string) {
+	value, known := s.OfTotals(r.Totals, r.Detail)
+	r.addIfKnown(name, format(value), known)
 }
 
-func (r *record) percentiles(unit string, format func(ms float64) string) (cells []cell) {
+func (r *row) addPercentiles(unit string, format func(ms float64) string) {
 	if r.period != day {
-		return nil
+		return
 	}
 	for _, rank := range [...]int64{50, 95, 99} {
-		c := cell{name: "p" + integer(rank) + unit}
-		if took, ok := r.Detail.Percentile(float64(rank)); ok {
-			c.text = format(float64(took.Microseconds()) / 1000)
-		}
-		cells = append(cells, c)
+		took, known := r.Detail.Percentile(float64(rank))
+		r.addIfKnown("p"+integer(rank)+unit, format(float64(took.Microseconds())/1000), known)
 	}
-	return cells
 }
 
 func refused(d *stats.Detail) (calls int64) {

@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -54,29 +52,29 @@ func (a *app) show(ctx context.Context, q stats.Query, by period) error {
 		a.say(a.whyNothing(ctx, missing, q.Days).Error())
 	}
 
-	var records []record
-	var sixFields int
+	var parts []stats.Day
+	var totalsOnly int
 	for _, d := range days {
-		if records = append(records, split(d, by)...); d.Detail == nil {
-			sixFields++
+		if parts = append(parts, split(d, by)...); d.Detail == nil {
+			totalsOnly++
 		}
 	}
-	err = a.writeRecords(records, by)
-	if sixFields > 0 && (a.format == formatTable || by != day) {
+	err = a.writeStats(parts, by)
+	if totalsOnly > 0 && (a.format == formatTable || by != day) {
 		a.say(fmt.Sprintf("%d of %d engine-days have only the six fields, which cannot tell hours, percentiles, "+
-			"blocks, reasons, or empty, partial and off-topic answers", sixFields, len(days)))
+			"blocks, reasons, or empty, partial and off-topic answers", totalsOnly, len(days)))
 	}
 	return err
 }
 
-// split returns a day as one record, or as a record for each of its hours or minutes.
-func split(d stats.Day, by period) (records []record) {
+// split returns a day as it is, or each of its hours or minutes in the form of a day.
+func split(d stats.Day, by period) (parts []stats.Day) {
 	add := func(start time.Time, c stats.Counts) {
-		records = append(records, record{stats.Day{Engine: d.Engine, Start: start, Detail: &stats.Detail{Counts: c}}, by})
+		parts = append(parts, stats.Day{Engine: d.Engine, Start: start, Detail: &stats.Detail{Counts: c}})
 	}
 	switch {
 	case by == day:
-		return []record{{d, day}}
+		return []stats.Day{d}
 	case by == hour && d.Detail != nil:
 		for _, h := range d.Detail.Hours {
 			add(h.Start, h.Counts)
@@ -86,48 +84,55 @@ func split(d stats.Day, by period) (records []record) {
 			add(m.Start, m.Counts)
 		}
 	}
-	return records
+	return parts
 }
 
-func (a *app) writeRecords(records []record, by period) error {
+func (a *app) writeStats(parts []stats.Day, by period) error {
 	layout := time.RFC3339
 	if by == day {
 		layout = time.DateOnly
 	}
+	r := row{period: by}
 	if a.format == formatJSON {
-		return writeJSON(a.stdout, records, func(r record) ([]byte, error) {
-			name, err := json.Marshal(jsonName(r.Engine))
-			start, detail := strconv.Quote(r.Start.Format(layout)), cell{name: "detail"}
-			if r.Detail != nil {
-				detail.text = object(r.detail())
+		var line []byte
+		return writeJSON(a.stdout, parts, func(d stats.Day) ([]byte, error) {
+			name, err := json.Marshal(jsonName(d.Engine))
+			line = fmt.Appendf(line[:0], `{"engine":%s,%q:%q`, name, by, d.Start.Format(layout))
+			line = appendMembers(line, ",", r.fill(d, (*row).addTotals))
+			if d.Detail == nil {
+				line = append(line, `,"detail":null`...)
+			} else {
+				line = append(appendMembers(line, `,"detail":{`, r.fill(d, (*row).addDetail)), '}')
 			}
-			signals := cell{"signals", object(r.signals("", quality.Signals()...))}
-			return []byte(object(slices.Concat([]cell{{"engine", string(name)}, {string(by), start}}, r.totals(), []cell{detail, signals}))), err
+			line = appendMembers(line, `,"signals":{`, r.fill(d, func(r *row) { r.addSignals("", quality.Signals()...) }))
+			return append(line, "}}"...), err
 		})
 	}
-	cells := (*record).csv
+	add := (*row).addCSV
 	if a.format == formatTable {
-		cells = (*record).table
+		add = (*row).addTable
 	}
-	columns := cells(&record{period: by})
-	heading, rows := "engine,"+string(by), make([][]string, len(records))
-	for _, c := range columns {
+	heading, rows := "engine,"+string(by), make([][]string, len(parts))
+	for _, c := range r.fill(stats.Day{}, add) {
 		heading += "," + c.name
 	}
-	for i, r := range records {
-		rows[i] = append(make([]string, 0, 2+len(columns)), r.Engine, r.Start.Format(layout))
-		for _, c := range cells(&r) {
+	for i, d := range parts {
+		cells := r.fill(d, add)
+		rows[i] = append(make([]string, 0, 2+len(cells)), d.Engine, d.Start.Format(layout))
+		for _, c := range cells {
 			rows[i] = append(rows[i], c.text)
 		}
 	}
 	return a.writeRows(heading, rows)
 }
 
-// object returns a JSON object with the order of CSV. The cells' texts are JSON.
-func object(cells []cell) string {
-	members := make([]string, len(cells))
-	for i, c := range cells {
-		members[i] = `"` + c.name + `":` + cmp.Or(c.text, "null")
+// appendMembers appends cells as members of a JSON object, the first after opening.
+func appendMembers(object []byte, opening string, cells []cell) []byte {
+	for _, c := range cells {
+		for _, text := range [...]string{opening, `"`, c.name, `":`, cmp.Or(c.text, "null")} {
+			object = append(object, text...)
+		}
+		opening = ","
 	}
-	return "{" + strings.Join(members, ",") + "}"
+	return object
 }
