@@ -91,14 +91,19 @@ func (c *listened) AfterFunc(func()) func() bool {
 }
 
 func TestWinnersLeaveNothingOnAContextThatNeverEnds(t *testing.T) {
-	ctx := &listened{Context: context.Background(), done: make(chan struct{})}
-	chain := must(fallback.New([]engine.Engine[int, *stream]{streaming(0, nil, nil)}))
-	for range 100 {
-		must(chain.Search(ctx, 0))
+	chainOf := func(e engine.Engine[int, *stream]) engine.Engine[int, *stream] {
+		return must(fallback.New([]engine.Engine[int, *stream]{e}))
 	}
-	for start := time.Now(); ctx.listeners.Load() > 0; time.Sleep(10 * ms) {
-		if runtime.GC(); time.Since(start) > 20*time.Second {
-			t.Fatalf("%d winners are still linked to it", ctx.listeners.Load())
+	chain := chainOf(streaming(0, nil, nil))
+	for name, e := range map[string]engine.Engine[int, *stream]{"a chain": chain, "a chain in a chain": chainOf(chain)} {
+		ctx := &listened{Context: context.Background(), done: make(chan struct{})}
+		for range 100 {
+			must(e.Search(ctx, 0))
+		}
+		for start := time.Now(); ctx.listeners.Load() > 0; time.Sleep(10 * ms) {
+			if runtime.GC(); time.Since(start) > 20*time.Second {
+				t.Fatalf("%d winners of %s are still linked to it", ctx.listeners.Load(), name)
+			}
 		}
 	}
 }

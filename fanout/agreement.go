@@ -6,29 +6,24 @@ const comparedRanks = 10
 // An agreement counts one engine's top results, and those that a peer returned too.
 type agreement struct{ results, agreed int64 }
 
-// compare returns the agreement of each of so many lists.
-func compare(pages []page, lists int) []agreement {
-	agreements := make([]agreement, lists)
+// compare returns the agreement of each of so many lists, and the share of all their
+// top results that a peer returned too.
+func compare(pages []page, lists int) (agreements []agreement, overlap float64) {
+	agreements = make([]agreement, lists)
+	var results, agreed float64
 	for _, p := range pages {
 		for _, v := range p.votes {
-			if v.rank <= comparedRanks {
-				agreements[v.list].results++
-				if len(p.votes) > 1 {
-					agreements[v.list].agreed++
-				}
+			if v.rank > comparedRanks {
+				continue
+			}
+			agreements[v.list].results++
+			if results++; len(p.votes) > 1 {
+				agreements[v.list].agreed++
+				agreed++
 			}
 		}
 	}
-	return agreements
-}
-
-// overlap returns the share of all the top results that a peer returned too.
-func overlap(agreements []agreement) float64 {
-	var sum agreement
-	for _, a := range agreements {
-		sum.results, sum.agreed = sum.results+a.results, sum.agreed+a.agreed
-	}
-	return float64(sum.agreed) / float64(max(sum.results, 1))
+	return agreements, agreed / max(results, 1)
 }
 
 // countAgreement records the agreements of a search in which no engine is

@@ -13,9 +13,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+
 	"github.com/otelsearch/otelsearch"
 	"github.com/otelsearch/otelsearch/engine"
 	"github.com/otelsearch/otelsearch/fanout"
+	"github.com/otelsearch/otelsearch/internal/record"
+	"github.com/otelsearch/otelsearch/internal/testkit/mock"
 	"github.com/otelsearch/otelsearch/overload"
 	"github.com/otelsearch/otelsearch/retry"
 )
@@ -164,4 +168,36 @@ func TestNegativeLimitIsAnError(t *testing.T) {
 	if _, err := newFixture(t, engines{"a": returning("x")}).Search(t.Context(), engine.Query{Limit: -1}); err == nil {
 		t.Error("got no error")
 	}
+}
+
+// A fickle context is cancelled once it has been found alive.
+type fickle struct {
+	context.Context
+	cancel func()
+}
+
+func (c fickle) Err() error {
+	defer c.cancel()
+	return c.Context.Err()
+}
+
+func TestClosingDoesNotWaitForACallThatWasNeverStarted(t *testing.T) {
+	mock.Bubble(t, func(t *testing.T) {
+		provider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewManualReader()),
+			sdkmetric.WithView(func(i sdkmetric.Instrument) (sdkmetric.Stream, bool) { // as kit does
+				record.Track(i.Scope.Attributes)
+				return sdkmetric.Stream{}, false
+			}))
+		wrap := func(name string) textEngine {
+			return must(otelsearch.Wrap(name, returning("x"), engine.Describe, otelsearch.WithMeterProvider(provider)))
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		_, _ = must(fanout.New(engines{"a": wrap("a"), "b": wrap("b")})).Search(fickle{ctx, cancel}, engine.Query{})
+
+		closing, stop := context.WithTimeout(t.Context(), time.Minute)
+		defer stop()
+		if err := record.Drain(closing, provider); err != nil {
+			t.Error(err)
+		}
+	})
 }

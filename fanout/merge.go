@@ -44,7 +44,7 @@ func (g *GroupOf[Q, T]) merge(lists []list[T], limit int) []HitOf[T] {
 		voters[i] = l.voter
 	}
 	pages := g.tally(lists)
-	agreements := compare(pages, len(lists))
+	agreements, overlap := compare(pages, len(lists))
 	if len(lists) == len(g.asked) {
 		countAgreement(voters, agreements)
 	}
@@ -60,7 +60,7 @@ func (g *GroupOf[Q, T]) merge(lists []list[T], limit int) []HitOf[T] {
 		pages = pages[:limit]
 	}
 
-	tokens := tokensFor(voters, len(g.asked) < len(g.members) || g.hasChain.Load(), pages, overlap(agreements))
+	tokens := tokensFor(voters, len(g.asked) < len(g.members) || g.hasChain.Load(), pages, overlap)
 	hits := make([]HitOf[T], len(pages))
 	names, ranks := make([]string, 0, 2*len(pages)), make([]int, 0, 2*len(pages)) // the hits share these arrays
 	for i, p := range pages {

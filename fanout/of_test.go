@@ -161,6 +161,24 @@ func TestAnswerThatCameWhileAnotherWasReadCanBeReadToo(t *testing.T) {
 	})
 }
 
+func TestAnswerThatComesAsTheSearchStopsWaitingIsReadOrMissing(t *testing.T) {
+	mock.Bubble(t, func(t *testing.T) {
+		sending := func(after time.Duration) engine.Engine[int, context.Context] {
+			return engine.Func(func(ctx context.Context, _ int) (context.Context, error) { time.Sleep(after); return ctx, nil })
+		}
+		read := func(body context.Context) []string {
+			if body.Err() != nil {
+				t.Fatalf("an answer was read after its context had ended: %v", body.Err())
+			}
+			return []string{"x"}
+		}
+		group := must(fanout.Of(map[string]engine.Engine[int, context.Context]{"a": sending(ms), "b": sending(9 * ms)}, read, asURL, fanout.WithSoftTimeout(9*ms)))
+		for range 2000 {
+			must(group.Search(t.Context(), 0))
+		}
+	})
+}
+
 func TestBodyThatHangsWhileItIsReadEndsWithTheSearch(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).Flush()

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"time"
 
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/otelsearch/otelsearch/engine"
@@ -63,6 +64,7 @@ func WithTimeout(d time.Duration) Option {
 
 // WithSoftTimeout makes a search return after d if it has hits by then, and otherwise
 // as soon as it has some. The slower engines' calls run on, and are still paid for.
+// By default there is no soft timeout.
 func WithSoftTimeout(d time.Duration) Option {
 	return func(c *config) { c.softTimeout = d }
 }
@@ -81,13 +83,13 @@ func RequireAll() Option {
 }
 
 func newConfig(opts []Option) (config, error) {
-	c := config{weight: func(string) float64 { return 1 }, key: Key, timeout: 5 * time.Second, softTimeout: flight.Forever}
+	c := config{weight: func(string) float64 { return 1 }, meters: otel.GetMeterProvider(), key: Key, timeout: 5 * time.Second, softTimeout: flight.Forever}
 	switch err := arg.Apply(&c, opts); {
 	case err != nil:
 		return c, err
 	case c.weight == nil:
 		return c, errors.New("the weight function is nil")
-	case c.metersSet && arg.IsNil(c.meters):
+	case arg.IsNil(c.meters):
 		return c, errors.New("the meter provider is nil")
 	case c.key == nil:
 		return c, errors.New("the key function is nil")

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"go.opentelemetry.io/otel"
-
 	"github.com/otelsearch/otelsearch/internal/record"
 )
 
@@ -32,7 +30,7 @@ type member struct {
 	record atomic.Pointer[record.Record] // where its feedback and agreement are counted
 }
 
-// add takes the record in which the engine's calls are counted, or nil.
+// add makes an engine a member. wrapped is the record in which its calls are counted, or nil.
 func (r *roster) add(name string, wrapped *record.Record) error {
 	if wrapped != nil && wrapped.Name() != name {
 		return fmt.Errorf("engine %q was wrapped as %q; the names must match, or its stats and its weight would part", name, wrapped.Name())
@@ -46,14 +44,15 @@ func (r *roster) add(name string, wrapped *record.Record) error {
 	return nil
 }
 
-// find returns the engine with an ID, or nil.
+// find returns the member that has an ID, or nil.
 func (r *roster) find(id uint32) *member {
 	found, _ := r.byID.Load(id)
 	m, _ := found.(*member)
 	return m
 }
 
-// inChain returns the engine of a chain whose calls are counted in a record.
+// inChain returns the member for a chain's engine, given the record of its calls. It adds
+// the member if that is new.
 func (r *roster) inChain(counted *record.Record) *member {
 	r.hasChain.Store(true)
 	id := engineID(counted.Name())
@@ -61,12 +60,8 @@ func (r *roster) inChain(counted *record.Record) *member {
 		return m
 	}
 	m := &member{name: counted.Name(), id: id}
-	if r.metersSet {
-		if own, err := record.For(r.meters, m.name); err == nil { // a full provider leaves Wrap's in use
-			counted = own
-		}
-	}
 	m.record.Store(counted)
+	_ = r.place(m, counted) // a full provider leaves Wrap's record in use
 	r.byID.LoadOrStore(id, m)
 	return r.find(id)
 }
@@ -74,7 +69,7 @@ func (r *roster) inChain(counted *record.Record) *member {
 // findRecords gives every member a record. A user's decorator hides Wrap's provider
 // until the first call, but a choice may come before that. So such a member starts
 // on a provider that knows its name or a peer's, and [roster.follow] corrects that.
-func (r *roster) findRecords() (err error) {
+func (r *roster) findRecords() error {
 	var peer *record.Record
 	for _, m := range r.members {
 		if m.record.Load() == nil {
@@ -83,31 +78,33 @@ func (r *roster) findRecords() (err error) {
 		peer = cmp.Or(peer, m.record.Load())
 	}
 	for _, m := range r.members {
-		own := m.record.Load()
-		switch {
-		case r.metersSet:
-			own, err = record.For(r.meters, m.name)
-		case peer == nil:
-			own, err = record.For(otel.GetMeterProvider(), m.name)
-		case own == nil:
-			own, err = peer.Sibling(m.name)
-		}
-		if err != nil {
+		if err := r.place(m, cmp.Or(m.record.Load(), peer)); err != nil {
 			return err
 		}
-		m.record.Store(own)
 	}
 	return nil
 }
 
 // follow moves a member's counters to the provider that counted its call, if any did.
 func (r *roster) follow(m *member, counted *record.Record) {
-	if counted == nil || r.metersSet || counted == m.record.Load() {
-		return
+	if counted != nil && !r.metersSet && counted != m.record.Load() {
+		_ = r.place(m, counted) // a full provider keeps the old record in use
 	}
-	if own, err := counted.Sibling(m.name); err == nil { // a full provider keeps the old record in use
+}
+
+// place puts a member's counters on the provider of WithMeterProvider, or else on that
+// of near, or if near is nil on the global one.
+func (r *roster) place(m *member, near *record.Record) (err error) {
+	var own *record.Record
+	if r.metersSet || near == nil {
+		own, err = record.For(r.meters, m.name)
+	} else {
+		own, err = near.Sibling(m.name)
+	}
+	if err == nil {
 		m.record.Store(own)
 	}
+	return err
 }
 
 // weightOf keeps a weight that is negative or no number from upsetting the order.

@@ -200,13 +200,6 @@ func (p *policy) retryable(ctx context.Context, v engine.Verdict, err error) boo
 	case err != nil && p.retryIf(err):
 		return true
 	}
-	shown, ok := statusErrors[v.Status]
+	shown, ok := callpath.StatusErrors[v.Status]
 	return ok && engine.Classify(err) != v.Status && p.retryIf(errors.Join(shown, err))
-}
-
-// statusErrors holds an error that [engine.Classify] reads as each status.
-var statusErrors = map[engine.Status]error{
-	engine.StatusRateLimited: engine.ErrRateLimited,
-	engine.StatusBlocked:     engine.ErrBlocked,
-	engine.StatusTimeout:     context.DeadlineExceeded,
 }

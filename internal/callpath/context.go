@@ -31,6 +31,13 @@ func VerdictOfContext(ctx context.Context) (v engine.Verdict, ended bool) {
 	}
 }
 
+// StatusErrors holds an error that [engine.Classify] reads as each status.
+var StatusErrors = map[engine.Status]error{
+	engine.StatusRateLimited: engine.ErrRateLimited,
+	engine.StatusBlocked:     engine.ErrBlocked,
+	engine.StatusTimeout:     context.DeadlineExceeded,
+}
+
 // A ShedError is what a call returns when the overload guard has cancelled it.
 //
 // The guard cancels a context with a cause that wraps engine.ErrShed. An errgroup

@@ -25,9 +25,9 @@ type Terms struct {
 	Backup bool
 }
 
-// A Ticket is the context that a fan-out or a chain gives to one call, and their
-// shared state. It is safe for concurrent use once it has been issued. The methods
-// that Wrap calls take a nil Ticket for a plain call.
+// A Ticket is the context that a fan-out or a chain gives to one call. It also holds
+// the state that the search shares with Wrap, and is safe for concurrent use once it
+// has been issued. The methods that Wrap calls take a nil Ticket for a plain call.
 type Ticket struct {
 	context.Context
 	terms Terms
@@ -44,8 +44,8 @@ type Ticket struct {
 	hold record.Hold
 
 	mu            sync.Mutex
-	atGates       int // how many inner calls are at a gate
-	since, queued time.Duration
+	atGates       int           // how many inner calls are at a gate
+	since, queued time.Duration // when the first of those got there, and the time at gates before
 	deferred      func()
 	closed        bool
 }

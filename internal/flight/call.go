@@ -1,6 +1,7 @@
 package flight
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,8 +45,8 @@ type PanicError struct {
 
 func (e *PanicError) Error() string { return fmt.Sprintf("engine panicked: %v", e.Value) }
 
-// run makes the call, and sends it to returned unless the search has abandoned it.
-func (c *Call[Q, R]) run(ctx context.Context, query Q, first bool, returned chan<- *Call[Q, R]) {
+// run makes the call, and sends its index to returned unless the search has abandoned it.
+func (c *Call[Q, R]) run(ctx context.Context, query Q, first bool, returned chan<- int) {
 	growStack()
 	var (
 		e      = c.Engine
@@ -65,7 +66,7 @@ func (c *Call[Q, R]) run(ctx context.Context, query Q, first bool, returned chan
 			return
 		}
 		c.Result, c.Report, c.Err = result, report, err
-		returned <- c
+		returned <- c.Index
 	}()
 	if query, err = ownCopy(query, first); err != nil {
 		report, exited = callpath.Refusal(), false
@@ -101,16 +102,7 @@ func growStack() {
 
 // errorFor returns an error for a failure that came inside an answer.
 func errorFor(v engine.Verdict) error {
-	kind := errors.New(v.Status.String())
-	switch v.Status {
-	case engine.StatusRateLimited:
-		kind = engine.ErrRateLimited
-	case engine.StatusBlocked:
-		kind = engine.ErrBlocked
-	case engine.StatusTimeout:
-		kind = context.DeadlineExceeded
-	default:
-	}
+	kind := cmp.Or(callpath.StatusErrors[v.Status], errors.New(v.Status.String()))
 	return engine.WithReason(fmt.Errorf("the answer reports a failure: %w", kind), v.Reason)
 }
 

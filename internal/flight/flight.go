@@ -20,6 +20,9 @@ import (
 // Forever is a wait that only a call's end cuts short.
 const Forever time.Duration = math.MaxInt64
 
+// timerFired wakes a search without a call.
+const timerFired = -1
+
 // A Flight is one search's calls. Only that search's goroutine may use it, and must
 // defer [Flight.Close].
 type Flight[Q, R any] struct {
@@ -34,9 +37,9 @@ type Flight[Q, R any] struct {
 
 	first    int // all calls before this one are done
 	pending  int
-	sent     int              // calls that are running or have reached an engine
-	returned chan *Call[Q, R] // has the calls as they return, and nil when the timer fires
-	giveUp   chan struct{}    // nil until a call may wait for a turn
+	sent     int           // calls that are running or have reached an engine
+	returned chan int      // has the index of each call that returns, and timerFired
+	giveUp   chan struct{} // nil until a call may wait for a turn
 	timer    *time.Timer
 	alarm    time.Time // when timer fires, or last fired
 }
@@ -45,7 +48,7 @@ type Flight[Q, R any] struct {
 // Whatever encloses the chain sees nothing of those calls but [Flight.Report].
 func InTurn[Q, R any](ctx context.Context, query Q) Flight[Q, R] {
 	outer, ticket := callpath.From(ctx)
-	return Flight[Q, R]{caller: ctx, query: query, outer: outer, ticket: ticket, returned: make(chan *Call[Q, R], 1)}
+	return Flight[Q, R]{caller: ctx, query: query, outer: outer, ticket: ticket, returned: make(chan int, 1)}
 }
 
 // AtOnce returns a fan-out's flight to so many engines. Its calls share the first
@@ -54,7 +57,7 @@ func AtOnce[Q, R any](ctx context.Context, query Q, engines int) Flight[Q, R] {
 	outer, ticket := callpath.From(ctx)
 	return Flight[Q, R]{
 		caller: ctx, query: query, outer: outer, ticket: ticket, fanOut: true,
-		Calls: make([]*Call[Q, R], 0, engines), returned: make(chan *Call[Q, R], engines),
+		Calls: make([]*Call[Q, R], 0, engines), returned: make(chan int, engines),
 	}
 }
 
@@ -122,8 +125,8 @@ func (f *Flight[Q, R]) Start(index int, e *Engine[Q, R], p Plan) *Call[Q, R] {
 	f.pending++
 	f.sent++
 	if f.caller.Err() != nil {
-		c.missed = true // which is no news of the engine
-		c.ticket.Hold().Release()
+		c.missed = true           // which is no news of the engine
+		c.ticket.Hold().Release() // no goroutine will
 		return c
 	}
 	go c.run(f.issue(c, p), f.query, first, f.returned)
@@ -159,8 +162,8 @@ func (f *Flight[Q, R]) Sent() bool { return f.sent > 0 }
 // Arrived returns a call that has returned, and is now done, or nil if there is none.
 func (f *Flight[Q, R]) Arrived() *Call[Q, R] {
 	for len(f.returned) > 0 {
-		if c := <-f.returned; c != nil {
-			return f.done(c)
+		if i := <-f.returned; i != timerFired {
+			return f.done(f.Calls[i])
 		}
 	}
 	return nil
@@ -181,9 +184,9 @@ func (f *Flight[Q, R]) Next(now time.Time, wait time.Duration) *Call[Q, R] {
 	}
 	f.setAlarm(now, min(wait, soonest.scope.deadline.Sub(now)))
 	select {
-	case c := <-f.returned:
-		if c != nil {
-			return f.done(c)
+	case i := <-f.returned:
+		if i != timerFired {
+			return f.done(f.Calls[i])
 		}
 	case <-f.caller.Done():
 	}
@@ -215,7 +218,7 @@ func (f *Flight[Q, R]) setAlarm(now time.Time, wait time.Duration) {
 		returned := f.returned
 		f.timer = time.AfterFunc(wait, func() {
 			select {
-			case returned <- nil:
+			case returned <- timerFired:
 			default: // the channel is full, so the search will wake anyway
 			}
 		})
@@ -231,8 +234,8 @@ func (f *Flight[Q, R]) setAlarm(now time.Time, wait time.Duration) {
 // just returned, abandon returns the next call to arrive instead.
 func (f *Flight[Q, R]) abandon(c *Call[Q, R]) *Call[Q, R] {
 	for !c.claimed.CompareAndSwap(false, true) {
-		if next := <-f.returned; next != nil {
-			return f.done(next)
+		if i := <-f.returned; i != timerFired {
+			return f.done(f.Calls[i])
 		}
 	}
 	if v, ended := callpath.VerdictOfContext(c.scope.ctx); ended {
