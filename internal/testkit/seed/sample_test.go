@@ -30,7 +30,7 @@ func TestSampleHasItsTwoFaultsAndNoOtherAtAnyTime(t *testing.T) {
 					}
 				}
 				if r.Engine != "videos" || len(signals) > 0 {
-					got = append(got, fmt.Sprint(r.Engine, " ", r.State, " ", signals))
+					got = append(got, fmt.Sprintf("%s %s %v", r.Engine, r.State, signals))
 				}
 			}
 			if !slices.Equal(got, want) {
