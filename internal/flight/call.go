@@ -47,7 +47,6 @@ func (e *PanicError) Error() string { return fmt.Sprintf("engine panicked: %v", 
 
 // run makes the call, and sends its index to returned unless the search has abandoned it.
 func (c *Call[Q, R]) run(ctx context.Context, query Q, first bool, returned chan<- int) {
-	growStack()
 	var (
 		e      = c.Engine
 		result R

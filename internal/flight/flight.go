@@ -129,7 +129,11 @@ func (f *Flight[Q, R]) Start(index int, e *Engine[Q, R], p Plan) *Call[Q, R] {
 		c.ticket.Hold().Release() // no goroutine will
 		return c
 	}
-	go c.run(f.issue(c, p), f.query, first, f.returned)
+	ctx, query, returned := f.issue(c, p), f.query, f.returned
+	go func() {
+		growStack() // before run, whose large frame would have to be moved too
+		c.run(ctx, query, first, returned)
+	}()
 	return c
 }
 
