@@ -17,8 +17,13 @@ func TestSampleHasItsTwoFaultsAndNoOtherAtAnyTime(t *testing.T) {
 	// The step is no multiple of a minute, an hour, a day or a week, so the times spread over each.
 	const step = 61*time.Hour + 37*time.Minute + 23*time.Second
 	want := []string{"legacy healthy []", "news degraded [off_topic_share]", "products healthy []", "web healthy []", "wiki degraded [avg_latency_ms]"}
+	zone, err := time.LoadLocation("America/Los_Angeles")
+	if err != nil {
+		t.Fatal(err)
+	}
+	first := time.Date(2027, 1, 4, 14, 55, 0, 0, zone) // random calls have a streak of empty answers then
 	for i := range *clocks {
-		now := time.Date(2027, 1, 4, 22, 55, 0, 0, time.UTC).Add(time.Duration(i) * step)
+		now := first.Add(time.Duration(i) * step)
 		days := seed.Sample(now, 20+i%2*10)
 		for _, late := range []time.Duration{0, time.Minute} { // a test reads after it has seeded
 			var got []string
