@@ -28,7 +28,7 @@ func Example() {
 	defer k.Close(ctx)
 	http.Handle("/stats/", k.Dashboard())
 
-	// brave is anything with a Search(ctx, Q) (R, error) method, and so is web.
+	// brave has a Search(ctx, engine.Query) (engine.Response, error) method, and so has web.
 	web, err := kit.Wrap(k, "brave", brave, engine.Describe)
 	if err != nil {
 		panic(err)
