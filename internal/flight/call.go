@@ -141,12 +141,15 @@ func (c *Call[Q, R]) Refusal() *engine.RefusedError {
 // until stop is called. A search needs that while it reads an answer that may be a stream.
 func (c *Call[Q, R]) Watch() (stop func()) {
 	if c.Engine.answer == callpath.Data {
-		return func() {}
+		return nothing
 	}
 	timer := time.AfterFunc(time.Until(c.scope.deadline), c.scope.expire)
 	unlink := context.AfterFunc(c.scope.caller, c.scope.endWithCaller)
 	return func() { timer.Stop(); unlink() }
 }
+
+// nothing is declared because a function literal in generic code allocates.
+func nothing() {}
 
 // Keep hands the call's answer over to the caller. If that may be a stream, its context
 // lasts as long as the caller's, as in a direct call. The caller's may last as long as
