@@ -38,6 +38,8 @@ type Baseline struct {
 	days, calls float64 // of the history behind it
 	onlyDays    bool    // the history has only daily totals
 
+	leeways map[*timeline.Period]float64 // what a young engine's possible rhythms add to the limit
+
 	// Most figures never come near a fault, so their noise is learned only on demand.
 	noise func() noises
 }

@@ -83,7 +83,7 @@ func (b *Baseline) findStart(samples []sample) (first, known int) {
 		if cusum <= 0 {
 			cusum, first = 0, i
 		}
-		step := b.worse * (x.Sum - x.N*b.limit(b.usual(x.Period)))
+		step := b.worse * (x.Sum - x.N*(b.limit(b.usual(x.Period))+b.leeways[x.Period]))
 		if cusum += step; step > 0 && b.endsOutOfRange(samples[first:i+1]) {
 			first += b.likeliestStart(samples[first : i+1])
 			return first, i + 1 - first
@@ -96,10 +96,11 @@ func (b *Baseline) findStart(samples []sample) (first, known int) {
 // beyond the limit and further from usual than noise explains.
 func (b *Baseline) endsOutOfRange(samples []sample) bool {
 	var tail stretch
-	var slowCall float64
+	var slowCall, leeway float64
 	for i, x := range slices.Backward(samples) {
 		one := b.stretch(x)
 		tail.add(one)
+		leeway += x.N * b.leeways[x.Period]
 		// One call that runs into its timeout can multiply a minute's mean, and is no fault.
 		if b.spiky && x.Resolution == timeline.ByMinute {
 			slowCall = clamp(one.Sum-one.usual.Sum, slowCall, slowCallMS)
@@ -108,8 +109,9 @@ func (b *Baseline) endsOutOfRange(samples []sample) bool {
 		if bits.OnesCount(uint(len(samples)-i)) > 1 && i > 0 || tail.N < leastFaultCalls {
 			continue
 		}
-		r, usual := tail.Minus(ratio{Sum: slowCall}), tail.usual.Value()
-		if b.worse*(r.Value()-b.limitFrom(x.Period, usual)) > 0 && b.beyond(b.distance(r, usual), r.N, timeline.ByDay) {
+		// A rhythm may be anywhere within its leeway, so noise is measured from the middle.
+		r, usual, shift := tail.Minus(ratio{Sum: slowCall}), tail.usual.Value(), leeway/tail.N
+		if b.worse*(r.Value()-b.limitFrom(x.Period, usual)-shift) > 0 && b.beyond(b.distance(r, usual+shift/2), r.N, timeline.ByDay) {
 			return true
 		}
 	}

@@ -65,6 +65,7 @@ func (e *Engine) Examine(f timeline.Figure) (r Result) {
 		found, unusual = e.streaks(f)
 	}
 	if r.Baseline = learn(f, r.Samples, unusual, e.Now); r.Baseline != nil {
+		r.Baseline.leeways = e.leeways(r.Baseline, r.Samples)
 		found = append(found, e.faults(f, r.Samples, r.Baseline)...)
 	}
 	if f == timeline.Unanswered {
@@ -76,7 +77,7 @@ func (e *Engine) Examine(f timeline.Figure) (r Result) {
 		if episode.Open() && (e.past || e.Now.Sub(episode.last.Start) > Lately) {
 			episode.Until = episode.last.End() // no recent call shows it
 		}
-		if excuse := e.excuse(&episode, r.Samples); excuse == "" {
+		if excuse := e.excuse(&episode); excuse == "" {
 			r.Episodes = append(r.Episodes, episode)
 		} else if episode.Open() {
 			r.Gap = excuse
@@ -106,11 +107,9 @@ func (e *Engine) gap(f timeline.Figure, r *Result) Gap {
 	}
 }
 
-// excuse returns why an episode in some samples may not be the engine's doing, or "".
-func (e *Engine) excuse(episode *Episode, samples []sample) Gap {
+// excuse returns why an episode may not be the engine's doing, or "".
+func (e *Engine) excuse(episode *Episode) Gap {
 	switch {
-	case e.mayBeRhythm(episode, samples):
-		return ShortHistory
 	case followsQueries(episode) && e.queriesChanged(episode.Since):
 		return QueriesChanged
 	case episode.Figure == timeline.Agreement && episode.Usual < minAgreement:

@@ -1,9 +1,9 @@
 // Package detect finds the episodes in which a figure of an engine was bad.
 //
 // A CUSUM (cusum.go) compares each figure with the engine's own baseline
-// (baseline.go, rhythm.go, noise.go). Plain failure needs no baseline (streak.go,
+// (baseline.go, rhythm.go, noise.go, young.go). Plain failure needs no baseline (streak.go,
 // outage.go), and is never learned from. Last, an episode is dropped if it may not
-// be the engine's doing (peers.go, young.go).
+// be the engine's doing (peers.go).
 package detect
 
 import (

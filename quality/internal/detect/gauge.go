@@ -15,6 +15,9 @@ type gauge struct {
 	// limit returns the mildest value that is worth a finding, however certain.
 	limit func(usual float64) float64
 
+	// gross returns the mildest value that no rhythm explains. If it is nil, limit does.
+	gross func(usual float64) float64
+
 	// The least standard deviation that is assumed of one call, and from one day to the
 	// next. They keep a short or lucky history from looking steadier than any
 	// engine is. On the root scale they are for a usual value of 1.
@@ -35,10 +38,9 @@ const (
 )
 
 var (
-	shareGauge = gauge{scale: shareScale, worse: 1, callNoise: 0.5, limit: shareLimit}
-
-	// faultGauge is for the shares of calls that failed or were off topic.
-	faultGauge = gauge{scale: shareScale, worse: 1, callNoise: 0.5, limit: shareLimit, beyondLuck: 0.2}
+	shareGauge    = gauge{scale: shareScale, worse: 1, callNoise: 0.5, limit: shareLimit, gross: shareAbove(0.4)}
+	offTopicGauge = gauge{scale: shareScale, worse: 1, callNoise: 0.5, limit: shareLimit, gross: shareAbove(0.4), beyondLuck: 0.2}
+	failureGauge  = gauge{scale: shareScale, worse: 1, callNoise: 0.5, limit: shareLimit, gross: shareAbove(0.2), beyondLuck: 0.2}
 
 	// The ten results of one query agree or disagree together, so each tells less than a call would.
 	agreementGauge = gauge{
@@ -51,11 +53,13 @@ var (
 	yieldGauge = gauge{
 		scale: rootScale, worse: -1, callNoise: 0.17, dayNoise: 0.03,
 		limit: func(usual float64) float64 { return usual - max(0.18*math.Abs(usual), 0.001) },
+		gross: func(usual float64) float64 { return usual - max(0.45*math.Abs(usual), 0.001) },
 	}
 
 	latencyGauge = gauge{
 		scale: logScale, worse: 1, callNoise: 0.8, dayNoise: 0.12, spiky: true,
 		limit: func(usual float64) float64 { return 1.5*usual + latencyJitter/2 },
+		gross: func(usual float64) float64 { return 3*usual + latencyJitter },
 	}
 
 	// trafficGauge is for calls made per call expected.
@@ -68,11 +72,15 @@ var (
 var gauges = [...]*gauge{
 	timeline.Traffic: &trafficGauge, timeline.Latency: &latencyGauge, timeline.Agreement: &agreementGauge,
 	timeline.Results: &yieldGauge, timeline.Score: &yieldGauge,
-	timeline.Empty: &shareGauge, timeline.Partial: &shareGauge, timeline.OffTopic: &faultGauge,
-	timeline.Unanswered: &faultGauge, timeline.Errors: &faultGauge, timeline.Blocked: &faultGauge, timeline.RateLimited: &faultGauge,
+	timeline.Empty: &shareGauge, timeline.Partial: &shareGauge, timeline.OffTopic: &offTopicGauge,
+	timeline.Unanswered: &failureGauge, timeline.Errors: &failureGauge, timeline.Blocked: &failureGauge, timeline.RateLimited: &failureGauge,
 }
 
 func shareLimit(usual float64) float64 { return min(usual+0.05, (1+usual)/2) }
+
+func shareAbove(rise float64) func(float64) float64 {
+	return func(usual float64) float64 { return usual + rise }
+}
 
 const (
 	// latencyJitter is added to milliseconds before they are compared, so that a

@@ -151,7 +151,7 @@ func (b *Baseline) jumps(all []sample, r timeline.Resolution) noise {
 // without being a fault by itself, on both sides.
 func (b *Baseline) Range(x timeline.Sample) (usual, low, high float64) {
 	usual, margin := b.usual(x.Period), b.margin(b.noise(), x.N, timeline.ByDay)
-	least := math.Abs(b.limitFrom(x.Period, usual) - usual)
+	least := math.Abs(b.limitFrom(x.Period, usual) + b.leeways[x.Period] - usual)
 	// edge finds by bisection where the distance from usual reaches the margin.
 	edge := func(side float64) float64 {
 		near, far := least, 1000*(math.Abs(usual)+latencyJitter)

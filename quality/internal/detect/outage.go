@@ -79,7 +79,7 @@ func gated(e *entry) bool { return e.Gated > 0 && e.Gated >= noticeable(e) }
 // lostCalls returns the episodes of unanswered calls that are bad whatever is usual:
 // streaks, bursts, an operator's pauses, and times in which over half got no answer.
 func (e *Engine) lostCalls(samples []sample, b *Baseline) []Episode {
-	limitOfHalf := Baseline{gauge: &faultGauge, Level: 0.45, now: e.Now, calls: math.Inf(1), noise: func() noises { return noises{} }}
+	limitOfHalf := Baseline{gauge: &failureGauge, Level: 0.45, now: e.Now, calls: math.Inf(1), noise: func() noises { return noises{} }}
 	mostly := e.faults(timeline.Unanswered, samples, &limitOfHalf)
 	for i := range mostly {
 		mostly[i].Kind, mostly[i].Usual = Mostly, 0
@@ -101,6 +101,9 @@ func (e *Engine) hasBurst(entry *entry, b *Baseline) bool {
 		return false
 	case b != nil:
 		usual = max(usual, b.usual(&entry.Period))
+	}
+	if e.isYoung(&entry.Period) {
+		usual = max(usual, e.lastingLoss(&entry.Period))
 	}
 	// This is the Poisson likelihood ratio, with room for a share that drifts by half.
 	expected := max(1.5*usual*r.N, 0.2)

@@ -1,55 +1,77 @@
 package detect
 
 import (
-	"math"
 	"time"
 
 	"github.com/otelsearch/otelsearch/quality/internal/timeline"
 )
 
-// mayBeRhythm reports whether an episode may be a night or a weekend that a young
-// engine has not had often enough to learn. Those set in gradually or with the
-// weekend's first hour, are mild, and pass. Lost calls are a fault at any time.
-func (e *Engine) mayBeRhythm(episode *Episode, samples []sample) bool {
-	if episode.Kind != Worse || episode.Resolution == timeline.ByDay {
-		return false
-	}
-	g, mild := gauges[episode.Figure], false
-	switch episode.Figure {
-	case timeline.Results, timeline.Score, timeline.Latency:
-		mild = (episode.Value-episode.Usual)/(g.limit(episode.Usual)-episode.Usual) < 3
-	case timeline.Empty, timeline.Partial, timeline.OffTopic:
-		mild = episode.Value < 2*episode.Usual
-	default:
-	}
-	age, length := episode.Since.Sub(e.Timeline[0].Start), episode.last.Start.Sub(episode.Since)
-	night := age < 3*timeline.Day && length < timeline.Day
-	weekend := age < 14*timeline.Day && length < 3*timeline.Day &&
-		(timeline.IsWeekend(episode.last.Weekday) || timeline.IsWeekend(episode.last.Start.Add(-timeline.Day/2).Weekday()))
-	return (night || weekend) && mild && !hasStep(g, samples, episode)
+// A young engine's rhythms are not learned yet, so its nights and weekends would look
+// like faults. It is held to a gauge's limit only at hours in which it has done as usual
+// on earlier days. At other hours, a change must be too gross to be a rhythm.
+
+const (
+	// youth is long enough to see two weekends, which a rhythm is learned from.
+	youth = 14 * timeline.Day
+
+	// firstHours are too close to the whole history to be another time of day.
+	firstHours = 2 * time.Hour
+)
+
+// isYoung reports whether a minute or an hour is in the engine's youth.
+func (e *Engine) isYoung(p *timeline.Period) bool {
+	return p.Resolution != timeline.ByDay && p.Start.Sub(e.Timeline[0].Start) < youth
 }
 
-// hasStep reports whether, anywhere in an episode, the calls of two hours were
-// significantly beyond the limit of those just before them, on the same kind of day.
-func hasStep(g *gauge, samples []sample, episode *Episode) bool {
-	const window = 2 * time.Hour
-	const stepScore = 2 // a z-score; at 1.5 a steep rhythm passes for a step, and at 3 a real step is found late
-	for i, at := range samples {
-		if !episode.Covers(at.Period) {
+// leeways returns how far a baseline's limit moves in each period that may be a rhythm.
+func (e *Engine) leeways(b *Baseline, samples []sample) map[*timeline.Period]float64 {
+	born := e.Timeline[0].Start
+	if b.gross == nil || e.Now.Sub(born) > youth+timeline.HourDays*timeline.Day {
+		return nil
+	}
+	leeways := map[*timeline.Period]float64{}
+	var earlier, soFar [hoursOfWeek]ratio
+	for i, s := range samples {
+		if !e.isYoung(s.Period) {
 			continue
 		}
-		alike := func(s sample) bool { return timeline.IsWeekend(s.Weekday) == timeline.IsWeekend(at.Weekday) }
-		var before, after ratio
-		for j := i - 1; j >= 0 && alike(samples[j]) && (before.N < leastCalls || at.Start.Sub(samples[j].Start) <= window); j-- {
-			before.Add(samples[j].Ratio)
+		if i > 0 && s.Day != samples[i-1].Day {
+			earlier = soFar
 		}
-		for j := i; j < len(samples) && alike(samples[j]) && (after.N < leastFaultCalls || samples[j].Start.Sub(at.Start) < window); j++ {
-			after.Add(samples[j].Ratio)
-		}
-		if usual := before.Value(); before.N > 0 && after.N >= leastFaultCalls &&
-			g.distance(after, g.limit(usual)) > stepScore*g.unit(usual)*g.callNoise*math.Sqrt(1/before.N+1/after.N) {
-			return true
+		hour := hourOfWeek(s.Period)
+		soFar[hour].Add(s.Ratio)
+		seen, usual := earlier[hour], b.usual(s.Period)
+		switch limit := b.limit(usual); {
+		case s.Start.Sub(born) < firstHours:
+		case seen.N < leastFaultCalls:
+			leeways[s.Period] = b.gross(usual) - limit
+		case b.worse*(seen.Value()-(usual+limit)/2) > 0:
+			leeways[s.Period] = b.gross(seen.Value()) - limit
 		}
 	}
-	return false
+	return leeways
+}
+
+const hoursOfWeek = 7 * 24
+
+// hourOfWeek numbers the hours so that those of all working days are alike. The weekend
+// is from Friday noon to Monday noon, since users may be in any time zone.
+func hourOfWeek(p *timeline.Period) int {
+	day := p.Weekday
+	if !timeline.IsWeekend(day) && (day != time.Friday || p.Hour < 12) && (day != time.Monday || p.Hour >= 12) {
+		day = time.Wednesday
+	}
+	return 24*int(day) + p.Hour
+}
+
+// lastingLoss returns the running median of the share of calls lost in the five hours
+// around a period. A bad night raises it, and a short outage does not.
+func (e *Engine) lastingLoss(p *timeline.Period) float64 {
+	var shares [5]float64
+	for i := range shares {
+		start := p.End().Add(time.Duration(i-3) * time.Hour)
+		lost := timeline.Sum(e.Between(start, start.Add(time.Hour)), (*entry).Lost)
+		shares[i] = lost.Sum / max(lost.N, 1)
+	}
+	return timeline.Median(shares[:])
 }
