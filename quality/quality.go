@@ -48,6 +48,7 @@ type Assessment struct {
 // The gates, from [stats.Reader.Gates], make a suspension or a spent quota an incident at once.
 func Assess(days []stats.Day, now time.Time, gates ...stats.Gate) Assessment {
 	fleet, gateOf := detect.NewFleet(days, now), map[string]stats.Gate{}
+	defer fleet.Close()
 	for _, g := range gates {
 		gateOf[g.Engine] = g
 	}
@@ -61,7 +62,9 @@ func Assess(days []stats.Day, now time.Time, gates ...stats.Gate) Assessment {
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for i, name := range fleet.Names {
 		workers.Go(func() error {
-			a.Reports[i], a.Calibrations[i] = assessEngine(fleet.Engine(name), gateOf[name])
+			e := fleet.Engine(name)
+			defer e.Release()
+			a.Reports[i], a.Calibrations[i] = assessEngine(e, gateOf[name])
 			return nil
 		})
 	}

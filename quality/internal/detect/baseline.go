@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"iter"
 	"math"
 	"slices"
 	"sync"
@@ -83,15 +84,15 @@ func learn(f timeline.Figure, samples []sample, unusual periodSet, now time.Time
 		return nil
 	}
 
+	learned, days := timeline.Before(samples, end), past
 	if young {
-		past = inBlocks(past)
+		past, days = inBlocks(past), timeline.Daily(learned)
 	}
 	b.Level = b.robustMean(past)
-	learned := timeline.Before(samples, end)
 	if b.Level != 0 && !young {
 		b.learnWeekdays(past)
 	}
-	b.learnHours(learned)
+	b.learnHours(learned, days)
 	b.noise = sync.OnceValue(func() noises { return b.learnNoise(f, past, learned, samples) })
 	return b
 }
@@ -151,21 +152,30 @@ func inBlocks(samples []sample) (blocks []sample) {
 
 // robustMean returns the mean of the samples, without the outliers.
 func (b *Baseline) robustMean(samples []sample) float64 {
-	median := medianOf(samples, sample.Value)
-	return timeline.Total(b.inliers(samples, func(*timeline.Period) float64 { return median })).Value()
-}
-
-// inliers returns the samples that are not outliers, going by the MAD of their residuals.
-func (b *Baseline) inliers(samples []sample, usual func(*timeline.Period) float64) []sample {
-	size := func(s sample) float64 { return math.Abs(b.residual(s.Ratio, usual(s.Period))) * math.Sqrt(s.N) }
-	near := outlier * max(medianOf(samples, size)/madOfNormal, b.unit(usual(samples[0].Period))*b.callNoise)
-	return slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return size(s) > near })
-}
-
-func medianOf(samples []sample, value func(sample) float64) float64 {
-	values := make([]float64, len(samples))
-	for i, s := range samples {
-		values[i] = value(s)
+	values := make([]float64, 0, timeline.HistoryDays)
+	for _, s := range samples {
+		values = append(values, s.Value())
 	}
-	return timeline.Median(values)
+	median := timeline.Median(values)
+	var sum ratio
+	for s := range b.inliers(samples, func(*timeline.Period) float64 { return median }) {
+		sum.Add(s.Ratio)
+	}
+	return sum.Value()
+}
+
+// inliers yields the samples that are not outliers, going by the MAD of their residuals.
+func (b *Baseline) inliers(samples []sample, usual func(*timeline.Period) float64) iter.Seq[sample] {
+	return func(yield func(sample) bool) {
+		sizes := make([]float64, 0, timeline.HistoryDays)
+		for _, s := range samples {
+			sizes = append(sizes, math.Abs(b.residual(s.Ratio, usual(s.Period)))*math.Sqrt(s.N))
+		}
+		near := outlier * max(timeline.Median(sizes)/madOfNormal, b.unit(usual(samples[0].Period))*b.callNoise)
+		for i, s := range samples {
+			if sizes[i] <= near && !yield(s) {
+				return
+			}
+		}
+	}
 }

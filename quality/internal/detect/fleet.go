@@ -37,6 +37,7 @@ type Fleet struct {
 
 	days       map[string][]*stats.Day // earliest first
 	past       bool                    // Now is long past, so no episode is open
+	busiest    []*timeline.History     // the witnesses
 	pace       timeline.Pace
 	empties    [][]sample                 // each witness's empty share
 	agreements func() map[string][]sample // every engine's, which only a fall in agreement needs
@@ -61,6 +62,13 @@ func NewFleet(days []stats.Day, now time.Time) *Fleet {
 	return &f
 }
 
+// Close gives up the fleet's memory for reuse. The fleet must not be used again.
+func (f *Fleet) Close() {
+	for _, h := range f.busiest {
+		h.Release()
+	}
+}
+
 // Eras returns the fleet as it stood every HistoryDays since an engine's first day,
 // ending with f. Days that are too old to be judged now are judged as they were then.
 func (f *Fleet) Eras(engine string) []*Fleet {
@@ -81,12 +89,11 @@ func (f *Fleet) survey() {
 		}
 	}
 	names := slices.SortedStableFunc(slices.Values(f.Names), func(a, b string) int { return cmp.Compare(queries[b], queries[a]) })
-	var busiest []*timeline.History
 	for _, name := range names[:min(len(names), witnesses)] {
 		h := timeline.New(f.days[name], f.Now)
-		busiest, f.empties = append(busiest, h), append(f.empties, h.Samples(timeline.Empty))
+		f.busiest, f.empties = append(f.busiest, h), append(f.empties, h.Samples(timeline.Empty))
 	}
-	f.pace = timeline.NewPace(busiest, f.Now)
+	f.pace = timeline.NewPace(f.busiest, f.Now)
 	f.agreements = sync.OnceValue(func() map[string][]sample {
 		all := map[string][]sample{}
 		for name, days := range f.days {

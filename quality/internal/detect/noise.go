@@ -109,7 +109,7 @@ func (b *Baseline) learnNoise(f timeline.Figure, days, learned, all []sample) no
 
 // spread returns the variance of the days that are not outliers.
 func (b *Baseline) spread(days []sample) noise {
-	kept, squares := b.inliers(days, b.usual), 0.0
+	kept, squares := slices.Collect(b.inliers(days, b.usual)), 0.0
 	for _, d := range kept {
 		squares += square(b.residual(d.Ratio, b.usual(d.Period))) * d.N
 	}

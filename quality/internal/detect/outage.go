@@ -26,7 +26,7 @@ func (e *Engine) findOutages() {
 	e.lossy = maps.Clone(e.explained)
 
 	// The lower quartile is the engine's share when it is well, even if it seldom is.
-	var shares []float64
+	shares := make([]float64, 0, len(e.Timeline))
 	for _, s := range e.Samples(timeline.Unanswered) {
 		shares = append(shares, s.Value())
 	}

@@ -7,16 +7,18 @@ import "github.com/otelsearch/otelsearch/quality/internal/timeline"
 // show a mild rhythm.
 func (b *Baseline) learnWeekdays(days []sample) {
 	variance := b.dayVariance(days)
-	kinds := map[bool][]sample{}
 	var weekdays [7]slot
-	for _, d := range days {
-		kinds[timeline.IsWeekend(d.Weekday)] = append(kinds[timeline.IsWeekend(d.Weekday)], d)
-	}
-	for _, alike := range kinds {
+	for _, weekend := range [...]bool{false, true} {
+		alike := make([]sample, 0, timeline.HistoryDays)
+		for _, d := range days {
+			if timeline.IsWeekend(d.Weekday) == weekend {
+				alike = append(alike, d)
+			}
+		}
 		// One weekend may have been an incident. But an engine that rested on its first
 		// weekend is not silent on its second.
 		factor := 1.0
-		if len(alike) > 2 || b.gauge == &trafficGauge {
+		if len(alike) > 2 || len(alike) > 0 && b.gauge == &trafficGauge {
 			factor = shrink(b.robustMean(alike)/b.Level, variance/float64(len(alike))/2)
 		}
 		for _, d := range alike {
@@ -39,7 +41,7 @@ func (b *Baseline) learnWeekdays(days []sample) {
 // by the difference from the day a week before, which no rhythm changes.
 func (b *Baseline) dayVariance(days []sample) float64 {
 	var latest [7]sample
-	var squares []float64
+	squares := make([]float64, 0, timeline.HistoryDays)
 	for _, d := range days {
 		if earlier := latest[d.Weekday]; earlier.N > 0 {
 			squares = append(squares, square((d.Value()-earlier.Value())/b.Level)/2)
@@ -50,14 +52,15 @@ func (b *Baseline) dayVariance(days []sample) float64 {
 }
 
 // learnHours learns each hour of the day that has been seen twice, by comparing
-// hours with the whole of their day.
-func (b *Baseline) learnHours(samples []sample) {
+// hours with the whole of their day. The days are the sums of the samples.
+func (b *Baseline) learnHours(samples, days []sample) {
 	var hours [24]slot
-	for _, day := range timeline.Daily(samples) {
-		for _, s := range timeline.During(samples, day.Period) {
-			if s.Resolution == timeline.ByHour && day.Sum != 0 {
-				hours[s.Hour].add(s.Value()/day.Value(), s.N)
-			}
+	for _, s := range samples {
+		for len(days) > 1 && !days[0].Holds(s.Period) {
+			days = days[1:]
+		}
+		if s.Resolution == timeline.ByHour && days[0].Sum != 0 {
+			hours[s.Hour].add(s.Value()/days[0].Value(), s.N)
 		}
 	}
 	for i, s := range hours {

@@ -4,6 +4,7 @@ package timeline
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/otelsearch/otelsearch/stats"
@@ -36,11 +37,23 @@ type History struct {
 
 	// Chained says that package fallback has asked the engine.
 	Chained bool
+
+	// These hold the entries and each figure's samples, and outlive a Release.
+	entries []Entry
+	samples [numFigures][]Sample
 }
+
+// released keeps histories for their memory. Allocating it for every
+// engine would make a check take half as long again.
+var released = sync.Pool{New: func() any { return new(History) }}
 
 // New returns the history of one engine's days, which are in order, as it stood at now.
 func New(days []*stats.Day, now time.Time) *History {
-	h := &History{Days: Within(days, now)}
+	h := released.Get().(*History)
+	*h = History{
+		Days: Within(days, now), Timeline: h.Timeline[:0], entries: h.entries[:0], samples: h.samples,
+		By: [...][]*Entry{h.By[ByMinute][:0], h.By[ByHour][:0], h.By[ByDay][:0]},
+	}
 	for i, d := range h.Days {
 		h.addDay(d, now)
 		h.TotalsOnly = h.TotalsOnly || i >= len(h.Days)-2 && !detailed(d)
@@ -48,6 +61,9 @@ func New(days []*stats.Day, now time.Time) *History {
 	}
 	return h
 }
+
+// Release lets [New] reuse h. Its entries, periods and samples must not be used again.
+func (h *History) Release() { released.Put(h) }
 
 // Within returns those of days, which are in order, that began in the HistoryDays before now.
 func Within(days []*stats.Day, now time.Time) []*stats.Day {
@@ -68,28 +84,27 @@ func covers(part, whole float64) bool { return part >= 0.9*whole }
 
 // addDay adds d and its parts. Calls after now are taken out of the day and the hour that hold them.
 func (h *History) addDay(d *stats.Day, now time.Time) {
-	whole := &Entry{*dayPeriod(d.Start), DayTally(&d.Totals, d.Detail)}
-	var hours, minutes []*Entry
+	whole := h.add(dayPeriod(d.Start))
+	whole.Day, whole.Tally = &whole.Period, DayTally(&d.Totals, d.Detail)
+	firstHour, firstMinute := len(h.By[ByHour]), len(h.By[ByMinute])
 	if d.Detail != nil && now.Sub(d.Start) <= HourDays*Day {
 		for i := range d.Detail.Hours {
 			if hour := &d.Detail.Hours[i]; hour.Start.Before(now) {
-				hours = append(hours, &Entry{whole.part(ByHour, hour.Start, time.Hour), NewTally(&hour.Counts)})
+				h.add(whole.part(ByHour, hour.Start, time.Hour)).set(&hour.Counts)
 			} else {
 				whole.takeOut(&hour.Counts)
 			}
 		}
 		for i := range d.Detail.Minutes {
 			if minute := &d.Detail.Minutes[i]; minute.Start.Before(now) {
-				minutes = append(minutes, &Entry{whole.part(ByMinute, minute.Start, time.Minute), NewTally(&minute.Counts)})
-			} else if n := len(hours); n > 0 && minute.Start.Before(hours[n-1].End()) {
-				hours[n-1].takeOut(&minute.Counts)
+				h.add(whole.part(ByMinute, minute.Start, time.Minute)).set(&minute.Counts)
+			} else if n := len(h.By[ByHour]); n > firstHour && minute.Start.Before(h.By[ByHour][n-1].End()) {
+				h.By[ByHour][n-1].takeOut(&minute.Counts)
 				whole.takeOut(&minute.Counts)
 			}
 		}
 	}
-	h.By[ByDay] = append(h.By[ByDay], whole)
-	h.By[ByHour] = append(h.By[ByHour], hours...)
-	h.By[ByMinute] = append(h.By[ByMinute], minutes...)
+	hours, minutes := h.By[ByHour][firstHour:], h.By[ByMinute][firstMinute:]
 
 	// Calls that writers sent again, after Valkey had lost its data, are in no hour. The
 	// timeline leaves them out, or they would date an incident from midnight.
@@ -104,6 +119,18 @@ func (h *History) addDay(d *stats.Day, now time.Time) {
 		h.addRest(*whole, minutes)
 	}
 	h.addHours(hours, minutes)
+}
+
+// add appends an entry to those of its resolution. The caller must set its tally.
+func (h *History) add(p Period) *Entry {
+	if len(h.entries) == cap(h.entries) {
+		h.entries = make([]Entry, 0, 2*cap(h.entries)+16) // append would copy entries that are pointed to
+	}
+	h.entries = h.entries[:len(h.entries)+1]
+	e := &h.entries[len(h.entries)-1]
+	e.Period = p
+	h.By[p.Resolution] = append(h.By[p.Resolution], e)
+	return e
 }
 
 // addHours adds a day's hours to the timeline, or their minutes where they have any.

@@ -46,7 +46,7 @@ func paceBy(r Resolution, engines []*History, now time.Time) (pace []Sample) {
 
 // typicalDay returns the median of the calls on the days that have any.
 func (h *History) typicalDay() float64 {
-	var calls []float64
+	calls := make([]float64, 0, HistoryDays)
 	for _, e := range h.By[ByDay] {
 		if e.Calls > 0 {
 			calls = append(calls, e.Calls)
@@ -64,15 +64,23 @@ func (h *History) Traffic(p Pace) (samples []Sample) {
 	if typical == 0 || h.Chained {
 		return nil
 	}
+	samples = h.samples[Traffic][:0]
 	for _, day := range From(p.days, h.Days[0].Start) {
 		hours, first := During(h.By[ByHour], day.Period), len(samples)
 		for _, hour := range During(p.hours, day.Period) {
-			samples = append(samples, Sample{hour.Period, Ratio{callsIn(During(hours, hour.Period)), hour.N * typical}})
+			s := Sample{hour.Period, Ratio{N: hour.N * typical}}
+			for end := hour.End(); len(hours) > 0 && hours[0].Start.Before(end); hours = hours[1:] {
+				if !hours[0].Start.Before(hour.Start) {
+					s.Sum += hours[0].Calls
+				}
+			}
+			samples = append(samples, s)
 		}
 		// Hours say nothing of silence when they lack many of the day's calls.
 		if calls := callsIn(During(h.By[ByDay], day.Period)); len(samples) == first || !covers(Total(samples[first:]).Sum, calls) {
 			samples = append(samples[:first], Sample{day.Period, Ratio{calls, day.N * typical}})
 		}
 	}
+	h.samples[Traffic] = samples
 	return samples
 }

@@ -32,10 +32,8 @@ type Period struct {
 	Hour       int // of the clock, unless it is a day
 }
 
-func dayPeriod(start time.Time) *Period {
-	p := &Period{Start: start, Length: nextDay(start).Sub(start), Resolution: ByDay, Weekday: start.Weekday()}
-	p.Day = p
-	return p
+func dayPeriod(start time.Time) Period {
+	return Period{Start: start, Length: nextDay(start).Sub(start), Resolution: ByDay, Weekday: start.Weekday()}
 }
 
 // part returns an hour or a minute of the day p.
@@ -45,6 +43,9 @@ func (p *Period) part(r Resolution, start time.Time, length time.Duration) Perio
 
 // End returns the first instant after p.
 func (p *Period) End() time.Time { return p.Start.Add(p.Length) }
+
+// Holds reports whether p is the day of a period, which may be another engine's.
+func (p *Period) Holds(part *Period) bool { return p == part.Day || p.Start.Equal(part.Day.Start) }
 
 // dated is an entry or a sample.
 type dated interface{ period() *Period }

@@ -81,7 +81,12 @@ type Tally struct {
 }
 
 // NewTally returns the figures of some counts.
-func NewTally(all *stats.Counts) Tally {
+func NewTally(all *stats.Counts) (t Tally) {
+	t.set(all)
+	return t
+}
+
+func (t *Tally) set(all *stats.Counts) {
 	c := withoutTenants(all)
 	status := &c.ByStatus
 	var (
@@ -99,7 +104,7 @@ func NewTally(all *stats.Counts) Tally {
 		// Refusals for our own rate or load are left out, since they say nothing of the engine.
 		lost = failed + gated + float64(c.Refused[engine.CauseSaturated]) + float64(c.Refused[engine.CauseOther])
 	)
-	return Tally{
+	*t = Tally{
 		Counts: all, Calls: dispatched + total(all.Refused[:]), Hard: float64(c.Backup.Calls), Gated: gated, Paused: float64(c.Paused),
 		Of: [numFigures]Ratio{
 			Traffic:      {dispatched, 1},
