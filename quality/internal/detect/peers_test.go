@@ -34,7 +34,7 @@ func blameShifts(shifts []shift) (blamed, unjudged string) {
 		e := fleet.Engine(name)
 		gap := e.Examine(timeline.Agreement).Gap
 		if s := shifts[i]; s.after >= 0 && s.after < s.before/2 {
-			if gap = e.excuse(&Episode{Figure: timeline.Agreement, Value: s.after, Usual: s.before, Since: since}, nil); gap == "" {
+			if gap = e.excuse(&Episode{Figure: timeline.Agreement, Value: s.after, Usual: s.before, Since: since}); gap == "" {
 				blamed += name
 			}
 		}
