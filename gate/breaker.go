@@ -2,20 +2,28 @@ package gate
 
 import (
 	"cmp"
+	"math"
 	"net/http"
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
 )
 
-// A rest is a fifth of the suspension so far, within these bounds. With the time
-// for the trial call and its news, traffic is back within about 30% of an outage.
+// A rest is the time between trial calls: a fifth of the suspension so far, within these bounds.
+// With the time for the trial and its news, traffic is back within about 30% of an outage.
 const (
 	shortestRest    = 500 * time.Millisecond
 	longestRest     = 8 * time.Second
 	longestDenial   = 2 * time.Minute // for a ban or a dead key, which retrying does not mend
 	longestWait     = time.Hour       // of those that a rate limit names
 	presumedLatency = time.Second     // of an engine that has never answered
+)
+
+// A long suspension also lets a share of the calls through as trials. The failures may
+// all be a bot's, and a user would otherwise have to be the first to come after a rest.
+const (
+	earlyShare, earlyShareFrom = 0.02, 2 * time.Minute
+	lateShare, lateShareFrom   = 0.1, time.Hour
 )
 
 type state uint8
@@ -44,10 +52,8 @@ type suspension struct {
 	tried  instant // when the latest rest began
 	wanted instant // when a call last asked to go
 	until  instant // the end of a named wait
-
-	refused int // calls refused in the latest rest
-	spare   int // trials that the latest round has beyond the usual number
-	trials  int // left, while half-open
+	trials int     // left, while half-open
+	draw   float64 // the latest term of the sequence that picks the share of trials
 
 	// lull is the time in which a trial was long overdue, for want of calls. The trouble
 	// may not have lasted through it, so it does not lengthen the rests.
@@ -90,13 +96,13 @@ func (b *breaker) admit(now instant, patience time.Duration) (ok, trial bool) {
 		return now >= b.until, false
 	case b.usual.answers == 0 && b.streak.patience < min(patience/2, presumedLatency):
 		return true, false // the engine may only need more time than it has been given
-	case b.state == open && now < b.due(now):
-		b.refused++
-		return false, false
-	case b.state == open:
-		b.spare, b.refused = b.spareTrials(now), 0
+	case b.state == open && now >= b.due(now):
 		// Trials that went unused are made up, so that an old suspension refuses no burst.
-		b.state, b.trials = halfOpen, b.usual.trials()+b.spare+int(idle/b.rest(b.tried))
+		b.state, b.trials = halfOpen, b.usual.trials()+int(idle/b.rest(b.tried))
+	case b.state == open && b.sampled(now):
+		b.trials = 1
+	case b.state == open:
+		return false, false
 	}
 	if b.trials--; b.trials == 0 {
 		b.state, b.tried = open, now // so a trial that never ends holds up no other
@@ -104,21 +110,19 @@ func (b *breaker) admit(now instant, patience time.Duration) (ok, trial bool) {
 	return true, true
 }
 
-// spareTrials returns how many trials to add to a round. In a long suspension the failures
-// may all be one bot's, which would take a single trial too. So the trials grow with the
-// calls that come for each usual answer and, since that may be unknown, with the hours.
-// They are at most a tenth of the calls.
-func (b *breaker) spareTrials(now instant) int {
+// sampled reports whether a call that comes during a rest is in the share that goes as
+// trials. Steps of the golden ratio make a low-discrepancy sequence, which spreads the
+// trials evenly and, unlike every tenth call, cannot keep in step with a regular bot.
+func (b *breaker) sampled(now instant) bool {
 	lasted := now - b.since - b.lull
-	if lasted < longestDenial {
-		return 0
+	if lasted < earlyShareFrom || now-b.tried < shortestRest {
+		return false
 	}
-	byTraffic := 2*float64(b.refused)*float64(b.usual.gap)/float64(now-b.tried) - 1
-	byHours := min(1+2*lasted.Hours(), 8)
-	return min(int(max(byTraffic, byHours)), (b.refused+9)/10)
+	_, b.draw = math.Modf(b.draw + math.Phi)
+	return b.draw < earlyShare || b.draw < lateShare && lasted >= lateShareFrom
 }
 
-// due returns when the next call may go. Peers who share the outage take their turns first.
+// due returns when the next call may go, at the latest. Peers take their turns first.
 func (b *breaker) due(now instant) instant {
 	switch {
 	case b.state == waiting:
@@ -198,7 +202,7 @@ func (b *breaker) failed(o *outcome) bool {
 	case o.now < b.until:
 		return true // the wait keeps its own cause
 	case b.state == halfOpen && trial:
-		if b.trials = min(b.trials, b.usual.trials()+b.spare-1); b.trials == 0 {
+		if b.trials = min(b.trials, b.usual.trials()-1); b.trials == 0 {
 			b.state, b.tried = open, o.now
 		}
 	case !tripped && s.failures > o.pending && (s.showsOutage(o.now, &b.usual) || named && s.exceeds(2, &b.usual)):

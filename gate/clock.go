@@ -18,13 +18,7 @@ func newClock() clock { return clock{time.Now().Add(-365 * 24 * time.Hour)} }
 
 func (c clock) now() instant { return time.Since(c.epoch) }
 
-// time returns the zero time for the zero instant.
-func (c clock) time(at instant) time.Time {
-	if at == 0 {
-		return time.Time{}
-	}
-	return c.epoch.Add(at)
-}
+func (c clock) time(at instant) time.Time { return c.epoch.Add(at) }
 
 // instant returns the zero instant for the zero time.
 func (c clock) instant(t time.Time) instant { return min(max(t.Sub(c.epoch), 0), never) }

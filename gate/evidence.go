@@ -61,7 +61,7 @@ func (b *baseline) add(now instant, latency time.Duration, failures int) {
 	case b.failures > 1e-3:
 		b.failures += change / 32
 	default:
-		b.failures = 0
+		b.failures = 0 // A subnormal number would slow every answer.
 	}
 }
 

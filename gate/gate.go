@@ -7,8 +7,8 @@
 //  1. Only failures cause refusals, apart from what [WithLimits] declares.
 //  2. A replica believes its own calls. The others' trouble lets it decide sooner,
 //     but never stops one that is getting answers.
-//  3. Every suspension starts short, and grows with the trouble's length. A wait
-//     that a rate limit names is kept, for up to an hour at a time.
+//  3. Every suspension starts short, and a long one lets a share of the calls
+//     through. A wait that a rate limit names is kept, for up to an hour at a time.
 //  4. A caller's own choices, such as to cancel, are never the engine's fault.
 //  5. Limits belong to an account, and health to an engine.
 //

@@ -33,7 +33,7 @@ func (c *circuit) flipped() bool {
 	return true
 }
 
-// A lane is all that the gate knows of one engine.
+// A lane is the gate's state for one engine.
 type lane struct {
 	gate *Gate
 	name string
@@ -84,8 +84,8 @@ func (l *lane) unlock(a *account) {
 	if a != nil && a.flipped() {
 		defer l.announce(&a.circuit, a.breaker)
 	}
-	if is := l.halted != 0 || l.engine.state != closed || l.limiter.limit > 0; is != l.restricted.Load() {
-		l.restricted.Store(is)
+	if restricted := l.halted != 0 || l.engine.state != closed || l.limiter.limit > 0; restricted != l.restricted.Load() {
+		l.restricted.Store(restricted)
 	}
 	if a.declared() {
 		a.shared.Unlock()

@@ -54,8 +54,8 @@ func (d *diagnosis) follow(b *breaker, l *limiter, now instant) {
 	}
 }
 
-// vote takes in the peers' findings. A replica has few answers to go by, and one
-// without a limit would undo the others' restraint.
+// vote takes in the peers' findings. One replica has few answers to go by, and if it
+// set no limit it would fill the queue that the others keep short.
 func (d *diagnosis) vote(p peers) {
 	if p.count > 0 {
 		d.majority = 2*(p.queued+int(oneIf(d.own))) > p.count

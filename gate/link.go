@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"maps"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -113,7 +114,7 @@ func (k *link) exchange(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
 	var notes map[string]gatestore.Notes
-	if k.clock != (clock{}) {
+	if k.clock != (clock{}) { // Notes are stamped by Valkey's clock.
 		notes = k.untold()
 	}
 	sent := k.gate.now()
@@ -140,8 +141,8 @@ func (k *link) exchange(ctx context.Context) error {
 	for name, heard := range k.heard {
 		k.hear(k.gate.lane(name), heard)
 	}
-	if len(k.untold()) > 0 {
-		k.hurry()
+	if left := k.untold(); len(left) > 0 && !reflect.DeepEqual(left, notes) {
+		k.hurry() // The news calls for a reply. Notes that did not take wait for the usual pace.
 	}
 	return nil
 }

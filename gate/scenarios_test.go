@@ -98,6 +98,38 @@ func TestUsersWhoReturnAfterABotsNightAreSoonLetIn(t *testing.T) {
 	}
 }
 
+func TestALongSuspensionLetsItsShareOfCallsThrough(t *testing.T) {
+	for _, code := range []int{400, 403, 500} {
+		for _, period := range []int{2, 10, 11} { // a user makes one call of so many, in step with a bot
+			bubble(t, fmt.Sprint(code, " one in ", period), func(t *testing.T) {
+				m := &mock{err: status(code)}
+				search := through(t, newGate(t), m.search)
+				share := func(every, length time.Duration) float64 {
+					var calls, passed float64
+					for i := range int(length / every) {
+						time.Sleep(every)
+						if err := search(t.Context()); i%period == 0 {
+							if calls++; !refused(err) {
+								passed++
+							}
+						}
+					}
+					return passed / calls
+				}
+				share(time.Second, 15*minute)
+				early, late := share(200*ms, 45*minute), share(200*ms, 20*minute)
+				if early < 0.015 || early > 0.04 || late < 0.06 || late > 0.12 {
+					t.Errorf("%.3f of the user's calls passed in the first hour, and %.3f after it", early, late)
+				}
+				before := m.count()
+				if share(ms, 5*time.Second); m.count()-before > 10 {
+					t.Errorf("a flood made %d trials in 5 s", m.count()-before)
+				}
+			})
+		}
+	}
+}
+
 func TestChallengesThatComeAtOnceSuspendNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := &mock{err: errCaptcha}
@@ -392,6 +424,23 @@ func TestValkeyHearsLittleOfAHealthyReplicaAndNothingOfAnIdleOne(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		if n := commands(idle); n > 0 {
 			t.Errorf("%d commands while idle", n)
+		}
+	})
+}
+
+func TestANoteThatCannotBeReadBackIsNotRepeatedWithoutEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, valkey := traffic.VirtualValkey(t)
+		g := newGate(t, gate.WithClient(client))
+		for range 100 {
+			if permit, err := g.Admit(t.Context(), name); err == nil {
+				permit.Done(engine.Verdict{Status: engine.StatusError, Reason: engine.NumReasons}, ms)
+			}
+			time.Sleep(100 * ms)
+		}
+		before := valkey.CommandCount()
+		if time.Sleep(10 * minute); valkey.CommandCount()-before > 200 {
+			t.Errorf("%d commands while idle", valkey.CommandCount()-before)
 		}
 	})
 }

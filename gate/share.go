@@ -103,9 +103,7 @@ func (k *link) hear(l *lane, heard gatestore.Notes) {
 		k.reread = min(k.reread, now+repeatEvery)
 	}
 	p := k.peers(&l.engine, heard, now)
-	if l.engine.state != closed {
-		l.diagnosis.vote(p)
-	}
+	l.diagnosis.vote(p)
 	l.engine.hear(p, now)
 	main.hear(k.peers(&main.circuit, heard, now), now)
 	l.unlock(main)

@@ -26,7 +26,7 @@ type Gate struct {
 type Suspension struct {
 	Since time.Time `json:"since"`
 
-	// Until is when the next trial call may go. For an operator's suspension it is
+	// Until is when the next trial call is due. For an operator's suspension it is
 	// the end, and is zero if only "enginestats resume" will end it.
 	Until time.Time `json:"until,omitzero"`
 
@@ -63,8 +63,7 @@ func (s Suspension) String() string {
 
 // Gates returns those of the named engines that are suspended or have a quota,
 // in order of name, with times in the stats' zone. It needs no more rights than
-// [Reader.Read]. If a key is damaged or may not be read, it
-// returns none.
+// [Reader.Read]. If a key is damaged or may not be read, it returns none.
 //
 // With no names it returns all such engines, for which it needs HGETALL.
 func (r *Reader) Gates(ctx context.Context, engines []string) ([]Gate, error) {
