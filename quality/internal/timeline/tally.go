@@ -1,7 +1,6 @@
 package timeline
 
 import (
-	"cmp"
 	"math"
 
 	"github.com/otelsearch/otelsearch/engine"
@@ -166,7 +165,9 @@ func withoutTenants(all *stats.Counts) *stats.Counts {
 // DayTally returns the figures of a day's six totals, which cover every tracker's
 // calls, and of its detail, which may be nil.
 func DayTally(totals *stats.Totals, detail *stats.Detail) Tally {
-	detail = cmp.Or(detail, &stats.Detail{})
+	if detail == nil {
+		detail = new(stats.Detail)
+	}
 	detailed := NewTally(&detail.Counts)
 	if detail.Calls() >= totals.Queries {
 		return detailed
