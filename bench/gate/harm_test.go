@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -151,4 +152,54 @@ func TestWorkloadHarm(t *testing.T) {
 	fmt.Fprintln(table)
 	_ = table.Flush()
 	t.Log(text.String())
+}
+
+// losses logs the calls that each policy refuses once an engine is well again, over 40
+// seeds. One run says little, as it depends on how soon after that a trial happens to come.
+func losses(t *testing.T, policies []policy, run func(p policy, seed uint64) int) {
+	for _, p := range policies {
+		var total, most int
+		const seeds = 40
+		for seed := range uint64(seeds) {
+			lost := run(p, seed)
+			total, most = total+lost, max(most, lost)
+		}
+		t.Logf("%s loses %.0f on average, and at most %d", p.name, float64(total)/seeds, most)
+	}
+}
+
+// An outage of about three minutes, at ten calls a second.
+func TestWorkloadLongOutage(t *testing.T) {
+	losses(t, append([]policy{ours}, peers[:3]...), func(p policy, seed uint64) (lost int) {
+		o := &traffic.Outage{Up: traffic.Healthy(quick, 0, seed), Down: failing(0), From: time.Minute, To: 232*time.Second + time.Duration(seed)*400*ms}
+		calls := p.run(t, 1, traffic.Load{PerSecond: 10, For: 270 * time.Second, Seed: seed}, func() traffic.Search {
+			o.Start = time.Now()
+			return o.Search
+		})
+		return slices.DeleteFunc(calls, func(c traffic.Call) bool { return c.At < o.To }).Count(refused)
+	})
+}
+
+// A bot's query gets 403 once a second. It is a new process's only traffic for a while,
+// and then users come, at one call in five seconds.
+func TestWorkloadBotAlone(t *testing.T) {
+	for _, alone := range []time.Duration{30 * time.Minute, 2 * time.Hour} {
+		t.Log("alone for", alone)
+		losses(t, []policy{ours}, func(p policy, seed uint64) (lost int) {
+			type botKey struct{}
+			p.with(t, func(protect func(traffic.Search) traffic.Search) {
+				search := protect(func(ctx context.Context) error { return failingIf(ctx.Value(botKey{}) != nil, status(403))(ctx) })
+				ctx, stop := context.WithCancel(context.WithValue(context.Background(), botKey{}, true))
+				defer stop()
+				go func() {
+					for traffic.Sleep(ctx, time.Second) == nil {
+						_ = search(ctx)
+					}
+				}()
+				time.Sleep(alone)
+				lost = traffic.Load{PerSecond: 0.2, For: 30 * time.Minute, Seed: seed}.Run([]traffic.Search{search}).Count(refused)
+			})
+			return lost
+		})
+	}
 }
