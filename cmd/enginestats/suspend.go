@@ -44,6 +44,10 @@ func (a *app) suspend(ctx context.Context, length time.Duration) error {
 			end = until.In(a.now.Location()).Format("Jan 2 15:04:05 MST")
 		}
 		fmt.Fprintf(a.stdout, "suspended %s until %s\n", printable.Text(name), end)
+		// Only a warning: an engine may be suspended before its first call.
+		if recent, err := a.reader.Read(ctx, stats.Query{Engines: []string{name}, Days: 2}); err == nil && len(recent.Days) == 0 {
+			a.say(fmt.Sprintf("%q has no stats since yesterday; check the name and --prefix", name))
+		}
 	}
 	return nil
 }

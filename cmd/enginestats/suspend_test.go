@@ -44,3 +44,10 @@ func TestAnOperatorSuspendsAnEngineAndResumesIt(t *testing.T) {
 	contains(t, out, `^resumed brave, which was suspended \(operator\)\n$`)
 	valkeytest.Eventually(t, "only its calls pass again", func() bool { return !halted("brave") && halted("bing") })
 }
+
+func TestSuspendWarnsOfAMisspeltName(t *testing.T) {
+	startReplica(t).call("brave", 1, engine.Outcome{Results: 1}, nil)
+	out, stderr := enginestats(t, 0, "suspend", "brave", "bravo")
+	contains(t, out, `^suspended brave .*\nsuspended bravo `)
+	contains(t, stderr, `^enginestats: "bravo" has no stats since yesterday; check the name and --prefix\n$`)
+}
