@@ -15,7 +15,7 @@ type Cause uint8
 const (
 	CauseOther     Cause = iota // a plain ErrRefused, as from the caller's own breaker
 	CauseOverload               // this process is overloaded
-	CauseSuspended              // the engine keeps failing or asked for a pause, and is being rested
+	CauseSuspended              // the engine keeps failing or asked for a pause, and is suspended
 	CauseSaturated              // the engine has as many calls in flight as it can answer in time
 	CauseRate                   // the engine's declared rate leaves no turn before the deadline
 	CauseQuota                  // the engine's declared quota is spent

@@ -1,5 +1,5 @@
 // Package kit sets up all of otelsearch with one constructor: counting, the gate,
-// verdicts and weights, the webhook and the dashboard, on one connection to Valkey.
+// incidents and weights, the webhook and the dashboard, on one connection to Valkey.
 //
 // It only wires the other packages together, and sets no global. A program that
 // needs other wiring can use those packages directly.

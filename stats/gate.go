@@ -16,7 +16,7 @@ import (
 // A Gate is what package gate has stored about one engine.
 type Gate struct {
 	Engine     string      `json:"engine"`
-	Suspension *Suspension `json:"suspension,omitempty"` // nil unless the engine is being rested
+	Suspension *Suspension `json:"suspension,omitempty"` // nil unless the engine is suspended
 	Quotas     []Quota     `json:"quotas,omitempty"`     // the day's, then the month's
 }
 

@@ -54,7 +54,7 @@ func (s *server) newAnswer(query string, found fanout.Answer) answer {
 		a.Weights[name] = s.kit.Weight(name)
 		switch e, _ := s.kit.Watcher().Snapshot().Engine(name); {
 		case e.Gate.Suspension != nil:
-			a.Faults[name] = "being rested"
+			a.Faults[name] = "suspended"
 		case e.Report.State == quality.Degraded:
 			a.Faults[name] = "degraded"
 		}
@@ -67,7 +67,7 @@ func explain(m fanout.Missing) string {
 	refusal, refused := errors.AsType[*engine.RefusedError](m.Err)
 	switch {
 	case refused && refusal.Cause == engine.CauseSuspended:
-		return "it keeps failing, and is being rested"
+		return "it keeps failing, and is suspended"
 	case m.Status == engine.StatusShed:
 		return "the server is too busy for it"
 	case m.Status == engine.StatusTimeout:

@@ -28,7 +28,7 @@ const (
 used, and simulated users are searching. Within a minute, here and at %s/stats/
 
   - "` + staleName + `" reports no errors but returns the wrong documents, and is caught;
-  - "` + remoteName + `" has an outage, is rested while "` + bleveName + `" stands in, and comes back;
+  - "` + remoteName + `" has an outage, is suspended while "` + bleveName + `" stands in, and comes back;
   - the links that the users follow teach which engines to trust.
 
 `

@@ -16,16 +16,16 @@ func TestDemoShowsTheWholeLoopAndLeavesValkeyAlone(t *testing.T) {
 	valkey := miniredis.RunT(t)
 	p := start(t, []string{"VALKEY_URL=" + valkey.Addr()}, "-demo")
 	answeredBy := func(a answer, name string) bool { return !a.Partial && slices.Contains(a.Results[0].Engines, name) }
-	valkeytest.Eventually(t, "remote is rested, and bleve stands in", func() bool {
+	valkeytest.Eventually(t, "remote is suspended, and bleve stands in", func() bool {
 		a := p.search("read file")
-		return a.Faults[remoteName] == "being rested" && answeredBy(a, bleveName)
+		return a.Faults[remoteName] == "suspended" && answeredBy(a, bleveName)
 	})
 	p.await(`stale.*[Oo]ff.topic`)
 	p.await(`learned from the links.*stale`)
 	var a answer
 	valkeytest.Eventually(t, "remote is back, and is regaining its weight", func() bool {
 		a = p.search("read file")
-		return answeredBy(a, remoteName) && a.Faults[remoteName] != "being rested" && a.Weights[remoteName] > 0.5
+		return answeredBy(a, remoteName) && a.Faults[remoteName] != "suspended" && a.Weights[remoteName] > 0.5
 	})
 	for _, name := range engineNames {
 		if a.Weights[name] < 0.75 || a.Faults[name] != "" || strings.Contains(p.printed(), name+" is degraded") {

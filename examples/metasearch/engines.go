@@ -28,7 +28,7 @@ func newEngines(docs []stdlib.Doc) (map[string]textEngine, error) {
 	return map[string]textEngine{bleveName: reportingBytes(index), namesName: stdlib.NewNames(docs), regexpName: stdlib.NewScan(docs)}, err
 }
 
-// newGroup counts every call to the engines, rests those that fail, lets the guard
+// newGroup counts every call to the engines, suspends those that fail, lets the guard
 // cancel a costly search, and merges the answers by weight.
 func newGroup(k *kit.Kit, engines map[string]textEngine, weight func(engine string) float64) (*fanout.Group, error) {
 	wrapped := map[string]textEngine{}
