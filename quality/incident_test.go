@@ -313,6 +313,22 @@ func TestOperatorsSuspensionIsNeverAnAlert(t *testing.T) {
 	}
 }
 
+func TestOutageBesideAnOperatorsSuspensionKeepsItsOwnReason(t *testing.T) {
+	for offset := time.Duration(0); offset < minute; offset += 7 * second {
+		for _, outage := range []time.Duration{25 * second, 3 * minute} {
+			from := 10*minute + offset
+			for order, s := range map[string]script{
+				"after":  everyday.with(from, 2*minute, paused).with(from+2*minute, outage, badKey),
+				"before": everyday.with(from, outage, badKey).with(from+outage, 2*minute, paused),
+			} {
+				if i := s.want(t, 20*minute, quality.Healthy, 1).Incidents[0]; i.Operator || i.Reason != "auth" || i.Findings[0].Reason != "auth" {
+					t.Errorf("%v %s the suspension, from %v: got %+v", outage, order, from, i)
+				}
+			}
+		}
+	}
+}
+
 func TestOneTenantsKeyIsNoIncidentButAnOutageIs(t *testing.T) {
 	for name, lost := range map[string]call{
 		"dead key":   func(c *stats.Counts) { badKey(c); c.Tenant.Auth++ },

@@ -124,11 +124,13 @@ func (i *Incident) describe(e *detect.Engine) {
 	if first.Down() && first.Open() && first.Calls > 0 && first.Since.Equal(i.Start) {
 		first.Calls = i.Lost.Sum // the streak's own count estimates its first minute
 	}
+	paused := func(e detect.Episode) bool { return e.Kind == detect.Paused }
+	failed := func(e detect.Episode) bool { return e.Figure.IsFailure() && !paused(e) }
 	switch {
-	case first.Kind == detect.Paused:
-		i.Reason = timeline.Operator
-	case slices.ContainsFunc(i.episodes, func(e detect.Episode) bool { return e.Figure.IsFailure() }):
+	case !paused(*first) && slices.ContainsFunc(i.episodes, failed):
 		i.Earlier, i.Reason = e.Reasons(entries)
+	case slices.ContainsFunc(i.episodes, paused):
+		i.Reason = timeline.Operator
 	}
 	for _, episode := range i.episodes {
 		if episode.Reason != "" { // only the gate gives one, and it hears of each failed call at once
@@ -174,6 +176,9 @@ func (i *Incident) findings() (findings []detect.Episode) {
 // reasonOf returns why an episode's calls were lost. The reason for all failures is
 // a narrower figure's only if the figure has most of them.
 func reasonOf(e *detect.Engine, episode *detect.Episode) (reason string) {
+	if episode.Kind == detect.Paused {
+		return timeline.Operator
+	}
 	t := timeline.NewTally(timeline.CountsOf(episode.Entries))
 	if episode.Figure.IsFailure() && t.Of[episode.Figure].Sum >= t.Of[timeline.Unanswered].Sum/2 {
 		_, reason = e.Reasons(episode.Entries)

@@ -50,7 +50,7 @@ func MainReason(all *stats.Counts) string {
 }
 
 // Reasons returns why calls were first and last being lost in entries, which are a
-// part of h's timeline.
+// part of h's timeline. Calls that an operator's suspension refused are left out.
 func (h *History) Reasons(entries []*Entry) (first, last string) {
 	// Where few calls are answered, the engine's everyday failures cannot outnumber the cause.
 	var telling []*stats.Counts
@@ -58,7 +58,7 @@ func (h *History) Reasons(entries []*Entry) (first, last string) {
 	for _, e := range entries {
 		if r := e.Of[Missed]; r.N > 0 && r.Sum >= 0.75*r.N {
 			if waited = waited || e.Gated > 0; e.hasCause() {
-				telling = append(telling, withoutTenants(e.Counts))
+				telling = append(telling, ownLosses(e.Counts))
 			}
 		}
 	}
@@ -72,10 +72,19 @@ func (h *History) Reasons(entries []*Entry) (first, last string) {
 			c.Add(h.Timeline[at-1].Counts)
 		}
 	}
-	if last = demandedWait(withoutTenants(c)); !waited || last == "" {
+	c = ownLosses(c)
+	if last = demandedWait(c); !waited || last == "" {
 		last = MainReason(c)
 	}
 	return last, last
+}
+
+// ownLosses returns the counts less the calls lost for a tenant's key or by an operator's order.
+func ownLosses(all *stats.Counts) *stats.Counts {
+	c := *withoutTenants(all)
+	c.Refused[engine.CauseSuspended] -= c.Paused
+	c.Paused, c.Tenant = 0, stats.TenantLosses{}
+	return &c
 }
 
 // hasCause reports whether e shows why calls were lost, and not only that a
