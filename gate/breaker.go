@@ -50,6 +50,7 @@ type breaker struct {
 type suspension struct {
 	since  instant
 	tried  instant // when the latest rest began
+	turn   instant // when a trial last went because it was due; peers hear of no others
 	wanted instant // when a call last asked to go
 	until  instant // the end of a named wait
 	trials int     // left, while half-open
@@ -63,13 +64,13 @@ type suspension struct {
 }
 
 // peers are the other replicas that rest the engine for the same outage. They take
-// turns at the trials, the least recently tried first, so that a fleet makes no more
-// trials than one replica would.
+// turns at the trials that are due, the longest waiting first, so that a fleet makes no
+// more of those than one replica would.
 type peers struct {
 	count, queued int // how many there are, and how many of them find a queue
 
 	since   instant // when the latest of them opened
-	tried   instant // the latest of their trials
+	turn    instant // the latest of their turns
 	ahead   int     // how many have their turn before this replica
 	expires instant // after this the news is too old to act on
 }
@@ -98,7 +99,7 @@ func (b *breaker) admit(now instant, patience time.Duration) (ok, trial bool) {
 		return true, false // the engine may only need more time than it has been given
 	case b.state == open && now >= b.due(now):
 		// Trials that went unused are made up, so that an old suspension refuses no burst.
-		b.state, b.trials = halfOpen, b.usual.trials()+int(idle/b.rest(b.tried))
+		b.state, b.turn, b.trials = halfOpen, now, b.usual.trials()+int(idle/b.rest(b.tried))
 	case b.state == open && b.sampled(now):
 		b.trials = 1
 	case b.state == open:
@@ -130,8 +131,8 @@ func (b *breaker) due(now instant) instant {
 	case b.state == halfOpen:
 		return b.wanted
 	case now < b.peers.expires:
-		tried := max(b.tried, b.peers.tried)
-		return tried + b.rest(tried)*time.Duration(1+b.peers.ahead)
+		turn := max(b.turn, b.peers.turn)
+		return turn + b.rest(turn)*time.Duration(1+b.peers.ahead)
 	}
 	return b.tried + b.rest(b.tried)
 }
@@ -217,7 +218,7 @@ func namesWait(v engine.Verdict) bool {
 }
 
 func (b *breaker) suspend(to state, now instant) {
-	b.state, b.since, b.tried, b.wanted = to, cmp.Or(b.since, now), now, now
+	b.state, b.since, b.tried, b.turn, b.wanted = to, cmp.Or(b.since, now), now, now, now
 }
 
 // hear takes in the peers' trouble. A replica whose own calls have failed, and that

@@ -99,7 +99,7 @@ func (p *permit) passBreaker(c *circuit, trial *bool, now instant) error {
 	if !ok {
 		ok, *trial = c.admit(now, p.deadline()-now)
 	}
-	if *trial {
+	if c.turn == now {
 		p.lane.share(c)
 	}
 	if ok {
@@ -195,7 +195,7 @@ func (p *permit) record(c *circuit, o *outcome, blamed, trial bool) bool {
 	case o.Status == engine.StatusOK:
 		c.answered(o.now, o.latency)
 	case blamed && c.failed(o):
-		if c.tried == o.now || c.suspects(o.now) {
+		if c.turn == o.now || c.suspects(o.now) {
 			p.lane.share(c)
 		}
 		return true

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -82,12 +83,7 @@ func TestUsersWhoReturnAfterABotsNightAreSoonLetIn(t *testing.T) {
 				g := newGate(t)
 				users, bot := []traffic.Search{through(t, g, new(mock).search)}, &mock{err: status(code)}
 				load(0.2, day).Run(users)
-				failing := through(t, g, bot.search)
-				go func() {
-					for traffic.Sleep(t.Context(), time.Second) == nil {
-						_ = failing(t.Context())
-					}
-				}()
+				flood(t, time.Second, through(t, g, bot.search))
 				time.Sleep(3 * time.Hour)
 				sent := bot.count()
 				if last := load(0.2, 30*minute).Run(users).Last(refused); last > 5*minute || sent > 3*3600/8 {
@@ -128,6 +124,41 @@ func TestALongSuspensionLetsItsShareOfCallsThrough(t *testing.T) {
 			})
 		}
 	}
+}
+
+// flood calls search at an even pace until the test ends.
+func flood(t *testing.T, every time.Duration, search traffic.Search) {
+	go func() {
+		for traffic.Sleep(t.Context(), every) == nil {
+			_ = search(t.Context())
+		}
+	}()
+}
+
+func TestABusyReplicasTrialsLeaveAQuietOneItsTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		valkey, m := sharing(t), &mock{err: status(500)}
+		flood(t, 50*ms, through(t, newGate(t, valkey), (&mock{err: status(500)}).search))
+		flood(t, time.Second, through(t, newGate(t, valkey), m.search))
+		time.Sleep(3 * minute)
+		for range 6 {
+			before := m.count()
+			if time.Sleep(20 * time.Second); m.count() == before {
+				t.Fatal("the quiet replica made no trial in 20 s")
+			}
+		}
+	})
+}
+
+func TestAFleetReturnsTogetherFromALongBan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ban := during(0, 5*minute, traffic.After(ms, status(403)))
+		calls := load(12, 7*minute).Run(virtualFleet(t, 12, ban.Search))
+		back := slices.IndexFunc(calls, func(c traffic.Call) bool { return c.Err == nil })
+		if lost := calls[back:].Count(refused); lost > 12*8 { // the news, and a replica that has just had its turn
+			t.Errorf("%d calls were refused after the first answer", lost)
+		}
+	})
 }
 
 func TestChallengesThatComeAtOnceSuspendNothing(t *testing.T) {
@@ -424,6 +455,24 @@ func TestValkeyHearsLittleOfAHealthyReplicaAndNothingOfAnIdleOne(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		if n := commands(idle); n > 0 {
 			t.Errorf("%d commands while idle", n)
+		}
+	})
+}
+
+func TestTheShareOfTrialsAddsNoValkeyCommands(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, valkey := traffic.VirtualValkey(t)
+		for _, replica := range fleet(t, 4, (&mock{err: status(500)}).search, gate.WithClient(client)) {
+			flood(t, 20*ms, replica)
+			time.Sleep(130 * ms)
+		}
+		commands := func() int {
+			before := valkey.CommandCount()
+			time.Sleep(minute)
+			return valkey.CommandCount() - before
+		}
+		if _, without, with := commands(), commands(), commands(); with > without*5/4 {
+			t.Errorf("%d commands in the second minute of an outage, and %d in the third", without, with)
 		}
 	})
 }

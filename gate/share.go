@@ -44,7 +44,7 @@ func (l *lane) trouble(main *account, c clock, now instant) gatestore.Trouble {
 		return gatestore.Trouble{At: c.time(now)}
 	}
 	return gatestore.Trouble{
-		At: c.time(max(b.wanted, b.tried)), Since: c.time(b.since), Tried: c.time(b.tried), Until: c.time(b.due(now)),
+		At: c.time(max(b.wanted, b.tried)), Since: c.time(b.since), Tried: c.time(b.turn), Until: c.time(b.due(now)),
 		Status: b.cause.Status, Reason: b.cause.Reason, Account: ofAccount, Asked: b.state == waiting, Queued: l.diagnosis.own,
 	}
 }
@@ -120,16 +120,16 @@ func (k *link) hear(l *lane, heard gatestore.Notes) {
 func (k *link) peers(c *circuit, heard gatestore.Notes, now instant) (p peers) {
 	answered := k.clock.instant(heard.Answered)
 	if c.state != closed && answered > c.since {
-		return p
+		return peers{expires: never} // so that the rest runs from its last turn, and not its last trial
 	}
 	for id, t := range heard.Current(k.clock.time(now)) {
-		at, since, tried := k.clock.instant(t.At), k.clock.instant(t.Since), k.clock.instant(t.Tried)
+		at, since, turn := k.clock.instant(t.At), k.clock.instant(t.Since), k.clock.instant(t.Tried)
 		if id == k.id || t.Account != (c.account != "") || t.Asked || now-at > active || since < max(answered, c.usual.answered) {
 			continue
 		}
 		p.count, p.queued = p.count+1, p.queued+int(oneIf(t.Queued))
-		p.since, p.tried, p.expires = max(p.since, since), max(p.tried, tried), max(p.expires, at+active)
-		if tried < c.tried || tried == c.tried && id < k.id {
+		p.since, p.turn, p.expires = max(p.since, since), max(p.turn, turn), max(p.expires, at+active)
+		if turn < c.turn || turn == c.turn && id < k.id {
 			p.ahead++
 		}
 	}

@@ -50,7 +50,7 @@ type Trouble struct {
 	At time.Time `json:"-"` // when the replica last had a call to make
 
 	Since   time.Time     `json:"since,omitzero"`
-	Tried   time.Time     `json:"tried,omitzero"` // when its last trial call went
+	Tried   time.Time     `json:"tried,omitzero"` // when it last took its turn at a trial call
 	Until   time.Time     `json:"until,omitzero"` // when its next one may go
 	Status  engine.Status `json:"status,omitzero"`
 	Reason  engine.Reason `json:"reason,omitzero"`
