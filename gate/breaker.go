@@ -63,7 +63,7 @@ type suspension struct {
 	peers peers
 }
 
-// peers are the other replicas that rest the engine for the same outage. They take
+// peers are the other replicas that suspend the engine for the same outage. They take
 // turns at the trials that are due, the longest waiting first, so that a fleet makes no
 // more of those than one replica would.
 type peers struct {

@@ -111,7 +111,7 @@ func (g *Gate) Admit(ctx context.Context, name string) (engine.Permit, error) {
 }
 
 // Resume ends all that the gate does to the named engine, on every replica: a
-// suspension, the rests of its accounts, a named wait and a concurrency limit.
+// suspension, those of its accounts, a named wait and a concurrency limit.
 // Declared limits stay. It reports whether any of those was known to be in force,
 // and waits for Valkey for at most a second. The command "enginestats resume" does
 // the same from outside.

@@ -36,8 +36,8 @@ func (g *Gate) publishGauges(provider metric.MeterProvider) (metric.Registration
 		return instrument
 	}
 	var (
-		suspended   = gauge("search.gate.suspended", "{engine}", "1 while this replica rests the engine for its failures, and otherwise 0.")
-		reason      = gauge("search.gate.suspension.reason", "{engine}", "1 for the reason that this replica rests the engine, and 0 for earlier ones.")
+		suspended   = gauge("search.gate.suspended", "{engine}", "1 while this replica suspends the engine for its failures, and otherwise 0.")
+		reason      = gauge("search.gate.suspension.reason", "{engine}", "1 for the reason that this replica suspends the engine, and 0 for earlier ones.")
 		concurrency = gauge("search.gate.concurrency.limit", "{call}", "Calls that this replica may have in flight, or 0 once the limit is lifted.")
 		quotaLimit  = gauge("search.gate.quota.limit", "{call}", "Credits declared for the period, for all replicas together.")
 		quotaLeft   = gauge("search.gate.quota.remaining", "{call}", "Credits left in the period, for all replicas together.")

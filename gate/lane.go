@@ -19,17 +19,17 @@ type circuit struct {
 	account string // its name or, for a tenant, a hash of that; empty for an engine
 	tenant  bool
 
-	resting atomic.Bool // the breaker is not closed
+	tripped atomic.Bool // the breaker is not closed
 	shared  sync.Mutex  // guards the breaker of a declared account, which several lanes may use
 }
 
 // flipped reports whether a suspension has begun or ended since the last time it was asked.
 func (c *circuit) flipped() bool {
-	resting := c.state != closed
-	if resting == c.resting.Load() {
+	tripped := c.state != closed
+	if tripped == c.tripped.Load() {
 		return false
 	}
-	c.resting.Store(resting)
+	c.tripped.Store(tripped)
 	return true
 }
 
@@ -128,7 +128,7 @@ func (l *lane) accountOf(c *circuit) string {
 
 func why(v engine.Verdict) string { return cmp.Or(v.Reason.String(), v.Status.String()) }
 
-// resume ends any rest or concurrency limit that began by an instant, and reports
+// resume ends any suspension or concurrency limit that began by an instant, and reports
 // whether there was one.
 func (l *lane) resume(by instant) (ended bool) {
 	for _, a := range slices.Concat([]*account{l.own}, l.otherAccounts(), l.gate.tenants.of(l)) {

@@ -60,7 +60,7 @@ func (l *lane) admit(ctx context.Context) (engine.Permit, error) {
 // pass returns the refusal of an operator, a breaker or the limiter, or nil.
 func (p *permit) pass() error {
 	l, a := p.lane, p.account
-	if !l.restricted.Load() && (a == nil || !a.resting.Load()) {
+	if !l.restricted.Load() && (a == nil || !a.tripped.Load()) {
 		return nil
 	}
 	l.lock(a)

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// A replica that rests an engine says every heartbeat that it still has calls to
+	// A replica that suspends an engine says every heartbeat that it still has calls to
 	// make. After active without that, it loses its turn at the trials.
 	heartbeat = 2 * time.Second
 	active    = 5 * time.Second
