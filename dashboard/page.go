@@ -100,7 +100,8 @@ func (d *Dashboard) enginePage(ctx context.Context, s *watch.Snapshot, query url
 	if !ok {
 		return page{status: http.StatusBadRequest, Title: "No such range", Message: fmt.Sprintf("The number of days must be from 1 to %d.", maxDays)}, err
 	}
-	charts, held := quality.NewCharts(s.Days, s.Time), lastDays(s.Time, quality.HistoryDays)
+	var charts *quality.Charts
+	held := lastDays(s.Time, quality.HistoryDays)
 	tooOld := period.from.Before(held.from)
 	if err == nil && name != "" && (tooOld || !known) {
 		ctx, cancel := context.WithTimeout(ctx, readTimeout)
@@ -118,6 +119,9 @@ func (d *Dashboard) enginePage(ctx context.Context, s *watch.Snapshot, query url
 	}
 	if !known && len(e.Days) == 0 {
 		return page{status: http.StatusNotFound, Title: "No such engine", Message: fmt.Sprintf("There are no stats for %.200q in the last %d days.", name, maxDays)}, err
+	}
+	if charts == nil {
+		charts = quality.NewCharts(s.Days, s.Time)
 	}
 	return page{status: http.StatusOK, Title: name, Engine: newEnginePage(e, charts, period)}, err
 }

@@ -29,7 +29,7 @@ type window struct {
 // dayStart returns the start of the first of the n days that end with now's.
 func dayStart(now time.Time, n int) time.Time {
 	y, m, d := now.Date()
-	return store.Layout{Location: now.Location()}.Day(time.Date(y, m, d+1-n, 12, 0, 0, 0, now.Location()))
+	return store.Layout{Location: now.Location()}.Date(y, m, d+1-n)
 }
 
 // lastDays returns the n calendar days that end with today.

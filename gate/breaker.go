@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/otelsearch/otelsearch/engine"
+	"github.com/otelsearch/otelsearch/internal/callpath"
 )
 
 // A rest is the time between trial calls: a fifth of the suspension so far, within these bounds.
@@ -15,7 +16,6 @@ const (
 	shortestRest    = 500 * time.Millisecond
 	longestRest     = 8 * time.Second
 	longestDenial   = 2 * time.Minute // for a ban or a dead key, which retrying does not mend
-	longestWait     = time.Hour       // of those that a rate limit names
 	presumedLatency = time.Second     // of an engine that has never answered
 )
 
@@ -195,26 +195,22 @@ func (b *breaker) failed(o *outcome) bool {
 	// An engine that sheds a few calls may give each a 503 with a stock Retry-After. So a
 	// repeated one only opens the breaker, and its wait is kept if a trial gets it too.
 	tripped := b.state == open || b.state == halfOpen
-	trial, named := tripped && o.now-o.latency >= b.since, namesWait(o.Verdict)
+	trial, wait := tripped && o.now-o.latency >= b.since, callpath.NamedWait(o.Verdict)
 	switch {
-	case named && (o.HTTPStatus < http.StatusInternalServerError || trial):
+	case wait > 0 && (o.HTTPStatus < http.StatusInternalServerError || trial):
 		b.suspend(waiting, o.now)
-		b.until, b.streak = max(b.until, o.now+min(o.RetryAfter, longestWait)), streak{}
+		b.until, b.streak = max(b.until, o.now+wait), streak{}
 	case o.now < b.until:
 		return true // the wait keeps its own cause
 	case b.state == halfOpen && trial:
 		if b.trials = min(b.trials, b.usual.trials()-1); b.trials == 0 {
 			b.state, b.tried = open, o.now
 		}
-	case !tripped && s.failures > o.pending && (s.showsOutage(o.now, &b.usual) || named && s.exceeds(2, &b.usual)):
+	case !tripped && s.failures > o.pending && (s.showsOutage(o.now, &b.usual) || wait > 0 && s.exceeds(2, &b.usual)):
 		b.suspend(open, o.now)
 	}
 	b.lastFailure, b.cause = o.now, o.Verdict
 	return true
-}
-
-func namesWait(v engine.Verdict) bool {
-	return v.Status == engine.StatusRateLimited && v.RetryAfter > 0
 }
 
 func (b *breaker) suspend(to state, now instant) {

@@ -107,7 +107,7 @@ func (p *permit) passBreaker(c *circuit, trial *bool, now instant) error {
 	}
 	return &engine.RefusedError{
 		Cause: engine.CauseSuspended, Reason: c.cause.Reason, Account: p.lane.accountOf(c),
-		Until: time.Now().Add(c.due(now) - now), Asked: namesWait(c.cause),
+		Until: time.Now().Add(c.due(now) - now), Asked: callpath.NamedWait(c.cause) > 0,
 	}
 }
 

@@ -55,7 +55,7 @@ func (r *Reader) Close() { r.conn.Close() }
 func (r *Reader) Client(ctx context.Context) (valkey.Client, error) { return r.conn.Client(ctx) }
 
 // Prefix returns the prefix of every key, without a final colon.
-func (r *Reader) Prefix() string { return strings.TrimSuffix(r.layout.KeyPrefix(), ":") }
+func (r *Reader) Prefix() string { return r.layout.BarePrefix() }
 
 // Location returns the time zone in which the stats' days end. Without
 // [WithLocation], it is the writers' zone as of the latest read or [Reader.Ping],

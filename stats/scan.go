@@ -40,7 +40,7 @@ func (s *source) scan(ctx context.Context, plans []plan) (spans []Span, addresse
 	if err != nil {
 		return nil, nil, err
 	}
-	pattern := globEscaper.Replace(strings.TrimSuffix(s.layout.KeyPrefix(), ":")) + "[:_]*"
+	pattern := globEscaper.Replace(s.layout.BarePrefix()) + "[:_]*"
 	found := listing{plans: plans, engines: map[string]*listedEngine{}, dates: map[string]time.Time{}}
 	var mu sync.Mutex
 	g, ctx := errgroup.WithContext(ctx)

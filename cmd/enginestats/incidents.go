@@ -33,7 +33,7 @@ func (a *app) incidents(ctx context.Context, q stats.Query) error {
 		return err
 	}
 	year, month, date := a.now.Date()
-	since := store.Layout{Location: a.now.Location()}.Day(time.Date(year, month, date+1-q.Days, 12, 0, 0, 0, a.now.Location())) // noon exists in every zone
+	since := store.Layout{Location: a.now.Location()}.Date(year, month, date+1-q.Days)
 	incidents := slices.DeleteFunc(assessment.Incidents(since), func(i quality.Incident) bool {
 		return len(q.Engines) > 0 && !slices.Contains(q.Engines, i.Engine)
 	})

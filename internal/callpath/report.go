@@ -96,6 +96,15 @@ type Permit interface {
 	Settle(Report) (credits int64)
 }
 
+// NamedWait returns the wait that a rate limit named, up to the hour for which it is
+// obeyed, or 0 if v is no such rate limit.
+func NamedWait(v engine.Verdict) time.Duration {
+	if v.Status != engine.StatusRateLimited {
+		return 0
+	}
+	return min(max(v.RetryAfter, 0), time.Hour)
+}
+
 // BlamesAccount reports whether a failure is one that a single key can cause,
 // while the engine serves other keys well. Some providers answer a dead key with
 // 400 or 422, so a bad request is such a failure too.

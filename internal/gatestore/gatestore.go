@@ -33,11 +33,9 @@ type Store struct {
 	health, news string
 }
 
-// New returns the store under layout's prefix. Its keys share a cluster slot,
-// and do not match the pattern PREFIX:* that readers scan for.
+// New returns the store under layout's prefix.
 func New(conn *valkeyconn.Conn, layout store.Layout) *Store {
-	prefix := strings.TrimSuffix(layout.KeyPrefix(), ":")
-	prefix += "_gate:{" + prefix + "}:"
+	prefix := layout.GatePrefix()
 	return &Store{conn, prefix + "health", prefix + "news"}
 }
 

@@ -27,11 +27,9 @@ type Book struct {
 	prefix string
 }
 
-// NewBook returns the book under layout's prefix. Its keys share a cluster slot, and
-// do not match the pattern PREFIX:* that readers scan for.
+// NewBook returns the book under layout's prefix.
 func NewBook(conn *valkeyconn.Conn, layout store.Layout) *Book {
-	prefix := strings.TrimSuffix(layout.KeyPrefix(), ":")
-	return &Book{conn, prefix + "_gate:{" + prefix + "}:"}
+	return &Book{conn, layout.GatePrefix()}
 }
 
 // do runs one of the script's operations, for a replica or, with no id, for an operator.

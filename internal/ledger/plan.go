@@ -67,7 +67,7 @@ func (c calendar) bounds(now time.Time) (start, end time.Time) {
 	year, month, _ := now.In(c.zone).Date()
 	renewal := func(month time.Month) time.Time {
 		lastDay := time.Date(year, month+1, 0, 12, 0, 0, 0, time.UTC).Day()
-		return days.Day(time.Date(year, month, min(c.renewsOn, lastDay), 12, 0, 0, 0, c.zone))
+		return days.Date(year, month, min(c.renewsOn, lastDay))
 	}
 	if now.Before(renewal(month)) {
 		month--

@@ -8,10 +8,8 @@ import (
 	"github.com/otelsearch/otelsearch/internal/callpath"
 )
 
-const (
-	handOver    = 5 * time.Millisecond // the longest that Settle lingers
-	longestWait = time.Hour            // a longer named wait is stored as this
-)
+// handOver is the longest that Settle lingers.
+const handOver = 5 * time.Millisecond
 
 // A Reservation is one call's turn and credits. It must be settled exactly once.
 // The zero value reserves nothing.
@@ -46,13 +44,13 @@ func (r Reservation) Settle(report *callpath.Report) (credits int64) {
 	credits, mayExit := report.Cost(r.credits, a.billsFailures), !a.answered
 	a.charge(r.charged, credits-r.credits)
 	r.latency.observe(report)
-	switch v := report.Verdict; {
+	switch v, wait := report.Verdict, callpath.NamedWait(report.Verdict); {
 	case v.Status == engine.StatusOK:
 		if a.answered = true; a.wait == r.despite && a.wait.Ends > now.UnixMilli() {
 			a.setWait(now, storedWait{}) // the limit was not the account's, or has ended early
 		}
-	case v.Status == engine.StatusRateLimited && v.RetryAfter > 0 && callpath.BlamesAccount(v):
-		a.setWait(now, storedWait{Ends: now.Add(min(v.RetryAfter, longestWait)).UnixMilli(), Confirmed: r.despite.Ends > now.UnixMilli()})
+	case wait > 0 && callpath.BlamesAccount(v):
+		a.setWait(now, storedWait{Ends: now.Add(wait).UnixMilli(), Confirmed: r.despite.Ends > now.UnixMilli()})
 	}
 	if mayExit && r.granted && a.unsent() {
 		a.pause(context.Background(), handOver, nil, a.send(a.message(), timeout).Done())

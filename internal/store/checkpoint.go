@@ -52,7 +52,7 @@ func (l Layout) parseCheckpoint(id Stream, stored string) Checkpoint {
 
 // CheckpointKey returns the key that holds a writer's checkpoints.
 func (l Layout) CheckpointKey(writer string) string {
-	return l.prefix() + "_checkpoint:{" + writer + "}"
+	return l.BarePrefix() + "_checkpoint:{" + writer + "}"
 }
 
 // A StoredCheckpoint is the result of reading one stream's checkpoint.

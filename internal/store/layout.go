@@ -47,7 +47,7 @@ func DefaultLayout() Layout {
 
 // Check reports what is wrong with the layout.
 func (l Layout) Check() error {
-	if err := schema.CheckName(l.prefix()); err != nil {
+	if err := schema.CheckName(l.BarePrefix()); err != nil {
 		return fmt.Errorf("key prefix %w", err)
 	}
 	if l.TTL < time.Second {
@@ -59,11 +59,15 @@ func (l Layout) Check() error {
 	return nil
 }
 
-// prefix drops the trailing colon that people often type.
-func (l Layout) prefix() string { return strings.TrimSuffix(l.Prefix, ":") }
+// BarePrefix returns the prefix without the trailing colon that people often type.
+func (l Layout) BarePrefix() string { return strings.TrimSuffix(l.Prefix, ":") }
 
 // KeyPrefix returns what the key of every daily hash starts with.
-func (l Layout) KeyPrefix() string { return l.prefix() + ":" }
+func (l Layout) KeyPrefix() string { return l.BarePrefix() + ":" }
+
+// GatePrefix returns what the gate's keys start with. They share a cluster slot, and
+// do not match the pattern PREFIX:* of the daily hashes.
+func (l Layout) GatePrefix() string { return l.BarePrefix() + "_gate:{" + l.BarePrefix() + "}:" }
 
 // Keys are the keys of one engine and day. They share a cluster slot.
 type Keys struct{ Hash, Detail, Ledger, Minutes string }
@@ -71,7 +75,7 @@ type Keys struct{ Hash, Detail, Ledger, Minutes string }
 // Keys returns an engine's keys for the day that holds t.
 func (l Layout) Keys(engine string, t time.Time) Keys {
 	hash := l.KeyPrefix() + engine + ":" + t.In(l.Location).Format(time.DateOnly)
-	sibling := func(kind string) string { return l.prefix() + kind + ":{" + hash + "}" }
+	sibling := func(kind string) string { return l.BarePrefix() + kind + ":{" + hash + "}" }
 	return Keys{Hash: hash, Detail: sibling("_detail"), Ledger: sibling("_ledger"), Minutes: sibling("_minutes")}
 }
 
@@ -92,7 +96,12 @@ func (l Layout) ParseDay(date string) (time.Time, error) {
 	if err != nil {
 		return t, fmt.Errorf("%.32q is not a date of the form YYYY-MM-DD", date)
 	}
-	return l.Day(time.Date(t.Year(), t.Month(), t.Day(), 12, 0, 0, 0, l.Location)), nil
+	return l.Date(t.Date()), nil
+}
+
+// Date returns the first instant of a date, which is normalized as by [time.Date].
+func (l Layout) Date(year int, month time.Month, day int) time.Time {
+	return l.Day(time.Date(year, month, day, 12, 0, 0, 0, l.Location)) // clocks can skip midnight, but not noon
 }
 
 // Day returns the first instant of the day that holds t.

@@ -21,7 +21,7 @@ const zoneHold = 5 * ResendEvery
 var ErrOtherZone = errors.New("the writers' time zones differ")
 
 // ZoneKey returns the key of the hash that names the writers' time zone.
-func (l Layout) ZoneKey() string { return l.prefix() + "_zone" }
+func (l Layout) ZoneKey() string { return l.BarePrefix() + "_zone" }
 
 // A Zone is the stored time zone. Its Location is nil if none is stored.
 type Zone struct {

@@ -79,7 +79,7 @@ func (f Fleet) Days(now time.Time, n int) []stats.Day {
 	calendar := store.Layout{Location: now.Location()}
 	for _, e := range f.Engines {
 		for back := n - 1; back >= 0; back-- {
-			if day := f.day(e, calendar.Day(time.Date(y, m, d-back, 12, 0, 0, 0, now.Location())), now); day.Queries > 0 || day.Detail != nil && len(day.Detail.Hours) > 0 {
+			if day := f.day(e, calendar.Date(y, m, d-back), now); day.Queries > 0 || day.Detail != nil && len(day.Detail.Hours) > 0 {
 				days = append(days, day)
 			}
 		}
