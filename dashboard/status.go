@@ -154,7 +154,7 @@ func recoveredText(r quality.Report, now time.Time) string {
 		lost += i.Lost
 	}
 	return fmt.Sprintf("Recovered %s%s. In the last 24 hours, %s lost %s.",
-		at(printable.End(ended[0].End), now), because(ended[0].Reason), printable.Plural(len(ended), "incident"), printable.Plural(lost, "call"))
+		at(printable.CeilMinute(ended[0].End), now), because(ended[0].Reason), printable.Plural(len(ended), "incident"), printable.Plural(lost, "call"))
 }
 
 // incidentsSince returns a copy of the incidents that were open at or after t, latest first.

@@ -129,7 +129,7 @@ func (w window) During(i quality.Incident) string {
 	if i.Open() {
 		return clock(i.Start, w.now) + " to now"
 	}
-	return clock(i.Start, w.now) + " to " + clock(printable.End(i.End), i.Start)
+	return clock(i.Start, w.now) + " to " + clock(printable.CeilMinute(i.End), i.Start)
 }
 
 // name writes the step that starts at t.

@@ -28,6 +28,8 @@ type Chain[Q, R any] struct {
 	hedges budget.Budget
 }
 
+// The alias keeps the embedded field unexported. The embedding lets a fan-out find a
+// chain's engines; see [flight.RecordsOf].
 type engines[Q, R any] = flight.Chain[Q, R]
 
 // The budget for hedges. With the few that need no budget, they stay under a tenth.

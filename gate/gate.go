@@ -119,11 +119,11 @@ func (g *Gate) Resume(name string) bool {
 	was, order := g.link.resume(name)
 	l := g.lane(name)
 	l.lock(nil)
-	halted := g.now() < l.halted
-	l.order, l.halted = order, 0
+	paused := g.now() < l.pausedUntil
+	l.order, l.pausedUntil = order, 0
 	l.unlock(nil)
 	waited := g.ledger.Resume(name)
-	return l.resume(never) || halted || waited || was.Refuses(order.At)
+	return l.resume(never) || paused || waited || was.Refuses(order.At)
 }
 
 // Close tells the other replicas what they have not heard, waiting for Valkey for

@@ -91,7 +91,7 @@ func (l *lane) restrictions() (reason string, limit int64) {
 	l.lock(main)
 	defer l.unlock(main)
 	now := l.gate.now()
-	if t := l.trouble(main, l.gate.clock, now); now < l.halted {
+	if t := l.trouble(main, l.gate.clock, now); now < l.pausedUntil {
 		reason = operator
 	} else if !t.Since.IsZero() && time.Now().Before(t.Lapses()) {
 		reason = why(engine.Verdict{Status: t.Status, Reason: t.Reason})

@@ -51,15 +51,15 @@ type lane struct {
 	proven atomic.Bool
 	early  atomic.Int64
 
-	mu        sync.Mutex
-	engine    circuit
-	limiter   limiter
-	diagnosis diagnosis
-	order     gatestore.Order // an operator's latest
-	halted    instant         // when an operator's suspension ends, or 0
+	mu          sync.Mutex
+	engine      circuit
+	limiter     limiter
+	diagnosis   diagnosis
+	order       gatestore.Order // an operator's latest
+	pausedUntil instant         // when an operator's suspension ends, or 0
 
 	// When a call was last refused for an operator, and by the limiter or an account.
-	lastHalted, lastLimited instant
+	lastPaused, lastLimited instant
 }
 
 func newLane(g *Gate, name string) *lane {
@@ -84,7 +84,7 @@ func (l *lane) unlock(a *account) {
 	if a != nil && a.flipped() {
 		defer l.announce(&a.circuit, a.breaker)
 	}
-	if restricted := l.halted != 0 || l.engine.state != closed || l.limiter.limit > 0; restricted != l.restricted.Load() {
+	if restricted := l.pausedUntil != 0 || l.engine.state != closed || l.limiter.limit > 0; restricted != l.restricted.Load() {
 		l.restricted.Store(restricted)
 	}
 	if a.declared() {

@@ -67,11 +67,11 @@ func (p *permit) pass() error {
 	defer l.unlock(a)
 	now := l.gate.now()
 
-	if now < l.halted {
-		l.lastHalted = now
+	if now < l.pausedUntil {
+		l.lastPaused = now
 		return &engine.RefusedError{Cause: engine.CauseSuspended, Operator: true, Until: l.order.End()}
 	}
-	l.halted = 0
+	l.pausedUntil = 0
 	if a != nil {
 		if err := p.passBreaker(&a.circuit, &p.accountTrial, now); err != nil {
 			if a != l.own {

@@ -85,7 +85,7 @@ func (k *link) tell(l *lane, heard gatestore.Notes) (n gatestore.Notes) {
 	}
 
 	// Valkey may have missed an order, or have lost its data.
-	if l.order.At.Sub(heard.Order.At) >= time.Millisecond && (now < l.halted || present.Sub(l.order.At) < stale) {
+	if l.order.At.Sub(heard.Order.At) >= time.Millisecond && (now < l.pausedUntil || present.Sub(l.order.At) < stale) {
 		n.Order = l.order
 	}
 	return n
@@ -97,9 +97,9 @@ func (k *link) hear(l *lane, heard gatestore.Notes) {
 	l.lock(main)
 	now, ordered := k.gate.now(), order.At.After(l.order.At)
 	if ordered {
-		l.order, l.halted, l.lastHalted = order, k.clock.instant(order.Until), now
+		l.order, l.pausedUntil, l.lastPaused = order, k.clock.instant(order.Until), now
 	}
-	if now < l.halted { // Only reading everything shows that Valkey has lost the order.
+	if now < l.pausedUntil { // Only reading everything shows that Valkey has lost the order.
 		k.reread = min(k.reread, now+repeatEvery)
 	}
 	p := k.peers(&l.engine, heard, now)
@@ -145,8 +145,8 @@ func (l *lane) pace() time.Duration {
 	now := l.gate.now()
 	b, _ := l.suspension(main)
 	rest, idle := max(b.rest(b.tried), b.until-now), now-b.wanted
-	if now < l.halted {
-		rest, idle = never, now-l.lastHalted
+	if now < l.pausedUntil {
+		rest, idle = never, now-l.lastPaused
 	} else if b.state == closed || idle >= active && now >= b.due(now) {
 		return never
 	}

@@ -55,7 +55,7 @@ func allClear(report *quality.Report, start time.Time) Change {
 	}
 	if i := c.Incident; !i.Start.Equal(start) {
 		i.Start, i.Lost, i.Calls = start, lost, calls
-		i.Text = "The incident lasted from " + start.Format(layout) + " until " + printable.End(i.End).Format(layout) + "."
+		i.Text = "The incident lasted from " + start.Format(layout) + " until " + printable.CeilMinute(i.End).Format(layout) + "."
 		if i.Reason != "" {
 			i.Text += fmt.Sprintf(" The stats show no answer to %s (main reason: %s).", printable.Plural(lost, "call"), i.Reason)
 		}

@@ -68,7 +68,7 @@ func (a *app) writeIncidents(incidents []quality.Incident) error {
 	}
 	const layout = "2006-01-02 15:04 MST"
 	for _, i := range incidents {
-		end := cmp.Or(formatTime(printable.End(i.End), layout), "open")
+		end := cmp.Or(formatTime(printable.CeilMinute(i.End), layout), "open")
 		rows = append(rows, []string{i.Engine, i.Start.Format(layout), end, printable.Count(i.Lost), printable.Count(i.Calls), i.Reason, i.Text})
 	}
 	return a.writeRows("engine,start,end,lost,calls,reason,text", rows)

@@ -11,10 +11,10 @@ import (
 // requests is what the HTTP transport has seen of one call. A call may make
 // several requests, one after another or at once.
 type requests struct {
-	last     engine.Verdict // on the request that speaks for the call
-	deadline time.Time      // of that request, which also covers reading its body
-	failures int
-	byFate   [Unsent + 1]int // indexed by Delivery; a request in flight counts as Delivered
+	last       engine.Verdict // on the request that speaks for the call
+	deadline   time.Time      // of that request, which also covers reading its body
+	failures   int
+	byDelivery [Unsent + 1]int // a request in flight counts as Delivered
 }
 
 // RoundTrip sends req through next. If req belongs to a wrapped call, it notes
@@ -30,7 +30,7 @@ func RoundTrip(next http.RoundTripper, req *http.Request) (*http.Response, error
 	c.mu.Lock()
 	failuresBefore := c.requests.failures
 	if req.Response == nil { // a redirect's next request takes the place of the one before
-		c.requests.byFate[Delivered]++
+		c.requests.byDelivery[Delivered]++
 	}
 	c.mu.Unlock()
 
@@ -40,8 +40,8 @@ func RoundTrip(next http.RoundTripper, req *http.Request) (*http.Response, error
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r := &c.requests
-	r.byFate[Delivered]--
-	r.byFate[DeliveryOf(v, err)]++
+	r.byDelivery[Delivered]--
+	r.byDelivery[DeliveryOf(v, err)]++
 	switch {
 	case v.Status == engine.StatusCanceled, v.Status == engine.StatusShed:
 		return resp, err // a request that the adapter cancelled says nothing of the engine
@@ -86,9 +86,9 @@ func (c *Call) Explain(report *Report, empty bool) {
 	}
 	report.Verdict = r.explain(report.Verdict, empty)
 	switch {
-	case r.byFate[Delivered] > 0:
+	case r.byDelivery[Delivered] > 0:
 		report.Delivery = Delivered
-	case r.byFate[Rejected] > 0:
+	case r.byDelivery[Rejected] > 0:
 		report.Delivery = Rejected
 	case report.Verdict.Status != engine.StatusOK:
 		report.Delivery = Unsent

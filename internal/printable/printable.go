@@ -31,6 +31,6 @@ func List(names []string, most int, quote func(string) string) string {
 	return strings.Join(shown, ", ")
 }
 
-// End rounds the end of an incident up to the minute. An end within the current
+// CeilMinute rounds the end of an incident up to the minute. An end within the current
 // minute is then written as it will be once that minute is over.
-func End(t time.Time) time.Time { return t.Add(time.Minute - 1).Truncate(time.Minute) }
+func CeilMinute(t time.Time) time.Time { return t.Add(time.Minute - 1).Truncate(time.Minute) }

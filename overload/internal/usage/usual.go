@@ -16,10 +16,10 @@ const (
 	coldOutlier   = time.Second
 
 	// An arrival is taken to cost at most elapsedFactor times as long as tasks last
-	// from start to end, or else workAround. Both margins are for the work that a
+	// from start to end, or else requestOverhead. Both margins are for the work that a
 	// request causes outside its task.
-	elapsedFactor = 4
-	workAround    = 2 * time.Millisecond
+	elapsedFactor   = 4
+	requestOverhead = 2 * time.Millisecond
 
 	// The last recentTasks of a route show what arrivals cost when they are too slow
 	// to have completed. Each counts for at most recentMost, so that one long job
@@ -66,7 +66,7 @@ func (a *Accountant) Cost(s *Sample, route task.Route) time.Duration {
 	// CPU that no profile explained is in the mean, whoever used it. A task
 	// cannot have used it after it returned.
 	if elapsed := a.elapsed[route]; elapsed.weight > 0 {
-		mean = min(mean, max(elapsedFactor*elapsed.Value, float64(workAround)/s.Cores))
+		mean = min(mean, max(elapsedFactor*elapsed.Value, float64(requestOverhead)/s.Cores))
 	}
 	return max(time.Duration(mean), Scale(recent/recentTasks, 1/s.Cores))
 }

@@ -89,7 +89,7 @@ func span(start, end time.Time, r timeline.Resolution) string {
 	if end.Hour() != 0 || end.Minute() != 0 {
 		r = timeline.ByMinute
 	}
-	return from + " until " + when(printable.End(end), r)
+	return from + " until " + when(printable.CeilMinute(end), r)
 }
 
 // tense returns the words for an episode that lasts, or for one that has ended.
